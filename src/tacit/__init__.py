@@ -1,0 +1,89 @@
+"""Reinforcement learning when nobody can write down the reward.
+
+Names load on first use, so that `import tacit` is quick and doesn't import JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tacit.core.errors import TacitError, TacitWarning
+from tacit.core.version import __version__
+from tacit.envs.registration import register_environments
+
+if TYPE_CHECKING:
+    from tacit.core.policy import Policy
+    from tacit.core.reward import Reward
+    from tacit.data.episodes import Episodes
+    from tacit.data.formats import load
+    from tacit.data.formats.policies import load_policy, load_reward
+    from tacit.envs.environment import Environment
+    from tacit.envs.wrappers import LearntReward
+    from tacit.imitation.airl import AIRL
+    from tacit.imitation.bc import BC
+    from tacit.imitation.dagger import DAgger
+    from tacit.imitation.gail import GAIL
+    from tacit.rl.ppo import PPO
+    from tacit.runs.dagger import DAggerRounds
+    from tacit.runs.discriminator import Discriminator
+    from tacit.runs.evaluation import Score, collect, evaluate
+    from tacit.runs.training import Run, train
+
+__all__ = [
+    "AIRL",
+    "BC",
+    "GAIL",
+    "PPO",
+    "DAgger",
+    "DAggerRounds",
+    "Discriminator",
+    "Environment",
+    "Episodes",
+    "LearntReward",
+    "Policy",
+    "Reward",
+    "Run",
+    "Score",
+    "TacitError",
+    "TacitWarning",
+    "__version__",
+    "collect",
+    "evaluate",
+    "load",
+    "load_policy",
+    "load_reward",
+    "train",
+]
+
+_HOMES = {
+    "DAggerRounds": "runs.dagger",
+    "Discriminator": "runs.discriminator",
+    "Environment": "envs.environment",
+    "Episodes": "data.episodes",
+    "LearntReward": "envs.wrappers",
+    "Policy": "core.policy",
+    "Reward": "core.reward",
+    "Run": "runs.training",
+    "Score": "runs.evaluation",
+    "collect": "runs.evaluation",
+    "evaluate": "runs.evaluation",
+    "load": "data.formats",
+    "load_policy": "data.formats.policies",
+    "load_reward": "data.formats.policies",
+    "train": "runs.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"tacit.{_HOMES[name]}"), name)
+    registry = importlib.import_module("tacit.runs.registry")
+    if name in registry.BY_CLASS:
+        return registry.find(registry.BY_CLASS[name])
+    raise AttributeError(f"module 'tacit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_environments()

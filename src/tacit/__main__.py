@@ -1,0 +1,5 @@
+import sys
+
+from tacit.cli import main
+
+sys.exit(main())

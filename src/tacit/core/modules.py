@@ -1,0 +1,73 @@
+"""Equinox modules as JSON and arrays, which is how policies and rewards are stored.
+
+Only classes marked `storable` are ever built from a file, and their constructors do nothing but
+take their fields. Their stored names and their fields' names are part of the file format.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import numpy as np
+
+from tacit.core import spaces, storage
+from tacit.core.storage import PathLike
+
+M = TypeVar("M", bound=eqx.Module)
+
+_CLASSES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+
+
+def storable(name: str) -> Callable[[type[M]], type[M]]:
+    def register(cls: type[M]) -> type[M]:
+        _CLASSES[name], _NAMES[cls] = cls, name
+        return cls
+
+    return register
+
+
+def save(module: eqx.Module, path: PathLike) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    kind = _NAMES[type(module)]
+    storage.write_archive(path, kind, {"content": _describe(module, kind, arrays)}, arrays)
+
+
+def load(cls: type[M], path: PathLike) -> M:
+    header, arrays = storage.read_archive(path, _NAMES[cls])
+    with storage.damaged(path):
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("it holds numbers that are not finite")
+        module: M = _build(header["content"], arrays)
+        return module
+
+
+def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, eqx.Module):
+        fields = {
+            field.name: _describe(getattr(value, field.name), f"{path}.{field.name}", arrays)
+            for field in dataclasses.fields(value)
+        }
+        return {"module": _NAMES[type(value)], "fields": fields}
+    if isinstance(value, spaces.Frozen):
+        return {"space": spaces.to_json(value.space)}
+    if isinstance(value, tuple):
+        return [_describe(item, f"{path}.{index}", arrays) for index, item in enumerate(value)]
+    if eqx.is_array(value):
+        arrays[path] = np.asarray(value)
+        return {"array": path}
+    return value
+
+
+def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
+    match stored:
+        case {"module": name, "fields": fields}:
+            return _CLASSES[name](**{key: _build(part, arrays) for key, part in fields.items()})
+        case {"space": space}:
+            return spaces.Frozen(spaces.from_json(space))
+        case {"array": name}:
+            return arrays[name]
+        case list():
+            return tuple(_build(item, arrays) for item in stored)
+    return stored

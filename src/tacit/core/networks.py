@@ -1,0 +1,78 @@
+"""Networks over batches of rows.
+
+Weights are drawn with NumPy: that compiles nothing, and gives the same start on every device.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from tacit.core.arrays import Array, namespace
+from tacit.core.modules import storable
+
+Activation: TypeAlias = Literal["tanh", "relu"]
+
+_ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
+    "tanh": lambda xp, x: xp.tanh(x),
+    "relu": lambda xp, x: np.maximum(x, 0) if xp is np else jax.nn.relu(x),
+}
+
+
+@storable("mlp")
+class MLP(eqx.Module):
+    """Layers `x @ weight + bias`, with the activation between them."""
+
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+    activation: Activation = eqx.field(static=True)
+
+    @classmethod
+    def create(
+        cls,
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        activation: Activation = "tanh",
+        output_gain: float = 1.0,
+    ) -> Self:
+        """Orthogonal weights and zero biases. `sizes` runs from the input to the output."""
+        shapes = list(itertools.pairwise(sizes))
+        gains = [2**0.5] * (len(shapes) - 1) + [output_gain]
+        weights = tuple(g * _orthogonal(s, rng) for g, s in zip(gains, shapes, strict=True))
+        return cls(weights, tuple(np.zeros(size, np.float32) for size in sizes[1:]), activation)
+
+    def __call__(self, rows: Array) -> Array:
+        xp, activate = namespace(rows), _ACTIVATIONS[self.activation]
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            rows = activate(xp, rows @ weight + bias)
+        return rows @ self.weights[-1] + self.biases[-1]
+
+    def rescaled(self, factor: Array, shift: Array) -> Self:
+        """The network that computes `factor * self(x) + shift`."""
+        return dataclasses.replace(
+            self,
+            weights=(*self.weights[:-1], self.weights[-1] * factor),
+            biases=(*self.biases[:-1], self.biases[-1] * factor + shift),
+        )
+
+
+def _orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+    q *= np.sign(np.diag(r))
+    return np.ascontiguousarray(q if shape[0] >= shape[1] else q.T, np.float32)
+
+
+@storable("actor")
+class Actor(eqx.Module):
+    """The trained part of a policy. Continuous actions have a spread that ignores the state."""
+
+    body: MLP
+    log_std: Array | None
+
+    def __call__(self, features: Array) -> tuple[Array, Array | None]:
+        """The logits or means, and the logarithms of the standard deviations if there are any."""
+        return self.body(features), self.log_std

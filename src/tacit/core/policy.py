@@ -1,0 +1,128 @@
+"""The policy that every algorithm returns, and its file."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import equinox as eqx
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, Space
+
+from tacit.core import modules, spaces, values
+from tacit.core.actions import Codec, codec_for
+from tacit.core.arrays import Array, Randomness
+from tacit.core.distributions import Distribution
+from tacit.core.encoder import Encoder
+from tacit.core.networks import MLP, Activation, Actor
+from tacit.core.spaces import misfit
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+
+MASK_KEY = "action_mask"
+"""As in PettingZoo, this entry of a Dict observation says which Discrete actions are legal."""
+
+
+@modules.storable("policy")
+class Policy(eqx.Module):
+    """Maps observations to actions. It carries its own normaliser and action bounds."""
+
+    encoder: Encoder
+    network: Actor
+    codec: Codec
+
+    @classmethod
+    def create(
+        cls,
+        observation_space: Space,
+        action_space: Space,
+        hidden: Sequence[int],
+        rng: np.random.Generator,
+        *,
+        activation: Activation = "tanh",
+        log_std: float = 0.0,
+        examples: tuple[Tree, np.ndarray] | None = None,
+    ) -> Self:
+        """An untrained policy, whose actions are close to uniform or centred in their bounds.
+
+        `examples` of observations and actions set the normaliser, and unbounded actions' scale.
+        """
+        encoder, codec = Encoder.create(observation_space), codec_for(action_space)
+        if examples is not None:
+            encoder, codec = encoder.updated(examples[0]), codec_for(action_space, examples[1])
+        body = MLP.create([encoder.size, *hidden, codec.outputs], rng, activation, 0.01)
+        spread = np.full(codec.outputs, log_std, "f4") if isinstance(codec.space, Box) else None
+        return cls(encoder, Actor(body, spread), codec)
+
+    @property
+    def observation_space(self) -> Space:
+        return self.encoder.space
+
+    @property
+    def action_space(self) -> Space:
+        space: Space = self.codec.space
+        return space
+
+    def predict(
+        self,
+        observation: Any,
+        *,
+        deterministic: bool = True,
+        seed: int | np.random.Generator | None = None,
+    ) -> Any:
+        """The action for one observation, or the actions for a batch, as NumPy values.
+
+        Args:
+            observation: A value of the observation space, or several along a leading axis.
+            deterministic: Take the most likely action, instead of drawing one.
+            seed: Decides the draw. Pass one generator to every call to get a repeatable series.
+        """
+        batch, single = values.conform_one_or_many(
+            self.observation_space, observation, "observations"
+        )
+        chosen = (
+            self.mode(batch) if deterministic else self.sample(batch, np.random.default_rng(seed))
+        )
+        actions = spaces.deliver(self.action_space, chosen)
+        if not single:
+            return actions
+        return actions[0, ...] if isinstance(self.action_space, Box) else actions[0]
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy to a file that `tacit.load_policy` opens."""
+        modules.save(self, path)
+
+    def mode(self, observations: Tree) -> Array:
+        return self.codec.decode(self.distribution(observations).mode())
+
+    def sample(self, observations: Tree, source: Randomness) -> Array:
+        return self.codec.decode(self.distribution(observations).sample(source))
+
+    def distribution(self, observations: Tree) -> Distribution:
+        return self.given(self.network, self.encoder(observations), self.mask(observations))
+
+    def given(self, network: Actor, features: Array, mask: Array | None) -> Distribution:
+        """The distribution under other weights, for observations that are already encoded."""
+        codec: Any = self.codec
+        distribution: Distribution = codec.distribution(*network(features), mask)
+        return distribution
+
+    def mask(self, observations: Tree) -> Array | None:
+        seen, played = self.observation_space, self.action_space
+        if isinstance(seen, Dict) and isinstance(played, Discrete) and MASK_KEY in seen.spaces:
+            return observations[MASK_KEY] if seen[MASK_KEY].shape == (played.n,) else None
+        return None
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
+        """The same behaviour within another's action bounds, or an error if the spaces differ."""
+        if not spaces.holds(self.observation_space, observation_space):
+            raise misfit("policy", "observations", self.observation_space, where, observation_space)
+        if not spaces.holds(action_space, self.action_space):
+            raise misfit("policy", "actions", self.action_space, where, action_space)
+        if not isinstance(self.action_space, Box):
+            return self
+        return self.replace(
+            codec=dataclasses.replace(self.codec, frozen=spaces.Frozen(action_space))
+        )

@@ -1,0 +1,164 @@
+"""Gymnasium's spaces: which ones Tacit takes, how they are stored, and when two of them fit."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+
+from tacit.core.errors import SpaceError
+from tacit.core.trees import Tree
+
+ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
+
+
+def to_json(space: Space) -> dict[str, Any]:
+    """A description of `space` in strict JSON. Raises for a space that Tacit doesn't take."""
+    match space:
+        case Box():
+            bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
+            return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+        case Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case MultiDiscrete():
+            sizes = {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
+            return {"type": "MultiDiscrete", "dtype": str(space.dtype), **sizes}
+        case MultiBinary():
+            return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+        case Dict() if all(isinstance(key, str) for key in space):
+            return {"type": "Dict", "spaces": {k: to_json(space[k]) for k in sorted(space)}}
+        case Tuple():
+            return {"type": "Tuple", "spaces": [to_json(part) for part in space]}
+    raise SpaceError(
+        f"Tacit can't use the space {space}. It takes Box, Discrete, MultiDiscrete, MultiBinary, "
+        "and Dicts (with text keys) and Tuples of those; convert others with a Gymnasium wrapper."
+    )
+
+
+def from_json(stored: dict[str, Any]) -> Space:
+    match stored["type"]:
+        case "Box":
+            shape, dtype = tuple(stored["shape"]), np.dtype(stored["dtype"])
+            low, high = (_bound_from_json(stored[side], shape, dtype) for side in ("low", "high"))
+            return Box(low, high, shape, dtype.type)
+        case "Discrete":
+            return Discrete(stored["n"], start=stored["start"])
+        case "MultiDiscrete":
+            return MultiDiscrete(stored["nvec"], stored["dtype"], start=stored["start"])
+        case "MultiBinary":
+            return MultiBinary(stored["n"])
+        case "Dict":
+            return Dict({key: from_json(part) for key, part in stored["spaces"].items()})
+        case "Tuple":
+            return Tuple([from_json(part) for part in stored["spaces"]])
+    raise ValueError(f"unknown space type {stored['type']!r}")
+
+
+def _bound_to_json(bound: np.ndarray) -> list[float | str]:
+    """One entry if all are equal, as an image's are. JSON has no infinity, so that is text."""
+    values = bound.ravel()
+    values = values[:1] if np.all(values == values[:1]) else values
+    return [value if np.isfinite(value) else str(value) for value in values.tolist()]
+
+
+def _bound_from_json(values: list[Any], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    numbers = [float(value) if isinstance(value, str) else value for value in values]
+    return np.resize(np.array(numbers, dtype), shape)
+
+
+class Frozen:
+    """A space that can be hashed, and so be a static field of a compiled function's argument."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._identity = json.dumps(to_json(space))
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frozen) and self._identity == other._identity
+
+    def __repr__(self) -> str:
+        return describe(self.space)
+
+
+def describe(space: Space) -> str:
+    """One short line, such as `Box(3,) in [-8, 8]`."""
+    match space:
+        case Box():
+            bounded = space.low.size and space.is_bounded()
+            span = f" in [{space.low.min():.4g}, {space.high.max():.4g}]" if bounded else ""
+            return f"Box{space.shape}{span}"
+        case Dict():
+            return f"Dict({', '.join(f'{k}: {describe(space[k])}' for k in sorted(space))})"
+        case Tuple():
+            return f"Tuple({', '.join(map(describe, space))})"
+    return str(space)
+
+
+def parts(space: Space, values: Tree = None) -> Iterator[tuple[Any, Any]]:
+    """The array spaces within `space`, in a fixed order, each with its share of `values`."""
+    if isinstance(space, Dict | Tuple):
+        keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+        for key in keys:
+            yield from parts(space[key], None if values is None else values[key])
+    else:
+        yield space, values
+
+
+def choices(space: Discrete | MultiDiscrete | MultiBinary) -> tuple[np.ndarray, np.ndarray]:
+    """A discrete space as a row of choices: each one's first value, and its number of values."""
+    match space:
+        case Discrete():
+            return np.array([space.start], np.int32), np.array([space.n], np.int32)
+        case MultiDiscrete():
+            return space.start.ravel().astype(np.int32), space.nvec.ravel().astype(np.int32)
+    size = int(np.prod(space.shape))
+    return np.zeros(size, np.int32), np.full(size, 2, np.int32)
+
+
+def holds(outer: Space, inner: Space) -> bool:
+    """Whether values of `inner` can stand where values of `outer` are expected.
+
+    A Box's bounds don't matter: observations may leave them, and actions are clipped to them.
+    """
+    match outer, inner:
+        case Dict(), Dict():
+            return set(outer) == set(inner) and all(holds(outer[k], inner[k]) for k in outer)
+        case Tuple(), Tuple():
+            return len(outer) == len(inner) and all(map(holds, outer, inner))
+        case (Dict() | Tuple(), _) | (_, Dict() | Tuple()):
+            return False
+        case Box(), _:
+            return outer.shape == inner.shape
+        case _, Box():
+            return False
+    if outer.shape != inner.shape:
+        return False
+    (start, size), (inner_start, inner_size) = choices(outer), choices(inner)  # type: ignore[arg-type]
+    return bool(np.all((start <= inner_start) & (inner_start + inner_size <= start + size)))
+
+
+def misfit(owner: str, what: str, own: Space, where: str, theirs: Space) -> SpaceError:
+    return SpaceError(
+        f"The {owner}'s {what} are {describe(own)}, but those of {where} are {describe(theirs)}. "
+        f"Use a {owner} that was made for the same spaces."
+    )
+
+
+def clip(space: Any, values: Any) -> Any:
+    """Actions as an environment takes them: within a Box's bounds, and whole if it has integers."""
+    if not isinstance(space, Box):
+        return values
+    values = values.clip(space.low.astype(np.float32), space.high.astype(np.float32))
+    return values if np.issubdtype(space.dtype, np.floating) else values.round()
+
+
+def deliver(space: Any, actions: Any) -> np.ndarray:
+    """A NumPy batch of actions, each of which `space.contains`."""
+    actions = np.asarray(clip(space, np.asarray(actions))).astype(space.dtype)
+    if isinstance(space, Box) and space.dtype != np.float32:
+        return actions.clip(space.low, space.high)  # Single precision may round a bound outwards.
+    return actions

@@ -1,0 +1,143 @@
+"""Files that are whole or absent, and Tacit's own container: named arrays under a JSON header.
+
+The container is a safetensors file. Its metadata has one entry, `tacit`: a JSON object with the
+file's `kind`, its `format_version`, a checksum of the arrays and whatever the kind adds.
+"""
+
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tacit.core.errors import FileError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+"""The version of every file that this release writes, and the newest that it reads."""
+
+TEMPORARY_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` once the block has written it without error."""
+    target = Path(path)
+    temporary = target.parent / f".{target.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+        try:
+            mode = temporary.stat().st_mode
+            yield temporary
+            temporary.chmod(mode)  # Some writers replace the file with a private one.
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise write_error(target, error) from error
+
+
+def write_error(path: PathLike, error: Exception) -> FileError:
+    reason = getattr(error, "strerror", None) or error
+    return FileError(f"Can't write {path}: {reason}. Check the path and the free space there.")
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    write_text(path, json.dumps(versioned, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """What `write_json` was given."""
+    with damaged(path):
+        content: dict[str, Any] = json.loads(existing(path).read_text(encoding="utf-8"))
+        _check_version(path, content.pop("format_version"))
+        return content
+
+
+def existing(path: PathLike) -> Path:
+    found = Path(path).expanduser()
+    if not os.path.exists(found):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        raise FileError(f"There is no file or folder {path}. Check the path.")
+    return found
+
+
+@contextmanager
+def damaged(path: PathLike) -> Iterator[None]:
+    """Turn whatever goes wrong in parsing `path` into an error that names the file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"Can't read {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise FileError(f"{path} is damaged or cut short: {reason}. Use another copy.") from error
+
+
+class Archive(NamedTuple):
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def write_archive(
+    path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    full = {"kind": kind, "format_version": FORMAT_VERSION, "crc32": checksum(contiguous), **header}
+    with atomic(path) as temporary:
+        safetensors.numpy.save_file(contiguous, temporary, {"tacit": json.dumps(full)})
+
+
+def is_archive(path: PathLike) -> bool:
+    """Whether the file starts as one of Tacit's does, even if the rest is lost."""
+    if not Path(path).is_file():
+        return False
+    with damaged(path), Path(path).open("rb") as file:
+        return file.read(64)[8:].startswith(b'{"__metadata__":{"tacit"')
+
+
+def read_archive(path: PathLike, kind: str) -> Archive:
+    if not is_archive(found := existing(path)):
+        raise FileError(f"{path} is not a Tacit {kind} file. Check the path.")
+    with damaged(path), safetensors.safe_open(found, "numpy") as file:
+        header = json.loads(file.metadata()["tacit"])
+        if header["kind"] != kind:
+            raise FileError(f"{path} is a Tacit {header['kind']} file, not a {kind} file.")
+        _check_version(path, header["format_version"])
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if checksum(arrays) != header["crc32"]:
+            raise ValueError("its numbers don't match their checksum")
+    return Archive(header, arrays)
+
+
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
+    return total
+
+
+def _check_version(path: PathLike, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise FileError(
+            f"{path} has format version {version}, and this Tacit reads up to {FORMAT_VERSION}. "
+            "Upgrade Tacit."
+        )

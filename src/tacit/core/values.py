@@ -1,0 +1,146 @@
+"""Checks that users' numbers fit a space, and the types that they have from there on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Space, Tuple
+
+from tacit.core import spaces
+from tacit.core.errors import DataError, SpaceError
+from tacit.core.trees import Tree, named_leaves
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def working_dtype(space: Space) -> type:
+    """Choices are 32-bit integers, images stay bytes, and all else is in single precision."""
+    if not isinstance(space, Box):
+        return np.int32
+    return np.uint8 if space.dtype == np.uint8 else np.float32
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """`values` as a rectangular array of real numbers, copied only if they aren't one."""
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except ValueError:
+        raise DataError(f"The rows of {name} differ in length. Make them all alike.") from None
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"Only real numbers can stand in {name}, which holds {array.dtype}.")
+    return array
+
+
+def check_finite(values: Tree, name: str) -> None:
+    """Raise at the first number that is NaN, or infinite in single precision."""
+    for path, array in named_leaves(values, name):
+        if array.dtype.kind != "f" or not array.size:
+            continue
+        if float(array.min()) >= -_LARGEST and float(array.max()) <= _LARGEST:
+            continue
+        table = array.reshape(len(array), -1)
+        bad = ~(np.abs(table) <= np.float32(_LARGEST))
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        value = table[row, column]
+        fault = "is infinite in single precision" if np.isfinite(value) else "is not finite"
+        raise DataError(
+            f"In {path}, row {row}, column {column} (counted from 0) holds {value}, which {fault}. "
+            "Correct it, or leave that episode out."
+        )
+
+
+def conform(space: Space, values: Tree, name: str) -> Tree:
+    """A batch of `space`'s values in their working types, or an error that says what is off."""
+    if isinstance(space, Dict | Tuple):
+        found = {
+            key: conform(space[key], _part(space, values, key, name), f"{name}[{key!r}]")
+            for key in _keys(space)
+        }
+        return found if isinstance(space, Dict) else tuple(found.values())
+    if isinstance(values, Mapping):
+        raise SpaceError(
+            f"There are keys ({', '.join(map(str, values))}) in {name}, "
+            f"but the space is {spaces.describe(space)}."
+        )
+    array, shape = as_numbers(values, name), space.shape or ()
+    if array.ndim == 0 or _squeezed(array.shape[1:]) != _squeezed(shape):
+        raise SpaceError(
+            f"Each of the {name} has shape {array.shape[1:]}, but the space is "
+            f"{spaces.describe(space)}, with shape {shape}."
+        )
+    array = array.reshape(len(array), *shape)
+    check_finite(array, name)
+    if not isinstance(space, Box):
+        _check_choices(space, array, name)
+    elif space.dtype == np.uint8 and array.dtype != np.uint8:
+        _check_whole(array, 0, 256, f"{name}, which must be bytes")
+    return array.astype(working_dtype(space), copy=False)
+
+
+def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bool]:
+    """`conform` for a single value or a batch. Also says whether it was a single one."""
+    inner, first, path = space, values, name
+    while isinstance(inner, Dict | Tuple):
+        key = _keys(inner)[0]
+        inner, first, path = inner[key], _part(inner, first, key, path), f"{path}[{key!r}]"
+    single = isinstance(first, Mapping) or as_numbers(first, path).ndim <= len(inner.shape or ())
+    return conform(space, _batch_of_one(space, values, name) if single else values, name), single
+
+
+def _batch_of_one(space: Space, value: Tree, name: str) -> Tree:
+    if not isinstance(space, Dict | Tuple):
+        return value if isinstance(value, Mapping) else as_numbers(value, name)[None]
+    found = {k: _batch_of_one(space[k], _part(space, value, k, name), name) for k in _keys(space)}
+    return found if isinstance(space, Dict) else tuple(found.values())
+
+
+def _keys(space: Dict | Tuple) -> Sequence[Any]:
+    return sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+
+
+def _part(space: Dict | Tuple, values: Tree, key: Any, name: str) -> Tree:
+    if isinstance(space, Dict):
+        if isinstance(values, Mapping) and key in values:
+            return values[key]
+        raise SpaceError(f"The key {key!r} is missing from {name}: the space is {_line(space)}")
+    if isinstance(values, tuple | list) and len(values) == len(space):
+        return values[key]
+    if isinstance(values, np.ndarray) and values.shape[-1:] == (len(space),):
+        return values[..., key]  # A tuple of scalars, stored as columns.
+    raise SpaceError(f"There must be {len(space)} parts in {name}: the space is {_line(space)}")
+
+
+def _line(space: Space) -> str:
+    return f"{spaces.describe(space)}."
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _check_choices(space: Any, array: np.ndarray, name: str) -> None:
+    start, size = spaces.choices(space)
+    _check_whole(array, start, start + size, f"{name}, which must be in {spaces.describe(space)}")
+
+
+def _check_whole(array: np.ndarray, start: Any, stop: Any, what: str) -> None:
+    table = array.reshape(len(array), int(np.prod(array.shape[1:])))
+    bad = (table < start) | (table >= stop)
+    if table.dtype.kind == "f":
+        bad |= table != np.rint(table)
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        raise SpaceError(
+            f"In {what}, row {row}, column {column} (counted from 0) holds {table[row, column]}."
+        )
+
+
+def zeros(space: Space, rows: int) -> Tree:
+    """A batch of zeros with the structure, shapes and working types of `space`'s values."""
+    if isinstance(space, Dict):
+        return {key: zeros(space[key], rows) for key in _keys(space)}
+    if isinstance(space, Tuple):
+        return tuple(zeros(part, rows) for part in space)
+    return np.zeros((rows, *(space.shape or ())), working_dtype(space))

@@ -1,0 +1,1 @@
+"""Episodes, buffers and file formats. Only `buffer` and the policy readers import JAX."""

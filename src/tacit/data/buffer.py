@@ -1,0 +1,57 @@
+"""A replay buffer that lives inside compiled code."""
+
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array
+from tacit.core.trees import Tree
+
+
+class Buffer(eqx.Module):
+    """The newest `capacity` rows that were added. Rows are trees, such as `Transitions`."""
+
+    rows: Tree
+    size: Array
+    cursor: Array
+
+    @classmethod
+    def empty(cls, like: Tree, capacity: int) -> Self:
+        """Room for rows with the shapes and types of those in the batch `like`."""
+        rows = trees.tree_map(lambda leaf: np.zeros((capacity, *leaf.shape[1:]), leaf.dtype), like)
+        return cls(rows, np.int32(0), np.int32(0))
+
+    @classmethod
+    def of(cls, rows: Tree, *, padded: bool = False) -> Self:
+        """Holding `rows`. If `padded`, datasets of a similar size share their compiled code."""
+        size = len(trees.leaves(rows)[0])
+        if padded:
+            grain = max(4096, 2 ** (size.bit_length() - 3))
+            rows = trees.take(rows, np.arange(-(-size // grain) * grain) % size)
+        return cls(rows, np.int32(size), np.int32(size % len(trees.leaves(rows)[0])))
+
+    @property
+    def capacity(self) -> int:
+        return len(trees.leaves(self.rows)[0])
+
+    def add(self, batch: Tree) -> Self:
+        batch = trees.take(batch, slice(-self.capacity, None))
+        count = len(trees.leaves(batch)[0])
+        slots = (self.cursor + jnp.arange(count)) % self.capacity
+
+        def write(old: Array, new: Array) -> Array:
+            return jnp.asarray(old).at[slots].set(new.astype(old.dtype), unique_indices=True)
+
+        size = jnp.minimum(self.size + count, self.capacity)
+        return type(self)(
+            trees.tree_map(write, self.rows, batch), size, (slots[-1] + 1) % self.capacity
+        )
+
+    def sample(self, key: jax.Array, *shape: int) -> Tree:
+        """Rows drawn with replacement, along leading axes of this shape."""
+        slots = jax.random.randint(key, shape, 0, self.size)
+        return trees.tree_map(lambda leaf: jnp.asarray(leaf)[slots], self.rows)

@@ -1,0 +1,368 @@
+"""The one type that holds demonstrations and logs."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from tacit.core import spaces, trees, values
+from tacit.core.errors import DataError, SpaceError
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.data import columns, inference, native, splitting
+from tacit.data.transitions import Transitions
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Episodes:
+    """Episodes laid end to end, with their numbers as the source held them.
+
+    Make one with `tacit.load`, `tacit.collect` or `Episodes.from_arrays`. `len` counts episodes,
+    and indexing picks some of them.
+
+    Attributes:
+        observations: The state in which each action was taken: an array with one row a step, or
+            a dict or tuple of such arrays.
+        actions: One row a step.
+        rewards: One number or vector a step, or None if they were not recorded.
+        lengths: The steps in each episode.
+        terminated: For each episode, whether it ended by itself. If not, it was truncated.
+        final_observations: For each episode, the state after its last step. None if the source
+            has none.
+        has_final: For each episode, whether its row of `final_observations` was recorded.
+        end_assumed: For each episode, whether `terminated` is a guess from its length.
+        observation_space: The space that the source or the user stated, if any.
+        action_space: The same for actions.
+        format: The kind of file that the episodes came from.
+        notes: Every guess that was made in reading them.
+    """
+
+    observations: Tree
+    actions: np.ndarray
+    rewards: np.ndarray | None
+    lengths: np.ndarray
+    terminated: np.ndarray
+    final_observations: Tree
+    has_final: np.ndarray
+    end_assumed: np.ndarray
+    observation_space: Space | None = None
+    action_space: Space | None = None
+    format: str = "arrays"
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: Any,
+        actions: Any,
+        rewards: Any = None,
+        terminations: Any = None,
+        truncations: Any = None,
+        next_observations: Any = None,
+        *,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+    ) -> Self:
+        """Episodes from arrays with one row a step. The arrays are never changed.
+
+        An episode ends at a flag, or where a next observation isn't the following row's. Steps
+        left after the last end are kept, as a truncated episode.
+        """
+        observations, actions = (
+            columns.nested_rows(observations, "observations"),
+            columns.rows(actions, "actions"),
+        )
+        columns.check_lengths(len(actions), observations, "observations")
+        if next_observations is not None:
+            next_observations = columns.nested_rows(next_observations, "next_observations")
+            columns.check_lengths(len(actions), next_observations, "next_observations")
+            columns.check_alike(observations, next_observations, "next_observations")
+            values.check_finite(observations, "observations")
+            values.check_finite(next_observations, "next_observations")
+        ends, terminated, notes = splitting.split(
+            len(actions), terminations, truncations, observations, next_observations
+        )
+        return cls.from_lengths(
+            observations,
+            actions,
+            rewards,
+            lengths=np.diff(ends, prepend=0),
+            terminated=terminated,
+            final_observations=trees.take(next_observations, ends - 1),
+            observation_space=observation_space,
+            action_space=action_space,
+            notes=notes,
+        )
+
+    @classmethod
+    def from_lengths(
+        cls,
+        observations: Any,
+        actions: Any,
+        rewards: Any = None,
+        *,
+        lengths: Any,
+        terminated: Any,
+        final_observations: Any = None,
+        has_final: Any = None,
+        end_assumed: Any = False,
+        **details: Any,
+    ) -> Self:
+        """Checked episodes from per-step arrays that are already split. Every reader ends here.
+
+        `observations` may hold each episode's last one too, after its others. Where
+        `end_assumed`, the source says only that the episode ended, and its length decides how.
+        """
+        observations, actions = (
+            columns.nested_rows(observations, "observations"),
+            columns.rows(actions, "actions"),
+        )
+        lengths = np.asarray(lengths, np.int64)
+        steps, count = len(actions), len(lengths)
+        if lengths.min(initial=1) < 1 or lengths.sum() != steps:
+            raise DataError(f"The episodes' lengths don't divide the {steps} steps among them.")
+        values.check_finite(observations, "observations")
+        values.check_finite(actions, "actions")
+        if final_observations is not None:
+            final_observations = columns.nested_rows(final_observations, "final observations")
+            values.check_finite(final_observations, "final observations")
+        elif all(len(leaf) == steps + count for leaf in trees.leaves(observations)):
+            observations, final_observations = splitting.separate_finals(observations, lengths)
+        columns.check_lengths(steps, observations, "observations")
+        if rewards is not None:
+            rewards = columns.rows(rewards, "rewards")
+            rewards = rewards[:, 0] if rewards.shape[1:] == (1,) else rewards
+            columns.check_lengths(steps, rewards, "rewards")
+            values.check_finite(rewards, "rewards")
+        has_final = final_observations is not None if has_final is None else has_final
+        data = cls(
+            observations=observations,
+            actions=actions,
+            rewards=rewards,
+            lengths=lengths,
+            terminated=np.full(count, terminated, bool),
+            final_observations=final_observations,
+            has_final=np.full(count, has_final, bool),
+            end_assumed=np.full(count, end_assumed, bool),
+            **details,
+        )
+        return data.with_time_limit(None)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Episodes"]) -> Self:
+        """One dataset from several. It has rewards only if all of them do."""
+        first, notes = parts[0], [note for part in parts for note in part.notes]
+        for part in parts[1:]:
+            columns.check_alike(
+                first.observations, part.observations, "another part's observations"
+            )
+            columns.check_alike(first.actions, part.actions, "another part's actions")
+        rewarded = [part.rewards for part in parts if part.rewards is not None]
+        if 0 < len(rewarded) < len(parts):
+            notes.append("Only some parts have rewards, so all rewards are left out.")
+        for rewards in rewarded[1:]:
+            columns.check_alike(rewarded[0], rewards, "another part's rewards")
+
+        def joined(name: str) -> Any:
+            return trees.concatenate([getattr(part, name) for part in parts])
+
+        has_final = joined("has_final")
+        return cls(
+            observations=joined("observations"),
+            actions=joined("actions"),
+            rewards=joined("rewards") if len(rewarded) == len(parts) else None,
+            lengths=joined("lengths"),
+            terminated=joined("terminated"),
+            final_observations=joined("_finals") if has_final.any() else None,
+            has_final=has_final,
+            end_assumed=joined("end_assumed"),
+            observation_space=_agreed([part.observation_space for part in parts]),
+            action_space=_agreed([part.action_space for part in parts]),
+            format=", ".join(dict.fromkeys(part.format for part in parts)),
+            notes=tuple(dict.fromkeys(notes)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Self:
+        """The episodes that an integer, slice, mask or list of integers picks."""
+        chosen = np.atleast_1d(self._numbers[index])
+        lengths = self.lengths[chosen]
+        offsets = self.starts[chosen] - (np.cumsum(lengths) - lengths)
+        rows = np.repeat(offsets, lengths) + np.arange(lengths.sum())
+        per_step = ("observations", "actions", "rewards")
+        per_episode = ("lengths", "terminated", "final_observations", "has_final", "end_assumed")
+        return self.replace(
+            **{name: trees.take(getattr(self, name), rows) for name in per_step},
+            **{name: trees.take(getattr(self, name), chosen) for name in per_episode},
+        )
+
+    def __repr__(self) -> str:
+        return f"<Episodes: {len(self):,} episodes, {self.steps:,} steps>"
+
+    @property
+    def steps(self) -> int:
+        return len(self.actions)
+
+    @property
+    def truncated(self) -> np.ndarray:
+        """For each episode, whether it was cut short, by a time limit or by the recording's end."""
+        return ~self.terminated
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        """The row of each episode's first step."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def returns(self) -> np.ndarray | None:
+        """Each episode's undiscounted return, or None without rewards."""
+        if self.rewards is None:
+            return None
+        returns: np.ndarray = np.add.reduceat(self.rewards, self.starts, dtype=np.float64)
+        return returns
+
+    def spaces(self) -> tuple[Space, Space]:
+        """The observation and action spaces: as stated, or else inferred from the values."""
+        seen, played = self.observation_space, self.action_space
+        if seen is None:
+            reached = trees.take(self._finals, self.has_final)
+            extremes = trees.tree_map(_extremes, self.observations, reached)
+            seen = inference.observation_space(extremes)
+        return seen, inference.action_space(self.actions) if played is None else played
+
+    def guesses(self) -> list[str]:
+        """The reader's notes, and what is assumed about the spaces and the episodes' ends."""
+        found = list(self.notes)
+        if assumed := int(self.end_assumed.sum()):
+            cut = self.lengths[self.end_assumed & self.truncated]
+            verdict = f"{assumed - len(cut)} terminated"
+            verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
+            found.append(f"The data doesn't say why {assumed} episodes ended. Assumed: {verdict}.")
+        stated = {"observation": self.observation_space, "action": self.action_space}
+        for (name, known), space in zip(stated.items(), self.spaces(), strict=True):
+            if known is None:
+                found.append(
+                    f"The {name} space is inferred from the values: {spaces.describe(space)}. "
+                    f"To overrule that, give the environment or the {name} space."
+                )
+        return found
+
+    def transitions(self, *, need_next: bool = True) -> Transitions:
+        """The steps, one row each.
+
+        With `need_next`, a truncated episode's last step is left out if the state after it is
+        unknown. A terminated one's stays, with its own observation as the next: nothing may
+        depend on the state after a termination. Otherwise `next_observation` is None.
+        """
+        last = self.starts + self.lengths - 1
+        terminated, truncated = np.zeros((2, self.steps), bool)
+        terminated[last], truncated[last] = self.terminated, self.truncated
+        steps = Transitions(
+            self.observations, self.actions, self.rewards, None, terminated, truncated
+        )
+        if not need_next:
+            return steps
+
+        def following(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
+            shifted = np.concatenate([observations[1:], finals[-1:]])
+            shifted[last] = observations[last]
+            shifted[last[self.has_final]] = finals[self.has_final]
+            return shifted
+
+        steps = steps._replace(
+            next_observation=trees.tree_map(following, self.observations, self._finals)
+        )
+        unknown = self.truncated & ~self.has_final
+        if not unknown.any():
+            return steps
+        truncated[last[unknown & (self.lengths > 1)] - 1] = True
+        kept: Transitions = trees.take(steps, np.delete(np.arange(self.steps), last[unknown]))
+        return kept
+
+    def with_time_limit(self, limit: int | None) -> Self:
+        """With the assumed ends decided again, knowing an environment's time limit."""
+        if not self.end_assumed.any():
+            return self
+        limit = inference.time_limit(self.lengths, limit)
+        early = np.ones(len(self), bool) if limit is None else self.lengths < limit
+        return self.replace(terminated=np.where(self.end_assumed, early, self.terminated))
+
+    def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
+        """In these spaces' shapes and working types, or an error that says why they don't fit."""
+        try:
+            return self.replace(
+                observations=values.conform(observation_space, self.observations, "observations"),
+                actions=values.conform(action_space, self.actions, "actions"),
+                final_observations=values.conform(
+                    observation_space, self._finals, "final observations"
+                ),
+                observation_space=observation_space,
+                action_space=action_space,
+            )
+        except SpaceError as error:
+            raise SpaceError(
+                f"The data doesn't fit {where}. {error} Check that it was recorded there."
+            ) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other attributes, such as `rewards=None`. The changes are not checked."""
+        return dataclasses.replace(self, **changes)
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of the numbers and the episodes' ends."""
+        digest = hashlib.sha256()
+        finals = trees.take(self._finals, self.has_final)
+        content = (
+            self.observations,
+            self.actions,
+            self.rewards,
+            finals,
+            self.lengths,
+            self.terminated,
+        )
+        for name, leaf in trees.named_leaves(content):
+            digest.update(f"{name}{leaf.dtype}{leaf.shape}".encode())
+            digest.update(np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()
+
+    def save(self, path: PathLike) -> None:
+        """Write the episodes in Tacit's own format, which `tacit.load` opens."""
+        native.write(
+            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        )
+
+    @functools.cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.arange(len(self))
+
+    @property
+    def _finals(self) -> Tree:
+        """`final_observations`, with each episode's last state standing in for a missing one."""
+        last = trees.take(self.observations, self.starts + self.lengths - 1)
+        if self.final_observations is None:
+            return last
+
+        def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
+            return np.where(self.has_final.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
+
+        return trees.tree_map(choose, self.final_observations, last)
+
+
+def _agreed(stated: list[Space | None]) -> Space | None:
+    return stated[0] if all(space == stated[0] for space in stated) else None
+
+
+def _extremes(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
+    """Few rows that have the type and the range of all the observations."""
+    if observations.ndim > 1:
+        return observations[:1]
+    return np.concatenate([[observations.min(), observations.max()], finals])

@@ -1,0 +1,1 @@
+"""The environment protocol, rollouts on both paths, and the compiled environments."""

@@ -1,0 +1,1 @@
+"""Pages that work offline, drawn from what a folder holds."""

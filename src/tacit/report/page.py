@@ -1,0 +1,67 @@
+"""One self-contained HTML page of text, tables and charts. All text that goes in stays text."""
+
+import html
+import importlib.resources
+import json
+import string
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tacit.core import storage
+from tacit.core.storage import PathLike
+from tacit.report.charts import Chart
+
+
+class Page:
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self._title = title
+        self._body = [_tag("h1", title), _tag("p", subtitle, "subtitle")]
+        self._figures: list[dict[str, Any]] = []
+
+    def heading(self, text: str) -> None:
+        self._body.append(_tag("h2", text))
+
+    def text(self, text: str) -> None:
+        self._body.append(_tag("p", text))
+
+    def warning(self, text: str) -> None:
+        self._body.append(_tag("p", text, "warning"))
+
+    def headline(self, figures: Iterable[tuple[str, str]]) -> None:
+        """A row of large figures, each under its label."""
+        cards = (f"<div>{_tag('span', label)}{_tag('b', value)}</div>" for label, value in figures)
+        self._body.append(f'<div class="headline">{"".join(cards)}</div>')
+
+    def table(self, rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> None:
+        lines = ["".join(_tag("th", name) for name in header)]
+        lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
+        self._body.append(f"<table>{''.join(f'<tr>{line}</tr>' for line in lines if line)}</table>")
+
+    def charts(self, *charts: Chart) -> None:
+        """One chart at full width, or several in a grid."""
+        cells = []
+        for chart in charts:
+            plot = f'<div class="plot" id="plot-{len(self._figures)}"></div>'
+            title, caption = _tag("h3", chart.title), _tag("figcaption", chart.caption)
+            cells.append(f"<figure>{title}{plot}{caption}</figure>")
+            self._figures.append(chart.figure)
+        self._body.append(
+            f'<div class="{"grid" if len(cells) > 1 else "wide"}">{"".join(cells)}</div>'
+        )
+
+    def write(self, path: PathLike) -> None:
+        template = importlib.resources.files("tacit.report") / "page.html"
+        plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
+        text = string.Template(template.read_text(encoding="utf-8")).substitute(
+            version=storage.FORMAT_VERSION,
+            title=html.escape(self._title),
+            body="\n".join(self._body),
+            plotly=plotly.read_text(encoding="utf-8") if self._figures else "",
+            figures=json.dumps(self._figures, allow_nan=False).replace("<", "\\u003c"),
+        )
+        storage.write_text(path, text)
+
+
+def _tag(name: str, text: Any, style: str = "") -> str:
+    attribute = f' class="{style}"' if style else ""
+    return f"<{name}{attribute}>{html.escape(str(text))}</{name}>"
