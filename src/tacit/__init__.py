@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     from tacit.rl.ppo import PPO
     from tacit.runs.dagger import DAggerRounds
     from tacit.runs.discriminator import Discriminator
+    from tacit.runs.driver import Run
     from tacit.runs.evaluation import Score, collect, evaluate
-    from tacit.runs.training import Run, train
+    from tacit.runs.training import train
 
 __all__ = [
     "AIRL",
@@ -62,7 +63,7 @@ _HOMES = {
     "LearntReward": "envs.wrappers",
     "Policy": "core.policy",
     "Reward": "core.reward",
-    "Run": "runs.training",
+    "Run": "runs.driver",
     "Score": "runs.evaluation",
     "collect": "runs.evaluation",
     "evaluate": "runs.evaluation",

@@ -9,19 +9,20 @@ from typing import Any, Self, TypeAlias
 
 import equinox as eqx
 import numpy as np
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Discrete, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
 from tacit.core.distributions import FORBIDDEN, Categorical, Gaussian
-from tacit.core.modules import storable
+from tacit.core.modules import Module, storable
+from tacit.core.trees import Tree
 
 _WIDEST = 1e6
 """Bounds further apart than this are taken to mean "unbounded", and set no scale."""
 
 
 @storable("continuous")
-class Continuous(eqx.Module):
+class Continuous(Module):
     """Box actions: `centre + radius * code`, with the code passed through tanh if `squash`."""
 
     frozen: spaces.Frozen = eqx.field(static=True)
@@ -66,7 +67,7 @@ class Continuous(eqx.Module):
 
 
 @storable("choices")
-class Choices(eqx.Module):
+class Choices(Module):
     """Discrete, MultiDiscrete and MultiBinary actions.
 
     The network gives every choice as many logits as the widest has. The spare ones are forbidden.
@@ -108,3 +109,9 @@ def codec_for(space: Space, examples: np.ndarray | None = None) -> Codec:
     if isinstance(space, Box):
         return Continuous.create(space, examples)
     return Choices(spaces.Frozen(space))
+
+
+def action_mask(observations: Tree, space: Space) -> Array | None:
+    """As in PettingZoo, a Dict observation's `action_mask` says which actions are legal."""
+    mask = observations.get("action_mask") if isinstance(observations, dict) else None
+    return mask if isinstance(space, Discrete) and np.shape(mask)[1:] == (space.n,) else None

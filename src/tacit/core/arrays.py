@@ -27,6 +27,12 @@ def normal(source: Randomness, shape: tuple[int, ...]) -> Array:
     return jax.random.normal(source, shape)
 
 
+def uniform(source: Randomness, shape: tuple[int, ...]) -> Array:
+    if isinstance(source, np.random.Generator):
+        return source.random(shape, np.float32)
+    return jax.random.uniform(source, shape)
+
+
 def gumbel(source: Randomness, shape: tuple[int, ...]) -> Array:
     if isinstance(source, np.random.Generator):
         return source.gumbel(size=shape).astype(np.float32)

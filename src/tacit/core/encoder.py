@@ -10,13 +10,13 @@ from gymnasium.spaces import Box, MultiBinary, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import storable
+from tacit.core.modules import Module, storable
 from tacit.core.normaliser import Normaliser
 from tacit.core.trees import Tree
 
 
 @storable("encoder")
-class Encoder(eqx.Module):
+class Encoder(Module):
     """Maps a batch of values to rows: the normalised Box parts, then the choices, one-hot."""
 
     frozen: spaces.Frozen = eqx.field(static=True)

@@ -14,7 +14,18 @@ import numpy as np
 from tacit.core import spaces, storage
 from tacit.core.storage import PathLike
 
-M = TypeVar("M", bound=eqx.Module)
+
+class Module(eqx.Module):
+    """An Equinox module whose methods are plain ones.
+
+    Equinox makes a pytree of a method at every lookup. Tacit has no use for that, and it would
+    take nine tenths of the time of `Policy.predict`.
+    """
+
+    __getattribute__ = object.__getattribute__
+
+
+M = TypeVar("M", bound=Module)
 
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
@@ -28,7 +39,7 @@ def storable(name: str) -> Callable[[type[M]], type[M]]:
     return register
 
 
-def save(module: eqx.Module, path: PathLike) -> None:
+def save(module: Module, path: PathLike) -> None:
     arrays: dict[str, np.ndarray] = {}
     kind = _NAMES[type(module)]
     storage.write_archive(path, kind, {"content": _describe(module, kind, arrays)}, arrays)

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import storable
+from tacit.core.modules import Module, storable
 
 Activation: TypeAlias = Literal["tanh", "relu"]
 
@@ -24,7 +24,7 @@ _ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
 
 
 @storable("mlp")
-class MLP(eqx.Module):
+class MLP(Module):
     """Layers `x @ weight + bias`, with the activation between them."""
 
     weights: tuple[Array, ...]
@@ -67,7 +67,7 @@ def _orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
 
 
 @storable("actor")
-class Actor(eqx.Module):
+class Actor(Module):
     """The trained part of a policy. Continuous actions have a spread that ignores the state."""
 
     body: MLP

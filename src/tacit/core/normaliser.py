@@ -7,11 +7,11 @@ import equinox as eqx
 import numpy as np
 
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import storable
+from tacit.core.modules import Module, storable
 
 
 @storable("normaliser")
-class Normaliser(eqx.Module):
+class Normaliser(Module):
     """Maps each column to `(x - mean) / scale`, clipped to `±limit` if there is one."""
 
     mean: Array

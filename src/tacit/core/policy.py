@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
-import equinox as eqx
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, Space
+from gymnasium.spaces import Box, Space
 
 from tacit.core import modules, spaces, values
-from tacit.core.actions import Codec, codec_for
+from tacit.core.actions import Codec, action_mask, codec_for
 from tacit.core.arrays import Array, Randomness
 from tacit.core.distributions import Distribution
 from tacit.core.encoder import Encoder
@@ -18,12 +17,9 @@ from tacit.core.spaces import misfit
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 
-MASK_KEY = "action_mask"
-"""As in PettingZoo, this entry of a Dict observation says which Discrete actions are legal."""
-
 
 @modules.storable("policy")
-class Policy(eqx.Module):
+class Policy(modules.Module):
     """Maps observations to actions. It carries its own normaliser and action bounds."""
 
     encoder: Encoder
@@ -107,10 +103,7 @@ class Policy(eqx.Module):
         return distribution
 
     def mask(self, observations: Tree) -> Array | None:
-        seen, played = self.observation_space, self.action_space
-        if isinstance(seen, Dict) and isinstance(played, Discrete) and MASK_KEY in seen.spaces:
-            return observations[MASK_KEY] if seen[MASK_KEY].shape == (played.n,) else None
-        return None
+        return action_mask(observations, self.action_space)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 from gymnasium.spaces import Space
 
@@ -15,7 +14,7 @@ from tacit.core.trees import Tree
 
 
 @modules.storable("reward")
-class Reward(eqx.Module):
+class Reward(modules.Module):
     """*r*(*s*, *a*), or *r*(*s*) if it has no action encoder.
 
     A step that terminates also earns `terminal`: the discounted value of the absorbing state

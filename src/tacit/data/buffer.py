@@ -2,17 +2,17 @@
 
 from typing import Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
+from tacit.core.modules import Module
 from tacit.core.trees import Tree
 
 
-class Buffer(eqx.Module):
+class Buffer(Module):
     """The newest `capacity` rows that were added. Rows are trees, such as `Transitions`."""
 
     rows: Tree
@@ -51,7 +51,9 @@ class Buffer(eqx.Module):
             trees.tree_map(write, self.rows, batch), size, (slots[-1] + 1) % self.capacity
         )
 
-    def sample(self, key: jax.Array, *shape: int) -> Tree:
-        """Rows drawn with replacement, along leading axes of this shape."""
-        slots = jax.random.randint(key, shape, 0, self.size)
+    def draw(self, key: jax.Array, *shape: int) -> Array:
+        """The numbers of rows drawn with replacement, in an array of this shape."""
+        return jax.random.randint(key, shape, 0, self.size)
+
+    def __getitem__(self, slots: Array) -> Tree:
         return trees.tree_map(lambda leaf: jnp.asarray(leaf)[slots], self.rows)

@@ -1,0 +1,143 @@
+"""`tacit train`."""
+
+import argparse
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from tacit.cli import terminal
+from tacit.cli.data import DataFlags
+from tacit.cli.terminal import Inline, Switch
+from tacit.core import storage
+from tacit.core.errors import RunError, SettingError
+from tacit.runs import registry
+from tacit.runs.driver import Driver, Run
+from tacit.runs.job import Job
+
+A = TypeVar("A")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Train(Generic[A]):
+    env: str | None = None
+    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
+    data: tuple[str, ...] = ()
+    """Files or folders of episodes."""
+    steps: int | None = None
+    """Environment steps, or updates for a method that needs no environment."""
+    seed: int = 0
+    """Decides the whole run."""
+    init: str | None = None
+    """A policy file or run folder to start from."""
+    expert: str | None = None
+    """A live expert: a policy file, a run folder, or module:function."""
+    expert_env: str | None = None
+    """Where the live expert acts, if not in --env."""
+    reward_file: str | None = None
+    """A learnt reward, or the run that holds one, in place of the environment's."""
+    out: str | None = None
+    """The run's folder. Default: a new one under runs/."""
+    resume: Switch = False
+    """Continue the run in --out, whose flags need not be repeated, or start it if there is none."""
+    episodes: int | None = None
+    """Episodes in the final evaluation. Default: 100 if compiled, else 10."""
+    evaluations: int = 20
+    """How often the policy is scored along the way, for the learning curve."""
+    json: Switch = False
+    """Print the result as one JSON object."""
+    settings: Inline[A]
+    reading: Inline[DataFlags] = DataFlags()
+
+
+def main(arguments: Sequence[str]) -> None:
+    name, *flags = arguments or [""]
+    if name in ("-h", "--help"):
+        print(f"usage: tacit train {{{','.join(registry.ALGORITHMS)}}} [OPTIONS]\n")
+        print("`tacit train ALGO --help` lists the options and that algorithm's settings.")
+        return
+    if not name or name.startswith("-"):
+        raise SettingError(
+            f"Name the algorithm first. Choose from: {', '.join(registry.ALGORITHMS)}."
+        )
+    cls = registry.find(name)
+    flags = [*_stored_flags(name, flags), *flags]
+    options = terminal.parse(
+        Train[cls],  # type: ignore[valid-type]
+        f"train {name}",
+        flags,
+        default=Train(settings=cls()),
+        description=cls.__doc__,
+    )
+    if options.resume and options.out is None:
+        raise SettingError("To resume, name the run's folder with --out.")
+    with terminal.quiet_stdout():
+        run = _train(
+            options,
+            options.out or _new_folder(name),
+            [f for f in flags if f not in ("--resume", "--json")],
+        )
+    if options.json:
+        terminal.print_json({**run.result, "folder": str(run.folder)})
+    else:
+        terminal.print_rows(_summary(run))
+
+
+def _train(options: Train[Any], out: str, command: list[str]) -> Run:
+    job = Job.prepare(
+        options.settings,
+        options.env,
+        options.reading.load(options.data) if options.data else None,
+        steps=options.steps,
+        seed=options.seed,
+        init=options.init,
+        expert=options.expert,
+        expert_env=options.expert_env,
+        reward=options.reward_file,
+    )
+    for note in job.notes:
+        terminal.note(note)
+    with Driver(
+        job,
+        out,
+        resume=options.resume,
+        episodes=options.episodes,
+        evaluations=options.evaluations,
+        command=command,
+    ) as driver:
+        return driver.run()
+
+
+def _stored_flags(name: str, flags: list[str]) -> list[str]:
+    """The flags that started the run which is to be resumed. Those given now overrule them."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", nargs="?")
+    out = parser.parse_known_args(flags)[0].out
+    if "--resume" not in flags or out is None or not (path := Path(out) / "config.json").is_file():
+        return []
+    config = storage.read_json(path)
+    if config["algorithm"] != name:
+        raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
+    return config["command"] or []
+
+
+def _new_folder(name: str) -> str:
+    candidates = (f"runs/{name}-{number}" for number in itertools.count(1))
+    return next(path for path in candidates if not Path(path).exists())
+
+
+def _summary(run: Run) -> list[tuple[str, str]]:
+    result, config = run.result, run.config
+    took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
+    rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]
+    rows += [
+        (key.replace("_", " "), f"{result[key]:.4g}")
+        for key in config["metric_docs"]
+        if key in result
+    ]
+    if run.score is not None:
+        rows.append(("return", f"{run.score} over {result['episodes']} episodes"))
+    if config["expert_return"] is not None:
+        rows.append(("expert's return", f"{config['expert_return']:.5g}"))
+    return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]

@@ -1,0 +1,1 @@
+"""Compiled twins of Gymnasium's classic-control environments, with the same equations."""

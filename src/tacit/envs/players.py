@@ -1,0 +1,106 @@
+"""Whatever picks actions in a rollout: a batch of observations and randomness in, actions out."""
+
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import equinox as eqx
+import jax
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from tacit.core import arrays, spaces, trees, values
+from tacit.core.actions import Choices, action_mask
+from tacit.core.arrays import Array, Randomness
+from tacit.core.errors import SettingError
+from tacit.core.modules import Module
+from tacit.core.policy import Policy
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.data.formats.policies import load_policy
+from tacit.envs.source import Source
+
+Player: TypeAlias = Callable[[Tree, Any], Array]
+"""One that is a `Module` can be compiled. Any other runs on the host, with a NumPy generator."""
+
+PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any]
+
+
+class PolicyPlayer(Module):
+    policy: Policy
+    deterministic: bool = eqx.field(static=True, default=True)
+
+    def __call__(self, observations: Tree, source: Randomness) -> Array:
+        if self.deterministic:
+            return self.policy.mode(observations)
+        return self.policy.sample(observations, source)
+
+
+class FunctionPlayer:
+    """A user's function, asked about one observation at a time."""
+
+    def __init__(self, function: Callable[[Any], Any], action_space: Space) -> None:
+        self.function, self._action_space = function, action_space
+
+    def __call__(self, observations: Tree, source: Randomness) -> Array:
+        count = len(trees.leaves(observations)[0])
+        # The function gets its own copy, and may keep or change it.
+        asked = trees.tree_map(np.array, observations)
+        actions = [np.array(self.function(trees.take(asked, row))) for row in range(count)]
+        return values.conform(self._action_space, actions, "function's actions")
+
+
+def player(policy: PolicyLike, env: Source, *, deterministic: bool = True) -> Player:
+    """A player for `env`, from a policy, its file, a function, or `module:function`."""
+    if isinstance(policy, str) and _names_function(policy):
+        try:
+            policy = pkgutil.resolve_name(policy)
+        except (ImportError, AttributeError) as error:
+            raise SettingError(f"Can't find the function {policy}: {error}.") from error
+    if callable(policy):
+        return FunctionPlayer(policy, env.action_space)
+    fitted = as_policy(policy).fitted_to(env.observation_space, env.action_space, env.name)
+    return PolicyPlayer(fitted, deterministic)
+
+
+def as_policy(policy: Any) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    if isinstance(policy, str) or hasattr(policy, "__fspath__"):
+        return load_policy(policy)
+    raise SettingError(f"Expected a policy or the path of one, not {type(policy).__name__}.")
+
+
+def _names_function(text: str) -> bool:
+    module, _, function = text.partition(":")
+    names = (*module.split("."), *function.split("."))
+    return all(name.isidentifier() for name in names) and not Path(text).exists()
+
+
+def noisy(inner: Player, action_space: Space, noise: float) -> Player:
+    """With Gaussian noise on Box actions. For choices, `noise` is the chance of a random one."""
+    if not isinstance(action_space, Box) and noise > 1:
+        raise SettingError(f"For discrete actions, noise is a probability, so it can't be {noise}.")
+    if noise == 0:
+        return inner
+    wrapped = _Noisy(inner, spaces.Frozen(action_space), np.float32(noise))
+    return wrapped if isinstance(inner, Module) else wrapped.__call__
+
+
+class _Noisy(Module):
+    inner: Player
+    frozen: spaces.Frozen = eqx.field(static=True)
+    noise: Array
+
+    def __call__(self, observations: Tree, source: Randomness) -> Array:
+        on_host = isinstance(source, np.random.Generator)
+        own, first, second = [source] * 3 if on_host else jax.random.split(source, 3)  # type: ignore[arg-type]
+        actions = self.inner(observations, own)
+        if isinstance(self.frozen.space, Box):
+            return actions + self.noise * arrays.normal(first, actions.shape)
+        xp, codec = arrays.namespace(actions), Choices(self.frozen)
+        mask = action_mask(observations, self.frozen.space)
+        uniform = codec.distribution(xp.zeros((len(actions), codec.outputs)), None, mask)
+        replaced = arrays.uniform(first, (len(actions), 1)) < self.noise
+        return codec.decode(xp.where(replaced, uniform.sample(second), codec.encode(actions)))

@@ -1,0 +1,1 @@
+"""Learning from demonstrations. None of these methods ever sees a reward."""

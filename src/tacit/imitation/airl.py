@@ -1,0 +1,76 @@
+"""Adversarial inverse reinforcement learning (Fu, Luo and Levine 2018)."""
+
+import functools
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.networks import MLP
+from tacit.core.reward import Reward
+from tacit.core.settings import setting
+from tacit.data.transitions import Transitions
+from tacit.imitation.adversarial import Adversarial, Evidence, State, absorbing_logit
+
+
+def shaped(
+    reward: Array, potential: Array, next_potential: Array, terminated: Array, gamma: float
+) -> Array:
+    """*f* = *r* + γ·*h*(*s*′)·(1 − terminated) − *h*(*s*)."""
+    return reward + gamma * jnp.where(terminated, 0, next_potential) - potential
+
+
+class AIRL(Adversarial):
+    """AIRL: imitate the expert, and recover a reward that other learners can reuse."""
+
+    state_only: bool = setting(False, "The reward sees the state alone, and not the action.")
+
+    needs_next: ClassVar = True
+
+    def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
+        """The reward *r*, and the potential *h*."""
+        widths = (seen if self.state_only else seen + played, seen)
+        return tuple(
+            MLP.create([w, *self.hidden, 1], rng, "relu", output_gain=0.01) for w in widths
+        )
+
+    def evidence(self, state: State, steps: Transitions) -> Evidence:
+        policy = self.policy(state)
+        log_probs = policy.distribution(steps.observation).log_prob(
+            policy.codec.encode(steps.action)
+        )
+        features = (
+            state.encoder(steps.observation),
+            state.action_encoder(steps.action),
+            state.encoder(steps.next_observation),
+        )
+        return Evidence(features, steps.terminated, offset=log_probs)
+
+    def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
+        """*f* − log π. As a reward, that is *f* plus the policy's entropy."""
+        (reward, potential), (seen, played, reached) = networks, evidence.features
+        paid = reward(seen if self.state_only else jnp.concatenate([seen, played], axis=1))
+        parts = (paid[:, 0], potential(seen)[:, 0], potential(reached)[:, 0])
+        return shaped(*parts, evidence.terminated, self.learner.gamma) - evidence.offset
+
+    def pay(self, logits: Array) -> Array:
+        return logits
+
+    def reward(self, state: State) -> Reward:
+        """*r* without the shaping.
+
+        A learner that is given it earns no entropy bonus for the steps before an end, so the
+        absorbing state's reward is lowered by the bonus that they earned here.
+        """
+        absorbing = absorbing_logit(state.weights) + _mean_log_prob(self, state)
+        action_encoder = None if self.state_only else state.action_encoder
+        terminal = self.value_after_end(absorbing)
+        return Reward(state.encoder, action_encoder, state.weights.networks[0], terminal)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _mean_log_prob(airl: AIRL, state: State) -> Array:
+    steps = state.replay[jnp.arange(state.replay.capacity) % jnp.maximum(state.replay.size, 1)]
+    return airl.evidence(state, steps).offset.mean()

@@ -1,0 +1,77 @@
+"""Dataset aggregation (Ross, Gordon and Bagnell 2011)."""
+
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.core.trees import Tree
+from tacit.data.buffer import Buffer
+from tacit.data.transitions import Transitions
+from tacit.imitation.cloning import Clone, Cloning, Examples
+from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+
+_STAGES = 10
+"""Within a round the step size falls towards zero in this many stages."""
+
+
+class DAgger(Cloning, Algorithm[Clone]):
+    """DAgger: ask an expert what it would do in the states that the learner reaches."""
+
+    round_steps: int = setting(200, "Steps that the expert labels in a round.", at_least=1)
+    beta_rounds: int = setting(
+        2, "Rounds over which the expert's share of the driving falls from 1 to 0.", at_least=0
+    )
+    updates: int = setting(1000, "Gradient updates after each round.", at_least=_STAGES)
+    normalise: bool | None = setting(
+        None, "Keep adapting the observation normaliser. Default: unless started from a policy."
+    )
+
+    inputs: ClassVar = Inputs(env=True, data=True, expert=True)
+    metrics: ClassVar = {
+        "loss": "The negative log-likelihood of all labels so far, late in the round's training.",
+        "beta": "The chance that a step of the round ran the expert's action.",
+        "labels": "The steps labelled so far.",
+    }
+
+    def beta(self, number: int) -> float:
+        """The chance that a step of this round, counted from 0, runs the expert's action."""
+        return max(0.0, 1 - number / self.beta_rounds) if self.beta_rounds else 0.0
+
+    def resolve(self, problem: Problem) -> Self:
+        return self.fill(normalise=problem.init is None)
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return Cadence(steps=20 * self.round_steps, horizon=self.round_steps)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
+        return self.new_clone(problem, problem.data and Examples.of(problem.data), rng)
+
+    def act(self, state: Clone, observations: Tree, key: jax.Array) -> Array:
+        """The action that the finished policy would take, since its mistakes are what to mend."""
+        return state.policy.mode(observations)
+
+    def watch(self, state: Clone, demonstrations: Transitions) -> Clone:
+        if not self.normalise:
+            return state
+        encoder = state.policy.encoder.updated(demonstrations.observation)
+        return state._replace(policy=state.policy.replace(encoder=encoder))
+
+    def update(
+        self, state: Clone, batch: Buffer, key: jax.Array, progress: Array
+    ) -> tuple[Clone, Metrics]:
+        """Clone `batch`, which holds the examples of all rounds so far."""
+
+        def stage(clone: Clone, given: tuple[jax.Array, Array]) -> tuple[Clone, Array]:
+            return self.fit(clone, batch, given[0], self.updates // _STAGES, given[1])
+
+        stages = (jax.random.split(key, _STAGES), jnp.arange(_STAGES) / _STAGES)
+        state, losses = jax.lax.scan(stage, state, stages)
+        return state, {"loss": losses[-1], "labels": batch.size}
+
+    def policy(self, state: Clone) -> Policy:
+        return state.policy

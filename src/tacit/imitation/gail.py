@@ -1,0 +1,36 @@
+"""Generative adversarial imitation learning (Ho and Ermon 2016)."""
+
+from typing import ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.networks import MLP
+from tacit.core.settings import setting
+from tacit.data.transitions import Transitions
+from tacit.imitation.adversarial import Adversarial, Evidence, State
+
+
+class GAIL(Adversarial):
+    """GAIL: match the expert's states and actions, by fooling a discriminator."""
+
+    reward_form: Literal["softplus", "logit"] = setting(
+        "softplus", "The learner's reward: −log(1 − D), or log D − log(1 − D)."
+    )
+
+    needs_next: ClassVar = False
+
+    def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
+        return (MLP.create([seen + played, *self.hidden, 1], rng, "relu", output_gain=0.01),)
+
+    def evidence(self, state: State, steps: Transitions) -> Evidence:
+        parts = [state.encoder(steps.observation), state.action_encoder(steps.action)]
+        return Evidence((jnp.concatenate(parts, axis=1),), steps.terminated, offset=0.0)
+
+    def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
+        return networks[0](evidence.features[0])[:, 0]
+
+    def pay(self, logits: Array) -> Array:
+        return jax.nn.softplus(logits) if self.reward_form == "softplus" else logits

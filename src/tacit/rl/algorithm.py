@@ -1,0 +1,124 @@
+"""What every algorithm is: settings, and pure functions over an explicit state."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+import jax
+from gymnasium.spaces import Space
+
+from tacit.core import spaces
+from tacit.core.arrays import Array
+from tacit.core.modules import Module
+from tacit.core.policy import Policy
+from tacit.core.reward import Reward
+from tacit.core.settings import Settings
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.data.transitions import Transitions
+from tacit.envs.source import Source
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+Metrics: TypeAlias = dict[str, Array]
+
+
+class Inputs(NamedTuple):
+    """What an algorithm learns from. It is handed nothing else.
+
+    Attributes:
+        env: It acts in an environment. Otherwise an environment only serves to score it.
+        reward: It reads rewards. Otherwise they are taken out of its batches and its data.
+        data: It takes stored episodes.
+        expert: It takes a live expert. One of `data` and `expert` must be given if either can be.
+    """
+
+    env: bool = False
+    reward: bool = False
+    data: bool = False
+    expert: bool = False
+
+
+class Cadence(NamedTuple):
+    """A run's default length, and a round's size: `horizon` steps of `envs` environments.
+
+    Without an environment, a step is one gradient update.
+    """
+
+    steps: int
+    horizon: int
+    envs: int = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What a run starts from. `data` and `init` already fit the spaces."""
+
+    observation_space: Space
+    action_space: Space
+    env: Source | None = None
+    data: Episodes | None = None
+    init: Policy | None = None
+
+
+class Constant(Module, Generic[T]):
+    """A part of a state that `update` never changes, such as the data. Checkpoints skip it."""
+
+    value: T
+
+
+class Algorithm(Settings, abc.ABC, Generic[S]):
+    """An immutable value whose fields are its settings. It does no I/O and steps no environment.
+
+    The state `S` is a tree of arrays. `act` and `update` are compiled; the other methods run in
+    plain Python, where NumPy is the cheaper way to build things.
+    """
+
+    inputs: ClassVar[Inputs]
+    action_spaces: ClassVar[tuple[type[Space], ...]] = spaces.ARRAY_SPACES
+    metrics: ClassVar[Mapping[str, str]]
+    """The name and meaning of each number that `update` returns."""
+
+    def resolve(self, problem: Problem) -> Self:
+        """With the defaults that depend on the problem filled in. Raises if it is unsuitable."""
+        return self
+
+    @abc.abstractmethod
+    def cadence(self, problem: Problem) -> Cadence: ...
+
+    @abc.abstractmethod
+    def init(self, problem: Problem, rng: Any) -> S:
+        """The first state, drawn with a NumPy generator."""
+
+    def act(self, state: S, observations: Tree, key: jax.Array) -> Array:
+        """Exploring actions for a batch of observations."""
+        return self.policy(state).sample(observations, key)
+
+    @abc.abstractmethod
+    def update(self, state: S, batch: Any, key: jax.Array, progress: Array) -> tuple[S, Metrics]:
+        """One round of learning.
+
+        `batch` is the round's `Transitions` along the axes (time, environment), or None without
+        an environment. `progress` is the share of the run's rounds that came before this one.
+        """
+
+    @abc.abstractmethod
+    def policy(self, state: S) -> Policy: ...
+
+    def watch(self, state: S, demonstrations: Transitions) -> S:
+        """Take in a live expert's steps, before each `update`."""
+        raise NotImplementedError
+
+    def finished(self, state: S) -> Array:
+        """Whether to stop before the run's steps are spent."""
+        return False
+
+    def reward(self, state: S) -> Reward | None:
+        """The reward that has been inferred, if the method infers one."""
+        return None
+
+    def summary(self, state: S) -> dict[str, Any]:
+        """Figures about the final policy, for `result.json`."""
+        return {}

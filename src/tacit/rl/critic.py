@@ -1,0 +1,46 @@
+"""A state-value network that is indifferent to the scale of the rewards."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.modules import Module
+from tacit.core.networks import MLP, Activation
+
+_ADAPTATION = 0.2
+"""The share of the way that the statistics move towards each new batch's."""
+
+
+class Critic(Module):
+    """The network learns values in units of `scale` around `mean` (van Hasselt et al. 2016)."""
+
+    network: MLP
+    mean: Array
+    scale: Array
+    batches: Array
+
+    @classmethod
+    def create(
+        cls, inputs: int, hidden: Sequence[int], activation: Activation, rng: np.random.Generator
+    ) -> Self:
+        network = MLP.create([inputs, *hidden, 1], rng, activation, output_gain=0.0)
+        return cls(network, np.float32(0), np.float32(1), np.int32(0))
+
+    def __call__(self, features: Array) -> Array:
+        return self.mean + self.scale * self.network(features)[:, 0]
+
+    def standardise(self, values: Array) -> Array:
+        return (values - self.mean) / self.scale
+
+    def adapted(self, targets: Array) -> Self:
+        """With units that suit these targets. It still gives the same values."""
+        share = jnp.maximum(_ADAPTATION, 1 / (self.batches + 1))
+        shift = targets.mean() - self.mean
+        mean = self.mean + share * shift
+        variance = (1 - share) * (self.scale**2 + share * shift**2) + share * targets.var()
+        scale = jnp.maximum(jnp.sqrt(variance), 0.01 * jnp.abs(mean) + 1e-6)
+        network = self.network.rescaled(self.scale / scale, (self.mean - mean) / scale)
+        return type(self)(network, mean, scale, self.batches + 1)

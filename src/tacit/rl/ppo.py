@@ -1,0 +1,176 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+import dataclasses
+import math
+from typing import ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array
+from tacit.core.networks import MLP, Activation, Actor
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.data.transitions import Transitions
+from tacit.rl import optimiser
+from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.critic import Critic
+from tacit.rl.returns import generalised_advantages
+
+_LEAST_STARTING_STD = 0.15
+"""A clone of a steady expert has almost no spread, and PPO would neither explore nor stay put."""
+
+
+class State(NamedTuple):
+    policy: Policy
+    critic: Critic
+    moments: optimiser.Moments
+    rounds: Array
+
+
+class Samples(NamedTuple):
+    features: Array
+    mask: Array | None
+    codes: Array
+    log_probs: Array
+    advantages: Array
+    targets: Array
+
+
+def clipped_surrogate(log_ratios: Array, advantages: Array, clip: float) -> Array:
+    ratios = jnp.exp(log_ratios)
+    return -jnp.minimum(ratios * advantages, ratios.clip(1 - clip, 1 + clip) * advantages).mean()
+
+
+class PPO(Algorithm[State]):
+    """Proximal policy optimisation: learn from a reward, on-policy."""
+
+    envs: int = setting(16, "Environments that run side by side.", at_least=1)
+    horizon: int = setting(128, "Steps of each environment in a round.", at_least=1)
+    epochs: int = setting(8, "Passes over each round's steps.", at_least=1)
+    minibatch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
+    anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
+    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
+    gae_lambda: float = setting(0.95, "GAE's trade of bias for variance.", at_least=0, at_most=1)
+    clip: float = setting(0.2, "How far an action's probability ratio may leave 1.", above=0)
+    entropy: float = setting(0.0, "The weight of the entropy bonus.", at_least=0)
+    max_grad_norm: float = setting(1.0, "Gradients are clipped to this length.", above=0)
+    hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers.", at_least=1)
+    activation: Activation = setting("tanh", "The hidden layers' activation.")
+    initial_std: float = setting(
+        0.6, "Spread of continuous actions at the start, where ±1 spans the bounds.", above=0
+    )
+    normalise: bool | None = setting(
+        None, "Keep adapting the observation normaliser. Default: unless started from a policy."
+    )
+    warmup: int | None = setting(
+        None,
+        "Rounds in which only the critic learns; the policy then eases in over as many. "
+        "Default: 10 if started from a policy, else 0.",
+        at_least=0,
+    )
+
+    inputs: ClassVar = Inputs(env=True, reward=True)
+    metrics: ClassVar = {
+        "value_loss": "The critic's squared error, as a share of the returns' variance.",
+        "entropy": "The policy's entropy, in nats.",
+        "kl": "How far the round moved the policy: an estimate of the KL divergence.",
+    }
+
+    def resolve(self, problem: Problem) -> Self:
+        started = problem.init is not None
+        return self.fill(normalise=not started, warmup=10 if started else 0)
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return Cadence(steps=500_000, horizon=self.horizon, envs=self.envs)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        policy = problem.init or Policy.create(
+            problem.observation_space,
+            problem.action_space,
+            self.hidden,
+            rng,
+            activation=self.activation,
+            log_std=math.log(self.initial_std),
+        )
+        if problem.init is not None and (log_std := policy.network.log_std) is not None:
+            log_std = np.maximum(log_std, np.float32(math.log(_LEAST_STARTING_STD)))
+            policy = policy.replace(network=dataclasses.replace(policy.network, log_std=log_std))
+        critic = Critic.create(policy.encoder.size, self.hidden, self.activation, rng)
+        moments = optimiser.fresh_moments((policy.network, critic.network))
+        return State(policy, critic, moments, np.int32(0))
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        policy = state.policy
+        critic, samples = self._samples(state, batch)
+
+        def loss(networks: tuple[Actor, MLP], rows: Array) -> tuple[Array, None]:
+            return self._loss(policy, networks, trees.take(samples, rows))[0], None
+
+        (actor, values), moments, _ = optimiser.descend(
+            loss,
+            (policy.network, critic.network),
+            state.moments,
+            optimiser.shuffled(key, batch.size, self.epochs, self.minibatch),
+            rate=self.learning_rate * (1 - progress * self.anneal),
+            max_norm=self.max_grad_norm,
+        )
+        if self.warmup:
+            share = jnp.clip((state.rounds + 1) / self.warmup - 1, 0, 1)
+            actor = jax.tree.map(lambda old, new: old + share * (new - old), policy.network, actor)
+        probe = trees.take(samples, optimiser.shuffled(key, batch.size, 1, 512)[0])
+        _, metrics = self._loss(policy, (actor, values), probe)
+
+        encoder = policy.encoder
+        if self.normalise:
+            encoder = encoder.updated(batch.flattened().observation)
+        policy = policy.replace(encoder=encoder, network=actor)
+        critic = dataclasses.replace(critic, network=values)
+        return State(policy, critic, moments, state.rounds + 1), metrics
+
+    def policy(self, state: State) -> Policy:
+        return state.policy
+
+    def _samples(self, state: State, batch: Transitions) -> tuple[Critic, Samples]:
+        """The round's steps as the loss needs them, and the critic in units that suit them."""
+        policy, steps, shape = state.policy, batch.flattened(), batch.terminated.shape
+        features, mask = policy.encoder(steps.observation), policy.mask(steps.observation)
+        values = state.critic(features)
+        advantages = generalised_advantages(
+            batch.reward,
+            values.reshape(shape),
+            state.critic(policy.encoder(steps.next_observation)).reshape(shape),
+            batch.terminated,
+            batch.truncated,
+            self.gamma,
+            self.gae_lambda,
+        ).ravel()
+        critic = state.critic.adapted(values + advantages)
+        codes = policy.codec.encode(steps.action)
+        return critic, Samples(
+            features,
+            mask,
+            codes,
+            policy.given(policy.network, features, mask).log_prob(codes),
+            (advantages - advantages.mean()) / (advantages.std() + 1e-4 * critic.scale),
+            critic.standardise(values + advantages),
+        )
+
+    def _loss(
+        self, policy: Policy, networks: tuple[Actor, MLP], samples: Samples
+    ) -> tuple[Array, Metrics]:
+        actor, values = networks
+        distribution = policy.given(actor, samples.features, samples.mask)
+        log_ratios = distribution.log_prob(samples.codes) - samples.log_probs
+        value_loss = ((values(samples.features)[:, 0] - samples.targets) ** 2).mean()
+        entropy = distribution.entropy().mean()
+        total = clipped_surrogate(log_ratios, samples.advantages, self.clip) + 0.5 * value_loss
+        if self.entropy:
+            total -= self.entropy * entropy
+        kl = (jnp.expm1(log_ratios) - log_ratios).mean()
+        return total, {"value_loss": value_loss, "entropy": entropy, "kl": kl}

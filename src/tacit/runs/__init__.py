@@ -1,0 +1,1 @@
+"""Driving one algorithm: its inputs, progress, checkpoints and results."""

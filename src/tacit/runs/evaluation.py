@@ -1,0 +1,103 @@
+"""Scoring and recording a policy."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tacit.core.settings import checked
+from tacit.data.episodes import Episodes
+from tacit.envs import players, source
+from tacit.envs.play import as_episodes, play
+from tacit.envs.players import PolicyLike
+from tacit.envs.source import EnvLike
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Score:
+    """The undiscounted return and the length of each evaluation episode."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def mean(self) -> Any:
+        """The mean return: a number, or one for each objective of a vector reward."""
+        return self.returns.mean(axis=0).tolist()
+
+    @property
+    def std(self) -> Any:
+        return self.returns.std(axis=0).tolist()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "return_mean": self.mean,
+            "return_std": self.std,
+            "length_mean": float(self.lengths.mean()),
+            "episodes": len(self.returns),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Score: {self} over {len(self.returns)} episodes>"
+
+    def __str__(self) -> str:
+        pairs = zip(np.atleast_1d(self.mean), np.atleast_1d(self.std), strict=True)
+        return ", ".join(f"{mean:.5g} ± {std:.3g}" for mean, std in pairs)
+
+
+def evaluate(
+    policy: PolicyLike,
+    env: EnvLike,
+    episodes: int = 100,
+    *,
+    seed: int = 0,
+    deterministic: bool = True,
+    max_steps: int | None = None,
+) -> Score:
+    """Score a policy on the environment's own reward.
+
+    Args:
+        policy: A policy, its file, a run folder, or a function from an observation to an action.
+        env: A Gymnasium id, environment or function that makes one, or a compiled environment.
+        episodes: How many episodes to play to their end.
+        seed: Decides the episodes, and the actions if they are drawn.
+        deterministic: Take each most likely action, instead of drawing one.
+        max_steps: Cut episodes here. By default that is the time limit, or else 10,000 steps.
+    """
+    found, arguments = source.resolve(env), _checked(episodes, seed, max_steps)
+    player = players.player(policy, found, deterministic=deterministic)
+    played = [
+        (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
+        for episode in play(found, player, *arguments)
+    ]
+    return Score(*map(np.array, zip(*played, strict=True)))
+
+
+def collect(
+    policy: PolicyLike,
+    env: EnvLike,
+    episodes: int,
+    *,
+    seed: int = 0,
+    noise: float = 0.0,
+    deterministic: bool = True,
+    max_steps: int | None = None,
+) -> Episodes:
+    """Record a policy's episodes. The other arguments are those of `evaluate`.
+
+    Args:
+        noise: The standard deviation of Gaussian noise on continuous actions, in their own
+            units. For discrete actions, the chance that one is replaced by a random one.
+    """
+    found, arguments = source.resolve(env), _checked(episodes, seed, max_steps)
+    player = players.player(policy, found, deterministic=deterministic)
+    player = players.noisy(player, found.action_space, checked("noise", noise, float, at_least=0))
+    return as_episodes(found, list(play(found, player, *arguments)))
+
+
+def _checked(episodes: int, seed: int, max_steps: int | None) -> tuple[int, int, int | None]:
+    return (
+        checked("episodes", episodes, int, at_least=1),
+        checked("seed", seed, int, at_least=0),
+        checked("max_steps", max_steps, int | None, at_least=1),
+    )

@@ -1,0 +1,113 @@
+"""A run's folder. Whenever the process dies, what is in it can be resumed."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from tacit.core import journal, storage
+from tacit.core.errors import FileError, RunError, TacitWarning
+from tacit.core.storage import Archive, PathLike
+
+_KEPT_CHECKPOINTS = 2
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """Held by one process at a time, from when it is made until `release`."""
+
+    def __init__(self, path: PathLike, *, resume: bool) -> None:
+        self.path = Path(path).expanduser()
+        self._config, self._checkpoints = self.path / "config.json", self.path / "checkpoints"
+        self._metrics = self.path / "metrics.jsonl"
+        self._lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self._check_free(resume)
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            self._check_free(resume)
+        except filelock.Timeout:
+            raise RunError(
+                f"Another process is training in {path}. Choose another --out."
+            ) from None
+        except OSError as error:
+            raise storage.write_error(path, error) from error
+        except RunError:
+            self.release()
+            raise
+        for leftover in self.path.rglob(f".*{storage.TEMPORARY_SUFFIX}"):
+            leftover.unlink()
+
+    def release(self) -> None:
+        self._lock.release(force=True)
+
+    def stored_config(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The config of the run that is here, if any. Raises if that is another run."""
+        if not self._config.exists():
+            return None
+        stored = storage.read_json(self._config)
+        was, now = ({**c, **c["settings"]} for c in (stored, identity))
+        changes = [
+            f"{name} was {was.get(name)}, and is now {value}"
+            for name, value in now.items()
+            # A setting that a later release added has no stored value to differ from.
+            if name != "settings" and was.get(name, value) != value
+        ]
+        if changes:
+            raise RunError(
+                f"{self.path} holds a different run: {'; '.join(changes[:3])}. Resume it as it was "
+                "started, or start from its policy in a new folder with --init."
+            )
+        return stored
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        storage.write_json(self._config, config)
+
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        storage.write_json(self.path / "result.json", result)
+
+    def rewind(self, rounds: int) -> list[dict[str, Any]]:
+        """Forget the result and the metrics that came after this round. Returns the others."""
+        rows = [row for row in journal.read(self._metrics) if row["round"] <= rounds]
+        journal.rewrite(self._metrics, rows)
+        (self.path / "result.json").unlink(missing_ok=True)
+        return rows
+
+    def append_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        journal.append(self._metrics, rows)
+
+    def write_checkpoint(
+        self, rounds: int, seconds: float, snapshot: Mapping[str, np.ndarray]
+    ) -> None:
+        path = self._checkpoints / f"round-{rounds:09d}"
+        storage.write_archive(path, "checkpoint", {"rounds": rounds, "seconds": seconds}, snapshot)
+        for old in [each for each in self._newest_first() if each <= path][_KEPT_CHECKPOINTS:]:
+            old.unlink()
+
+    def read_checkpoint(self) -> Archive | None:
+        """The newest that is sound."""
+        paths = self._newest_first()
+        for path in paths:
+            try:
+                return storage.read_archive(path, "checkpoint")
+            except FileError as error:
+                if path == paths[-1]:
+                    raise
+                warnings.warn(f"{error} Trying the one before.", TacitWarning, stacklevel=2)
+        return None
+
+    def _newest_first(self) -> list[Path]:
+        return sorted(self._checkpoints.glob("round-" + "[0-9]" * 9), reverse=True)
+
+    def _check_free(self, resume: bool) -> None:
+        if self._config.exists():
+            if not resume:
+                raise RunError(
+                    f"{self.path} already holds a run. Continue it with --resume (resume=True), "
+                    "or choose another folder."
+                )
+        elif self.path.exists() and any(not p.name.startswith(".") for p in self.path.iterdir()):
+            raise RunError(f"{self.path} holds other files, and no run. Choose an empty folder.")

@@ -1,0 +1,30 @@
+"""Every algorithm, by the name that commands and studies use. Listing one here is all it needs."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from tacit.core.errors import SettingError, suggest
+
+if TYPE_CHECKING:
+    from tacit.rl.algorithm import Algorithm
+
+ALGORITHMS = {
+    "bc": "tacit.imitation.bc:BC",
+    "dagger": "tacit.imitation.dagger:DAgger",
+    "gail": "tacit.imitation.gail:GAIL",
+    "airl": "tacit.imitation.airl:AIRL",
+    "ppo": "tacit.rl.ppo:PPO",
+}
+
+BY_CLASS = {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}
+
+
+def find(name: str) -> "type[Algorithm[Any]]":
+    if name not in ALGORITHMS:
+        raise SettingError(f"There is no algorithm {name!r}. {suggest(name.lower(), ALGORITHMS)}")
+    cls: type[Algorithm[Any]] = pkgutil.resolve_name(ALGORITHMS[name])
+    return cls
+
+
+def name_of(algorithm: "Algorithm[Any]") -> str:
+    return BY_CLASS.get(type(algorithm).__name__, type(algorithm).__name__)

@@ -1,0 +1,68 @@
+"""`tacit.train`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tacit.core.policy import Policy
+from tacit.core.reward import Reward
+from tacit.core.storage import PathLike
+from tacit.data.episodes import Episodes
+from tacit.envs.players import PolicyLike
+from tacit.envs.source import EnvLike
+from tacit.rl.algorithm import Algorithm
+from tacit.runs.driver import Driver, Run
+from tacit.runs.job import Job
+
+
+def train(
+    algorithm: Algorithm[Any],
+    env: EnvLike | None = None,
+    data: Episodes | PathLike | None = None,
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    init: Policy | PathLike | None = None,
+    expert: PolicyLike | None = None,
+    expert_env: EnvLike | None = None,
+    reward: Reward | PathLike | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    episodes: int | None = None,
+    evaluations: int = 20,
+    callback: Callable[[dict[str, Any]], None] | None = None,
+    progress: bool = True,
+) -> Run:
+    """Train a policy.
+
+    Args:
+        algorithm: The method with its settings, such as `tacit.GAIL()`.
+        env: A Gymnasium id, environment or function that makes one, or a compiled environment.
+            A method that needs none uses it only for its spaces and for scores.
+        data: Episodes, or the path of a file of them.
+        steps: Environment steps, or gradient updates for a method that needs no environment.
+            They are rounded up to whole rounds. Each algorithm has a default.
+        seed: Decides the whole run.
+        init: A policy to start from, its file, or a run folder.
+        expert: A live expert: a policy, its file, or a function from an observation to an action.
+        expert_env: Where the live expert acts, if not in `env`.
+        reward: A learnt reward, or its file, to train on in place of the environment's.
+        out: The folder for checkpoints, metrics and the report. Without it nothing is written.
+        resume: Continue the run in `out` if there is one, and otherwise start it.
+        episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
+        evaluations: How often the policy is scored along the way, for the learning curve.
+        callback: Is given each row of metrics. If it raises, the run is saved and stops.
+        progress: Show a progress bar, if standard error is a terminal.
+    """
+    job = Job.prepare(
+        algorithm,
+        env,
+        data,
+        steps=steps,
+        seed=seed,
+        init=init,
+        expert=expert,
+        expert_env=expert_env,
+        reward=reward,
+    )
+    with Driver(job, out, resume=resume, episodes=episodes, evaluations=evaluations) as driver:
+        return driver.run(callback=callback, progress=progress)
