@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "Score a policy.",
     "collect": "Record a policy's episodes to a file.",
     "inspect": "Show what a file of episodes holds.",
+    "convert": "Write episodes in another format.",
     "report": "Draw a folder's report.html again.",
     "list": "List the algorithms and the compiled environments.",
 }

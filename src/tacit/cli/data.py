@@ -1,13 +1,88 @@
 """The flags that say how to read a data file. Every command that reads one takes them."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, TypeAlias
+
+import gymnasium
+import tyro
+from gymnasium.spaces import Space
 
 import tacit
+from tacit.cli import terminal
+from tacit.cli.terminal import Inline, Switch
+from tacit.core import spaces
+
+Paths: TypeAlias = Annotated[
+    tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="PATH", help_behavior_hint="")
+]
+Columns: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="COLUMNS", help_behavior_hint="")]
+Column: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="COLUMN", help_behavior_hint="")]
+SpaceName: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="SPACE", help_behavior_hint="")]
 
 
 @dataclasses.dataclass(frozen=True)
 class DataFlags:
-    """How to read the data."""
+    """How to read the data. Columns are found by their names, unless these flags choose them."""
 
-    def load(self, paths: tuple[str, ...]) -> tacit.Episodes:
-        return tacit.Episodes.concatenate([tacit.load(path) for path in paths])
+    obs: Columns = None
+    """The observation: names or positions from 0 (x,y), a range (x..z), a pattern or a file."""
+    action: Columns = None
+    """The action."""
+    reward: Columns = None
+    """The reward. Like the flags below, it takes `none` for no column."""
+    next_obs: Columns = None
+    """The observation that the step led to."""
+    terminated: Column = None
+    """A flag on the last step of an episode that ended by itself."""
+    truncated: Column = None
+    """A flag on the last step of an episode that was cut short."""
+    done: Column = None
+    """A flag on an episode's last step that doesn't say why."""
+    start: Column = None
+    """A flag on an episode's first step."""
+    episode: Columns = None
+    """A label that the steps of an episode share."""
+    step: Column = None
+    """A counter that starts again in each episode."""
+    observation_space: SpaceName = None
+    """Overrule the guess: discrete, discrete:N, continuous or continuous:LOW,HIGH."""
+    action_space: SpaceName = None
+    """The same for actions."""
+
+    def load(self, paths: Sequence[str]) -> tacit.Episodes:
+        return tacit.load(list(paths), **dataclasses.asdict(self))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The flags that `inspect` and `convert` share."""
+
+    env: str | None = None
+    """The Gymnasium id that the data came from. It gives the spaces and the time limit."""
+    json: Switch = False
+    """Print one JSON object."""
+    reading: Inline[DataFlags] = DataFlags()
+
+    def load(self, paths: Sequence[str]) -> tacit.Episodes:
+        data = self.reading.load(paths)
+        if self.env is None:
+            return data
+        with terminal.quiet_stdout():
+            seen, played, time_limit = _facts(self.env)
+        data.fitted_to(seen, played, self.env)  # Only as a check: it would round the numbers.
+        return data.replace(observation_space=seen, action_space=played).with_time_limit(time_limit)
+
+
+def _facts(env_id: str) -> tuple[Space, Space, int | None]:
+    """An environment's spaces and time limit. For a plain id, that takes no JAX."""
+    try:
+        env = gymnasium.make(env_id, disable_env_checker=True)
+    except Exception:
+        from tacit.envs.source import resolve  # It takes arguments, and explains a failure.
+
+        source = resolve(env_id)
+        return source.observation_space, source.action_space, source.time_limit
+    with env:
+        spaces.to_json(env.observation_space)
+        return env.observation_space, env.action_space, env.spec and env.spec.max_episode_steps

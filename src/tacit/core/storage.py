@@ -7,6 +7,7 @@ file's `kind`, its `format_version`, a checksum of the arrays and whatever the k
 import json
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tacit.core.errors import FileError
+from tacit.core.errors import FileError, TacitError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -31,7 +32,7 @@ TEMPORARY_SUFFIX = ".partial"
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has written it without error."""
     target = Path(path)
-    temporary = target.parent / f".{target.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
+    temporary = _temporary(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch()
@@ -46,6 +47,28 @@ def atomic(path: PathLike) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except (OSError, safetensors.SafetensorError) as error:
         raise write_error(target, error) from error
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """`atomic` for a folder. One that is already there is deleted once the new one stands."""
+    target = Path(path)
+    scratch = _temporary(target)
+    try:
+        (scratch / "new").mkdir(parents=True)
+        try:
+            yield scratch / "new"
+            if target.exists():
+                target.rename(scratch / "old")
+            (scratch / "new").rename(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise write_error(target, error) from error
+
+
+def _temporary(target: Path) -> Path:
+    return target.parent / f".{target.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
 
 
 def write_error(path: PathLike, error: Exception) -> FileError:
@@ -67,7 +90,7 @@ def read_json(path: PathLike) -> dict[str, Any]:
     """What `write_json` was given."""
     with damaged(path):
         content: dict[str, Any] = json.loads(existing(path).read_text(encoding="utf-8"))
-        _check_version(path, content.pop("format_version"))
+        check_version(path, content.pop("format_version"))
         return content
 
 
@@ -83,11 +106,15 @@ def damaged(path: PathLike) -> Iterator[None]:
     """Turn whatever goes wrong in parsing `path` into an error that names the file."""
     try:
         yield
-    except FileError:
+    except TacitError:
         raise
-    except OSError as error:
-        raise FileError(f"Can't read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise FileError(
+            f"{path} needs more memory than there is. If it is a small file, it is damaged."
+        ) from error
     except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise FileError(f"Can't read {path}: {error.strerror}.") from error
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise FileError(f"{path} is damaged or cut short: {reason}. Use another copy.") from error
 
@@ -121,7 +148,7 @@ def read_archive(path: PathLike, kind: str) -> Archive:
         header = json.loads(file.metadata()["tacit"])
         if header["kind"] != kind:
             raise FileError(f"{path} is a Tacit {header['kind']} file, not a {kind} file.")
-        _check_version(path, header["format_version"])
+        check_version(path, header["format_version"])
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if checksum(arrays) != header["crc32"]:
             raise ValueError("its numbers don't match their checksum")
@@ -135,7 +162,7 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return total
 
 
-def _check_version(path: PathLike, version: int) -> None:
+def check_version(path: PathLike, version: int) -> None:
     if version > FORMAT_VERSION:
         raise FileError(
             f"{path} has format version {version}, and this Tacit reads up to {FORMAT_VERSION}. "

@@ -33,22 +33,36 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
+def all_finite(array: np.ndarray) -> bool:
+    """Whether no number is NaN, or infinite in single precision."""
+    if array.dtype.kind != "f" or not array.size:
+        return True
+    if array.flags.c_contiguous and array.itemsize >= 4:
+        with np.errstate(all="ignore"):  # One pass settles all but huge numbers.
+            if float(np.vdot(array, array)) < _LARGEST**2:
+                return True
+    return float(array.min()) >= -_LARGEST and float(array.max()) <= _LARGEST
+
+
+def first_fault(array: np.ndarray) -> tuple[int, int, str]:
+    """The row and column of the first number that fails `all_finite`, and what is wrong there."""
+    table = array.reshape(len(array), -1)
+    bad = ~(np.abs(table) <= np.float32(_LARGEST))
+    row, column = divmod(int(bad.argmax()), bad.shape[1])
+    value = table[row, column]
+    fault = "is infinite in single precision" if np.isfinite(value) else "is not finite"
+    return row, column, f"holds {value}, which {fault}"
+
+
 def check_finite(values: Tree, name: str) -> None:
     """Raise at the first number that is NaN, or infinite in single precision."""
     for path, array in named_leaves(values, name):
-        if array.dtype.kind != "f" or not array.size:
-            continue
-        if float(array.min()) >= -_LARGEST and float(array.max()) <= _LARGEST:
-            continue
-        table = array.reshape(len(array), -1)
-        bad = ~(np.abs(table) <= np.float32(_LARGEST))
-        row, column = np.unravel_index(bad.argmax(), bad.shape)
-        value = table[row, column]
-        fault = "is infinite in single precision" if np.isfinite(value) else "is not finite"
-        raise DataError(
-            f"In {path}, row {row}, column {column} (counted from 0) holds {value}, which {fault}. "
-            "Correct it, or leave that episode out."
-        )
+        if not all_finite(array):
+            row, column, fault = first_fault(array)
+            raise DataError(
+                f"In {path}, row {row}, column {column} (counted from 0) {fault}. "
+                "Correct it, or leave that episode out."
+            )
 
 
 def conform(space: Space, values: Tree, name: str) -> Tree:

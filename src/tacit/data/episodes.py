@@ -15,6 +15,7 @@ from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data import columns, inference, native, splitting
 from tacit.data.transitions import Transitions
+from tacit.data.wording import counted
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -155,6 +156,8 @@ class Episodes:
     @classmethod
     def concatenate(cls, parts: Sequence["Episodes"]) -> Self:
         """One dataset from several. It has rewards only if all of them do."""
+        if not parts:
+            raise DataError("There are no episodes to join. Give at least one dataset.")
         first, notes = parts[0], [note for part in parts for note in part.notes]
         for part in parts[1:]:
             columns.check_alike(
@@ -168,7 +171,8 @@ class Episodes:
             columns.check_alike(rewarded[0], rewards, "another part's rewards")
 
         def joined(name: str) -> Any:
-            return trees.concatenate([getattr(part, name) for part in parts])
+            each = [getattr(part, name) for part in parts]
+            return trees.concatenate(each) if len(each) > 1 else each[0]
 
         has_final = joined("has_final")
         return cls(
@@ -246,13 +250,14 @@ class Episodes:
             cut = self.lengths[self.end_assumed & self.truncated]
             verdict = f"{assumed - len(cut)} terminated"
             verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
-            found.append(f"The data doesn't say why {assumed} episodes ended. Assumed: {verdict}.")
+            ended = counted(assumed, "episode")
+            found.append(f"The data doesn't say why {ended} ended. Assumed: {verdict}.")
         stated = {"observation": self.observation_space, "action": self.action_space}
         for (name, known), space in zip(stated.items(), self.spaces(), strict=True):
             if known is None:
                 found.append(
                     f"The {name} space is inferred from the values: {spaces.describe(space)}. "
-                    f"To overrule that, give the environment or the {name} space."
+                    f"To overrule that, give --env or --{name}-space."
                 )
         return found
 
@@ -346,15 +351,9 @@ class Episodes:
 
     @property
     def _finals(self) -> Tree:
-        """`final_observations`, with each episode's last state standing in for a missing one."""
-        last = trees.take(self.observations, self.starts + self.lengths - 1)
-        if self.final_observations is None:
-            return last
-
-        def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
-            return np.where(self.has_final.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
-
-        return trees.tree_map(choose, self.final_observations, last)
+        return splitting.padded_finals(
+            self.observations, self.lengths, self.final_observations, self.has_final
+        )
 
 
 def _agreed(stated: list[Space | None]) -> Space | None:

@@ -8,6 +8,7 @@ from tacit.core.trees import Tree
 _MOST_ACTIONS = 1_000
 _MOST_ACTIONS_AS_FLOATS = 32
 _MOST_STATES = 10_000
+_SHORTEST_LIMIT = 10
 
 
 def observation_space(values: Tree) -> Space:
@@ -48,13 +49,14 @@ def action_space(values: np.ndarray) -> Space:
 def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:
     """The limit that cut episodes of these lengths, given the one that an environment states.
 
-    The longest length counts as a limit if it is a multiple of 50, or if most episodes have it.
-    A stated limit overrules that guess, unless the data was plainly made under another: an
-    episode outlasts it, or several stop at one round length below it.
+    The longest length counts as a limit if it is a multiple of 50, or if most episodes have it
+    and it is at least 10. A stated limit overrules that guess, unless the data was plainly made
+    under another: an episode outlasts it, or several stop at one round length below it.
     """
     longest = int(lengths.max())
     shared = int(np.count_nonzero(lengths == longest))
     is_round = longest % 50 == 0
     if stated is not None and longest <= stated:
         return longest if is_round and shared > 1 else stated
-    return longest if is_round or shared > max(1, len(lengths) / 2) else None
+    is_usual = shared > max(1, len(lengths) / 2) and longest >= _SHORTEST_LIMIT
+    return longest if is_round or is_usual else None

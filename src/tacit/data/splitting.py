@@ -1,5 +1,6 @@
 """Where episodes end in a flat run of steps."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.data import columns
+from tacit.data.wording import counted
+
+_BLOCK = 2**17
+"""How many numbers are compared at once. So few stay in the processor's cache."""
 
 
 def split(
@@ -15,22 +20,27 @@ def split(
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The row after each episode's last, whether each one terminated, and what to tell the user."""
     terminated = flags(terminations, steps, "terminations")
-    ended = terminated | flags(truncations, steps, "truncations")
-    notes = []
-    if next_observations is not None:
-        unflagged = breaks(observations, next_observations) & ~ended
-        if count := int(unflagged.sum()):
-            notes.append(
-                f"{count} episodes end with no flag, where a next observation isn't the following "
-                "row's. They count as truncated."
-            )
-        ended |= unflagged
-    ends = np.flatnonzero(ended) + 1
-    if not ended[-1]:
-        left = steps - (ends[-1] if len(ends) else 0)
-        notes.append(f"The last {left} steps reach no end. They are kept as a truncated episode.")
-        ends = np.append(ends, steps)
+    flagged = terminated | flags(truncations, steps, "truncations")
+    broken = [] if next_observations is None else breaks(observations, next_observations)
+    ends, notes = close(flagged, broken)
     return ends, terminated[ends - 1], tuple(notes)
+
+
+def close(ended: np.ndarray, broken: Any) -> tuple[np.ndarray, list[str]]:
+    """The ends of episodes, from a mask of the known ones and the rows where the states break."""
+    known, notes = np.flatnonzero(ended), []
+    ends = np.union1d(known, broken).astype(np.int64) + 1
+    if count := len(ends) - len(known):
+        notes.append(
+            f"{counted(count, 'episode')} had no flag at the end, which shows only where a next "
+            "observation isn't the following row's. Such episodes count as truncated."
+        )
+    if left := len(ended) - ends.max(initial=0):
+        notes.append(
+            f"The last {counted(left, 'step')} reached no end: kept as a truncated episode."
+        )
+        ends = np.append(ends, len(ended))
+    return ends, notes
 
 
 def flags(given: Any, steps: int, name: str) -> np.ndarray:
@@ -48,14 +58,24 @@ def flags(given: Any, steps: int, name: str) -> np.ndarray:
 
 
 def breaks(observations: Tree, next_observations: Tree) -> np.ndarray:
-    """For each step, whether its next observation differs from the following row's."""
-    pairs = list(zip(trees.leaves(observations), trees.leaves(next_observations), strict=True))
-    found = np.zeros(len(pairs[0][0]), bool)
-    for seen, reached in pairs:
-        if seen.dtype != reached.dtype:  # One may be the other, rounded to single precision.
-            seen, reached = seen.astype(np.float32), reached.astype(np.float32)
-        found[:-1] |= (seen[1:] != reached[:-1]).any(axis=tuple(range(1, seen.ndim)))
-    return found
+    """The rows whose next observation differs from the following row's observation."""
+    return differing(
+        trees.take(observations, slice(1, None)), trees.take(next_observations, slice(-1))
+    )
+
+
+def differing(first: Tree, second: Tree) -> np.ndarray:
+    """The rows in which two batches of observations differ."""
+    found = np.zeros(len(trees.leaves(first)[0]), bool)
+    for one, other in zip(trees.leaves(first), trees.leaves(second), strict=True):
+        width = math.prod(one.shape[1:])
+        size = max(1, _BLOCK // width)
+        for start in range(0, len(one), size):
+            a, b = one[start : start + size], other[start : start + size]
+            if a.dtype != b.dtype:  # One may be the other, rounded to single precision.
+                a, b = a.astype(np.float32), b.astype(np.float32)
+            found[start + np.flatnonzero(a != b) // width] = True
+    return np.flatnonzero(found)
 
 
 def separate_finals(observations: Tree, lengths: np.ndarray) -> tuple[Tree, Tree]:
@@ -63,3 +83,13 @@ def separate_finals(observations: Tree, lengths: np.ndarray) -> tuple[Tree, Tree
     finals = np.cumsum(lengths + 1) - 1
     others = trees.tree_map(lambda leaf: np.delete(leaf, finals, axis=0), observations)
     return others, trees.take(observations, finals)
+
+
+def padded_finals(observations: Tree, lengths: np.ndarray, finals: Tree, known: np.ndarray) -> Tree:
+    """The final observations, with each episode's last state standing in for one not `known`."""
+    last = trees.take(observations, np.cumsum(lengths) - 1)
+
+    def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
+        return np.where(known.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
+
+    return last if finals is None else trees.tree_map(choose, finals, last)

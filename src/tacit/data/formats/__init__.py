@@ -1,31 +1,74 @@
-"""Readers of the files that users have. `load` tells the format from the content."""
+"""The files that users have. `load` tells the format from the content."""
+
+import os
+from typing import Any
 
 from gymnasium.spaces import Space
 
-from tacit.core import storage
-from tacit.core.errors import FileError
-from tacit.core.storage import PathLike
-from tacit.data import native
+from tacit.data import overrides
 from tacit.data.episodes import Episodes
-from tacit.data.formats import imitation
+from tacit.data.formats import containers, frames, sources
+from tacit.data.tables.roles import Selector
 
 
 def load(
-    path: PathLike, *, observation_space: Space | None = None, action_space: Space | None = None
+    source: Any,
+    *,
+    obs: Selector | None = None,
+    action: Selector | None = None,
+    reward: Selector | None = None,
+    next_obs: Selector | None = None,
+    terminated: Selector | None = None,
+    truncated: Selector | None = None,
+    done: Selector | None = None,
+    start: Selector | None = None,
+    episode: Selector | None = None,
+    step: Selector | None = None,
+    observation_space: Space | str | None = None,
+    action_space: Space | str | None = None,
 ) -> Episodes:
-    """Open a file of episodes. Spaces that are given overrule the file's and any guess."""
-    found = storage.existing(path)
-    if storage.is_archive(found):
-        fields = native.read(found)
-        data = Episodes.from_lengths(**fields, format="Tacit").replace(
-            terminated=fields["terminated"]
-        )
-    elif imitation.recognises(found):
-        data = imitation.read(found)
+    """Open demonstrations or logs. `Episodes.guesses` lists what had to be assumed.
+
+    Columns and arrays are found by their names. Where those don't tell, choose them by name or
+    position, by a pattern (`"q_*"`) or by a range (`"x..z"`). `"none"` leaves a role empty.
+
+    Args:
+        source: A file, a folder, a local Minari dataset's id, or a list of those. Or else a pandas
+            or Polars frame, a dict of arrays, or a list of steps or of episodes.
+        obs: The observation in which each action was taken.
+        action: The action.
+        reward: The reward.
+        next_obs: The observation that the step led to.
+        terminated: A flag on the last step of an episode that ended by itself.
+        truncated: A flag on the last step of one that was cut short.
+        done: A flag on an episode's last step that doesn't say why.
+        start: A flag on an episode's first step.
+        episode: A label that the steps of an episode share.
+        step: A counter that starts again in each episode.
+        observation_space: Overrules the file's space and any guess. It may be a Gymnasium space,
+            or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
+        action_space: The same for actions.
+    """
+    given = {
+        "obs": obs,
+        "action": action,
+        "reward": reward,
+        "next_obs": next_obs,
+        "terminated": terminated,
+        "truncated": truncated,
+        "done": done,
+        "start": start,
+        "episode": episode,
+        "step": step,
+    }
+    hints = {role: selector for role, selector in given.items() if selector is not None}
+    listed = source if isinstance(source, list | tuple) and source else [source]
+    if isinstance(source, Episodes):
+        data = source
+    elif all(isinstance(path, str | os.PathLike) for path in listed):
+        data = sources.read(listed, hints)
+    elif frames.recognises(source):
+        data = frames.read(source, hints)
     else:
-        raise FileError(
-            f"{path} is in no format that Tacit knows. It reads its own files, and the imitation "
-            "library's .npz files; build any other data with tacit.Episodes.from_arrays."
-        )
-    stated = {"observation_space": observation_space, "action_space": action_space}
-    return data.replace(**{name: space for name, space in stated.items() if space is not None})
+        data = containers.read(source, hints, "arrays")
+    return overrides.with_spaces(data, observation_space, action_space)

@@ -1,17 +1,29 @@
 """Opening policies and rewards."""
 
+import zipfile
 from pathlib import Path
 
 from tacit.core import modules, storage
-from tacit.core.errors import FileError
+from tacit.core.errors import DataError, FileError
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
+from tacit.data.formats import files, npy, sb3, weights
 
 
 def load_policy(path: PathLike) -> Policy:
-    """Open a policy file, or the policy in a run folder."""
-    return modules.load(Policy, _file(path, "policy"))
+    """Open a policy file, a run folder, a Stable-Baselines3 `.zip` or an `.npz` of weights."""
+    found = _file(path, "policy")
+    with storage.damaged(found):
+        if not files.start(found).startswith(files.ZIP):
+            return modules.load(Policy, found)
+        try:
+            with zipfile.ZipFile(found) as archive:
+                if "policy.pth" in archive.namelist():
+                    return sb3.read(archive, found)
+                return weights.read(npy.Archive(archive))
+        except DataError as error:
+            raise FileError(f"{found}: {error}") from None
 
 
 def load_reward(path: PathLike) -> Reward:

@@ -1,0 +1,127 @@
+"""Named arrays: one row a step, or one entry an episode. D4RL and stable-baselines write them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tacit.core.errors import DataError
+from tacit.data.episodes import Episodes
+from tacit.data.tables import roles, spellings
+from tacit.data.tables.assembly import assemble
+from tacit.data.tables.roles import Hints, Roles
+from tacit.data.tables.table import Table, flatten, transpose
+from tacit.data.wording import counted
+
+
+def read(arrays: Mapping[str, Any], hints: Hints, format: str) -> Episodes:
+    """Only the arrays that have a role are asked for, so `arrays` may read them on demand."""
+    meant = {name: spellings.meaning(name).role for name in arrays}
+    opaque = [name for name, role in meant.items() if role in ("obs", "next_obs")]
+    known = dict(flatten({name: arrays[name] for name in opaque}))  # They may hold dicts.
+    names = [*known, *(name for name in arrays if name not in opaque)]
+    chosen = roles.assign(names, hints)
+    used = [name for group in chosen.values() for name in group]
+    columns = dict(flatten({name: known[name] if name in known else arrays[name] for name in used}))
+    lengths, notes = None, []
+    for name, role in meant.items():
+        if role in ("lengths", "ends") and "episode" not in chosen and name not in used:
+            given = np.asarray(arrays[name]).astype(np.int64).ravel()
+            if len(given) != len(columns[chosen["action"][0]]) or given.all():
+                lengths = given if role == "lengths" else np.diff(given, prepend=0)
+                notes.append(f"Episodes are split by '{name}'.")
+                names.remove(name)
+    if holds_episodes(columns, chosen):
+        columns, lengths = _unrolled(columns, chosen, lengths)
+        notes.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
+        chosen = {role: group for role, group in chosen.items() if group[0] in columns}
+    table = Table(format, names, lambda _: [columns], notes=notes)
+    return assemble(table, {role: chosen.get(role, ()) for role in roles.ROLES}, lengths)
+
+
+def read_episodes(episodes: Sequence[Mapping[str, Any]], hints: Hints, format: str) -> Episodes:
+    """From the named arrays of each episode."""
+    columns = transpose([dict(flatten(episode)) for episode in episodes])
+    chosen = roles.assign(list(columns), hints)
+    steps, lengths = _unrolled(columns, chosen, None)
+    table = Table(format, list(columns), lambda _: [steps])
+    kept = {role: group for role, group in chosen.items() if group[0] in steps}
+    return assemble(table, {role: kept.get(role, ()) for role in roles.ROLES}, lengths)
+
+
+def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
+    """Whether each entry of the columns is an episode's array, and not a step's value."""
+    if not all(_size(columns[chosen[role][0]]) for role in ("obs", "action")):
+        return False
+    firsts = {role: columns[names[0]][0] for role, names in chosen.items()}
+    if (steps := _size(firsts["action"])) is None or _size(firsts["obs"]) not in (steps, steps + 1):
+        return False
+    actions = columns[chosen["action"][0]]
+    scalars = [_size(firsts[role]) for role in ("reward", *roles.FLAGS) if role in firsts]
+    if "reward" in firsts and scalars[0] != steps:
+        return False
+    is_ragged = isinstance(actions, list) and _size(actions[-1]) != steps
+    if is_ragged and _size(columns[chosen["obs"][0]][-1]) != _size(firsts["obs"]):
+        return True
+    has_vectors = bool(steps) and _size(firsts["obs"][0]) is not None
+    if steps <= 1 or not has_vectors:
+        return steps > 1 and "reward" in firsts and scalars.count(steps) > 1
+    return steps in scalars or (not scalars and (np.ndim(firsts["action"]) > 1 or steps >= 10))
+
+
+def _size(value: Any) -> int | None:
+    sized = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
+    return len(value) if sized else None
+
+
+def _unrolled(
+    columns: Mapping[str, Any], chosen: Roles, lengths: np.ndarray | None
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The episodes' arrays end to end, and their steps. `lengths` cuts off any padding."""
+    sizes = np.array([_size(entry) or 0 for entry in columns[chosen["action"][0]]])
+    is_grid = lengths is None and isinstance(columns[chosen["action"][0]], np.ndarray)
+    lengths = sizes if lengths is None else lengths
+    if len(lengths) != len(sizes) or lengths.min() < 1 or (lengths > sizes).any():
+        raise DataError("An episode has no actions, or fewer than its length says. Leave it out.")
+    steps = {}
+    for role, names in chosen.items():
+        for name in () if role == "episode" else names:
+            entries = columns[name]
+            if role in roles.FLAGS and _size(entries[0]) is None:  # One flag for a whole episode.
+                entries = [
+                    (np.arange(size) == length - 1) & bool(flag)
+                    for flag, size, length in zip(entries, sizes, lengths, strict=True)
+                ]
+            spare = int(role == "obs" and _size(entries[0]) == sizes[0] + 1)
+            _check_sizes(name, entries, sizes, spare)
+            parts = [entry[: n + spare] for entry, n in zip(entries, lengths, strict=True)]
+            if (
+                is_grid
+                and role in roles.FLAGS
+                and role != "start"
+                and np.any(np.array(parts)[:, :-1])
+            ):
+                raise DataError(
+                    f"'{name}' has two leading axes, with flags in mid-row, so they could be time "
+                    "and environment, or padded episodes. Give one row for each step, or add an "
+                    "array called episode_lengths."
+                )
+            steps[name] = _joined(parts)
+    return steps, lengths
+
+
+def _check_sizes(name: str, entries: Any, sizes: np.ndarray, spare: int) -> None:
+    if len(entries) != len(sizes):
+        raise DataError(f"{name} has {len(entries)} episodes, and the actions have {len(sizes)}.")
+    for index, (entry, size) in enumerate(zip(entries, sizes, strict=True)):
+        if _size(entry) != size + spare:
+            raise DataError(
+                f"Episode {index} (counted from 0) has {counted(_size(entry) or 0, 'row')} in "
+                f"{name} for {counted(size, 'action')}, where {size + spare:,} should be."
+            )
+
+
+def _joined(parts: list[Any]) -> Any:
+    if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
+        return np.concatenate(parts)
+    return [cell for part in parts for cell in part]

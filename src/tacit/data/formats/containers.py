@@ -1,0 +1,149 @@
+"""Whatever a pickle, a JSON file or a Python program holds: steps, episodes, or arrays of them."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.errors import DataError
+from tacit.data import splitting
+from tacit.data.episodes import Episodes
+from tacit.data.formats import arrays
+from tacit.data.tables import cells, roles, spellings
+from tacit.data.tables.assembly import assemble
+from tacit.data.tables.roles import Hints
+from tacit.data.tables.table import Table, flatten, transpose
+
+_SAMPLE = 500
+
+
+def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
+    """`details` describe the table, if the content turns out to be one row a step."""
+    if isinstance(content, np.ndarray):
+        if content.dtype != object:
+            return _read_array(np.asarray(content), hints, format)
+        content = content.tolist()
+    if isinstance(content, Mapping):
+        inner = [value for value in content.values() if _holds_records(value)]
+        if len(inner) == 1 and not any(spellings.meaning(str(k)).role == "obs" for k in content):
+            return read(inner[0], hints, format)  # As in {"env": ..., "steps": [...]}.
+        return arrays.read(dict(flatten(content)), hints, format)
+    if not isinstance(content, list | tuple | deque):
+        raise DataError(f"This is a {type(content).__name__}, not steps, episodes or arrays.")
+    if not (rows := list(content)):
+        raise DataError("There are no steps here. Give one row for each step.")
+    lengths = None
+    if all(isinstance(row, list | deque) and _holds_records(row) for row in rows):
+        lengths, rows = [len(row) for row in rows], [step for row in rows for step in row]
+    if hasattr(rows[0], "_asdict") or hasattr(rows[0], "__dataclass_fields__"):
+        rows = [row._asdict() if isinstance(row, tuple) else vars(row) for row in rows]
+    is_named = isinstance(rows[0], Mapping)
+    _check_rows(rows, is_named, Table.of(format, {}, **details))
+    columns = transpose(rows) if is_named else dict(enumerate(map(list, zip(*rows, strict=True))))
+    table = Table.of(format, columns, **details)
+    (flat,) = table.read(table.names)
+    hints = hints if is_named else {**_positions(flat, hints), **hints}
+    if lengths is None and arrays.holds_episodes(flat, roles.assign(table.names, hints)):
+        episodes = rows if is_named else [dict(enumerate(row)) for row in rows]
+        return arrays.read_episodes(episodes, hints, format)
+    return assemble(table, hints, lengths)
+
+
+def _holds_records(value: Any) -> bool:
+    """Whether this is a list of steps or episodes, as against one step's fields."""
+    if not isinstance(value, list | deque) or not value:
+        return False
+    first = value[0]
+    if isinstance(first, Mapping):
+        return isinstance(value[-1], Mapping)
+    return isinstance(first, tuple) and all(
+        isinstance(row, tuple) and len(row) == len(first) for row in value
+    )
+
+
+def _check_rows(rows: list[Any], is_named: bool, table: Table) -> None:
+    kinds: Any = Mapping if is_named else list | tuple | np.ndarray
+    for index, row in enumerate(rows):
+        if not isinstance(row, kinds) or (not is_named and len(row) != len(rows[0])):
+            found = f"{len(row)} fields" if isinstance(row, kinds) else f"a {type(row).__name__}"
+            raise DataError(
+                f"In {table.locate(index)} there is {found}. Each step needs the same fields, "
+                "such as (observation, action, reward, next observation, done)."
+            )
+
+
+def _read_array(array: np.ndarray, hints: Hints, format: str) -> Episodes:
+    if array.dtype.names:
+        return arrays.read({name: array[name] for name in array.dtype.names}, hints, format)
+    if array.ndim not in (1, 2, 3) or not array.size:
+        raise DataError(
+            f"An array of shape {array.shape} is neither (step, column) nor (episode, step, "
+            "column). If it holds observations, give the actions' file with --action."
+        )
+    rows = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
+    table = Table.of(format, dict(enumerate(rows.T)))
+    if array.ndim < 3:
+        return assemble(table, hints)
+    table.notes.append("The array's axes are taken as episode, step and column.")
+    return assemble(table, hints, np.full(len(array), array.shape[1]))
+
+
+def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
+    """The roles of a tuple's fields.
+
+    The observation is first, and the next observation is the field that follows it. The others
+    are the action, the reward and the flags, in that order.
+    """
+    if {"obs", "action"} <= hints.keys() and len(columns) > 7:
+        return {}
+    taken = {n for role, hint in hints.items() for n in roles.select(list(columns), hint, role)}
+    fields: dict[str, dict[str, np.ndarray]] = {}
+    for name, column in columns.items():
+        try:
+            sample = cells.numbers(column[:_SAMPLE])
+        except cells.CellError:
+            sample = cells.numbers(column[:1]) if _is_numeric(column[0]) else None
+        if sample is not None:
+            fields.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = sample
+    if "0" not in fields or len(fields) > 7:
+        return {}
+    seen = fields.pop("0")
+    found: dict[str, Any] = {"obs": "0"}
+    if following := _following(seen, fields):
+        found["next_obs"] = following
+    rest = [name for name in fields if name not in (following, *taken) and "" in fields[name]]
+    if rest and "action" not in hints:
+        found["action"] = rest.pop(0)
+    if rest and "reward" not in hints and fields[rest[0]][""].dtype != bool:
+        found["reward"] = rest.pop(0)
+    flags = [name for name in rest if np.isin(fields[name][""], (0, 1)).all()]
+    if not hints.keys() & set(roles.FLAGS):
+        found |= zip(
+            ["terminated", "truncated"] if len(flags) == 2 else ["done"], flags, strict=False
+        )
+    is_flat_row = not following and seen.get("", np.zeros((0, 0))).ndim == 1 and len(fields) > 1
+    return {} if is_flat_row else {r: name for r, name in found.items() if name not in taken}
+
+
+def _is_numeric(cell: Any) -> bool:
+    return isinstance(cell, int | float | np.number | np.bool_ | np.ndarray | list | tuple)
+
+
+def _following(seen: Mapping[str, np.ndarray], fields: Mapping[str, Any]) -> str | None:
+    """The field that mostly equals the following row's observation, or alone has its shape."""
+
+    def shapes(field: Mapping[str, np.ndarray]) -> dict[str, Sequence[int]]:
+        return {key: part.shape[1:] for key, part in field.items()}
+
+    alike = [name for name, field in fields.items() if shapes(field) == shapes(seen)]
+    for name in alike:
+        rows = min(len(leaf) for leaf in trees.leaves((seen, fields[name])))
+        if len(splitting.breaks(*trees.take((seen, fields[name]), slice(rows)))) < (rows - 1) / 2:
+            return name
+    if shapes(seen) == {"": ()}:
+        return None
+    # The buffer is shuffled. Field 1 of a short tuple is the action, whatever its shape.
+    alike = [name for name in alike if name != "1" or (len(alike) == 1 and len(fields) > 3)]
+    return alike[0] if len(alike) == 1 else None

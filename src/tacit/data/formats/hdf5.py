@@ -1,0 +1,112 @@
+"""HDF5 files: named arrays as in D4RL, d3rlpy's episodes, or a group for each episode."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.errors import require
+from tacit.data import memory
+from tacit.data.episodes import Episodes
+from tacit.data.formats import arrays, exchange
+from tacit.data.tables.roles import Hints
+from tacit.data.tables.steps import natural
+
+MAGIC = b"\x89HDF\r\n\x1a\n"
+
+_MOST_UNWRITTEN = 2**26
+"""HDF5 reads what was never written as zeros. This many bytes of them are a damaged file's."""
+
+
+def open_file(path: Path, mode: str = "r") -> Any:
+    return require("h5py", extra="formats").File(path, mode, locking=False)
+
+
+class Datasets(Mapping[str, Any]):
+    """The datasets below a group, by their paths. Each is read when it is asked for."""
+
+    def __init__(self, group: Any) -> None:
+        self._h5py, self._id = require("h5py", extra="formats"), group.id
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        h5py = self._h5py  # Its low-level calls take a third of the time for a small dataset.
+        dataset = h5py.h5d.open(self._id, name.encode())
+        shape, dtype = dataset.shape, dataset.dtype
+        if (size := math.prod(shape) * dtype.itemsize) > _MOST_UNWRITTEN:
+            if dataset.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
+                raise ValueError(f"'{name}' claims the shape {shape}, but was never filled")
+            memory.check(size, f"'{name}'")
+        array = np.empty(shape, dtype)
+        if size:
+            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        names = []
+
+        def visit(name: bytes, info: Any) -> None:
+            if info.type == self._h5py.h5o.TYPE_DATASET:
+                names.append(name.decode())
+
+        self._h5py.h5o.visit(self._id, visit, info=True)
+        return iter(sorted(names, key=natural))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def read(path: Path, hints: Hints) -> Episodes:
+    with open_file(path) as file:
+        if "num_episodes" in file and "actions_0" in file:
+            return _read_d3rlpy(Datasets(file))
+        root = file["data"] if "data" in file and hasattr(file["data"], "keys") else file
+        numbered = [name for name in root if re.search(r"\d$", name)]
+        if groups := [root[n] for n in sorted(numbered, key=natural) if hasattr(root[n], "keys")]:
+            return arrays.read_episodes(list(map(Datasets, groups)), hints, "HDF5")
+        is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
+        data = arrays.read(Datasets(root), hints, "D4RL (HDF5)" if is_d4rl else "HDF5")
+        return exchange.with_header(data, file.attrs.get(exchange.HEADER), path)
+
+
+def write(data: Episodes, path: Path) -> None:
+    """D4RL's layout. Like D4RL's first files, it may do without next observations."""
+    named = exchange.step_arrays(data)
+    names = {
+        "observation": "observations",
+        "action": "actions",
+        "reward": "rewards",
+        "next_observation": "next_observations",
+        "terminated": "terminals",
+        "truncated": "timeouts",
+    }
+    with open_file(path, "w") as file:
+        file.attrs[exchange.HEADER] = json.dumps(exchange.header(data))
+        for own, name in names.items():
+            for place, array in exchange.paths(named[own], name):
+                file[place] = array
+
+
+def _read_d3rlpy(datasets: Datasets) -> Episodes:
+    names = set(datasets)
+
+    def observations(index: int) -> Any:
+        if (name := f"observations_{index}") in names:
+            return datasets[name]
+        parts = sum(other.startswith(f"{name}_") for other in names)
+        return tuple(datasets[f"{name}_{part}"] for part in range(max(parts, 1)))
+
+    episodes = range(min(int(datasets["num_episodes"]), len(names)))
+    actions = [datasets[f"actions_{index}"] for index in episodes]
+    return Episodes.from_lengths(
+        trees.concatenate([observations(index) for index in episodes]),
+        np.concatenate(actions),
+        np.concatenate([datasets[f"rewards_{index}"] for index in episodes]),
+        lengths=[len(part) for part in actions],
+        terminated=[datasets[f"terminated_{index}"] for index in episodes],
+        format="d3rlpy",
+    )

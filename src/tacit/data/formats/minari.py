@@ -1,0 +1,212 @@
+"""Minari's datasets, read and written without Minari. Loading one never makes its environment."""
+
+import io
+import json
+import math
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Space, Tuple
+
+from tacit.core import spaces, storage, trees
+from tacit.core.errors import DataError, require
+from tacit.core.trees import Tree
+from tacit.data import memory
+from tacit.data.episodes import Episodes
+from tacit.data.formats import arrow, hdf5
+from tacit.data.tables.roles import TUPLE_PART
+
+_METADATA, _MAIN = "metadata.json", "main_data.hdf5"
+_LAYOUT_VERSION = "0.5.0"
+
+Fetch = Callable[[tuple[str | int, ...]], Any]
+"""Gives the array at a path of keys and tuple positions within one episode."""
+
+
+def root() -> Path:
+    """Where Minari keeps the datasets that it knows by id."""
+    return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
+
+
+def id_of(path: Path) -> str:
+    """The id by which Minari finds a dataset in this folder."""
+    place, home = path.resolve(), root().resolve()
+    return place.relative_to(home).as_posix() if place.is_relative_to(home) else place.name
+
+
+def find(path: Path) -> Path | None:
+    """The `data` folder of the dataset that `path` is, or is the main file of."""
+    for folder in (path / "data", path.parent if path.name in (_MAIN, _METADATA) else path):
+        if (folder / _METADATA).is_file() and (
+            (folder / _MAIN).exists() or (folder / "0").is_dir()
+        ):
+            return folder
+    return None
+
+
+def read(folder: Path) -> Episodes:
+    metadata = json.loads((folder / _METADATA).read_text(encoding="utf-8"))
+    if not {"observation_space", "action_space"} <= metadata.keys():
+        raise DataError("This Minari dataset states no spaces. Save it again with Minari 0.5.")
+    seen, played = (_from_minari(metadata[f"{kind}_space"]) for kind in ("observation", "action"))
+    if isinstance(played, Dict | Tuple):
+        raise DataError(f"The actions are {spaces.describe(played)}. Tacit takes a single array.")
+    kind = metadata.get("data_format", "hdf5")
+    each = _hdf5_episodes if kind == "hdf5" else _arrow_episodes
+    parts, finals, terminated, unfinished = [], [], [], 0
+    for index, fetch in enumerate(each(folder, metadata["total_episodes"])):
+        observations, actions = (
+            _values(seen, fetch, "observations"),
+            _values(played, fetch, "actions"),
+        )
+        rewards, ends = fetch(("rewards",)), fetch(("terminations",))
+        sizes = {len(leaf) - 1 for leaf in trees.leaves(observations)} | {
+            len(actions),
+            len(rewards),
+        }
+        if len(sizes) > 1 or not len(actions):
+            raise DataError(
+                f"Episode {index} has {len(trees.leaves(observations)[0])} observations, "
+                f"{len(actions)} actions and {len(rewards)} rewards. The dataset is damaged."
+            )
+        if not index:
+            size = sum(leaf[0].nbytes for leaf in trees.leaves((observations, actions)))
+            memory.check(2 * size * metadata["total_steps"], "The dataset")
+        parts.append((trees.take(observations, slice(-1)), actions, rewards))
+        finals.append(trees.tree_map(lambda leaf: leaf[-1].copy(), observations))
+        terminated.append(ends[-1])
+        unfinished += not (ends[-1] or fetch(("truncations",))[-1])
+    if not parts:
+        raise DataError("This Minari dataset has no episodes.")
+    return Episodes.from_lengths(
+        *trees.concatenate(parts),
+        lengths=[len(actions) for _, actions, _ in parts],
+        terminated=terminated,
+        final_observations=trees.stack(finals),
+        observation_space=seen,
+        action_space=played,
+        format=f"Minari ({'HDF5' if kind == 'hdf5' else kind.title()})",
+        notes=(f"Episodes with no flag at their end count as truncated: {unfinished:,}.",)
+        * bool(unfinished),
+    )
+
+
+def write(data: Episodes, folder: Path, name: str) -> None:
+    """An HDF5 dataset with the id `name`. Images are stored as they are, not as JPEG."""
+    (folder / "data").mkdir()
+    seen, played = data.spaces()
+    with hdf5.open_file(folder / "data" / _MAIN, "w") as file:
+        for index, episode in enumerate(data):
+            group = file.create_group(f"episode_{index}")
+            group.attrs.update(id=index, total_steps=episode.steps)
+            observed = trees.concatenate([episode.observations, episode.final_observations])
+            _store(group, "observations", seen, observed)
+            _store(group, "actions", played, episode.actions)
+            steps = episode.transitions(need_next=False)
+            group.update(
+                rewards=steps.reward, terminations=steps.terminated, truncations=steps.truncated
+            )
+            group.create_group("infos")
+    metadata = {
+        "dataset_id": name,
+        "minari_version": _LAYOUT_VERSION,
+        "data_format": "hdf5",
+        "jpeg_encoding": False,
+        "total_episodes": len(data),
+        "total_steps": data.steps,
+        "dataset_size": round((folder / "data" / _MAIN).stat().st_size / 1e6, 1),
+        "observation_space": json.dumps(_to_minari(seen)),
+        "action_space": json.dumps(_to_minari(played)),
+    }
+    storage.write_json(folder / "data" / _METADATA, metadata)
+
+
+def _hdf5_episodes(folder: Path, count: int) -> Iterator[Fetch]:
+    with hdf5.open_file(folder / _MAIN) as file:
+        datasets = hdf5.Datasets(file)
+        for index in range(count):
+
+            def fetch(path: tuple[str | int, ...], index: int = index) -> Any:
+                keys = (key if isinstance(key, str) else f"{TUPLE_PART}{key}" for key in path)
+                return datasets["/".join([f"episode_{index}", *keys])]
+
+            yield fetch
+
+
+def _arrow_episodes(folder: Path, count: int) -> Iterator[Fetch]:
+    for index in range(count):
+        files = sorted((folder / str(index)).glob("part-*"))
+        if not files:
+            raise ValueError(f"episode {index} of {count} is missing")
+        table = arrow.library().concat_tables(map(arrow.open_table, files))
+
+        def fetch(path: tuple[str | int, ...], table: Any = table) -> Any:
+            array = table[path[0]].combine_chunks()
+            for key in path[1:]:
+                array = array.field(str(key))
+            column = arrow.to_column(array)  # The last row pads all but the observations.
+            return column if path[0] == "observations" else column[:-1]
+
+        yield fetch
+
+
+def _values(space: Space, fetch: Fetch, *path: str | int) -> Tree:
+    if isinstance(space, Dict):
+        return {key: _values(part, fetch, *path, key) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(_values(part, fetch, *path, index) for index, part in enumerate(space))
+    stored, shape = fetch(path), space.shape or ()
+    if len(stored) and _is_jpeg(stored[0], shape):
+        image = require("PIL.Image", extra="formats")
+        stored = [image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) for frame in stored]
+    return np.asarray(stored).reshape(len(stored), *shape)
+
+
+def _is_jpeg(frame: Any, shape: tuple[int, ...]) -> bool:
+    """Minari stores images as JPEG files unless it is told not to."""
+    is_flat = len(shape) > 1 and np.ndim(frame) == 1 and len(frame) != math.prod(shape)
+    return isinstance(frame, bytes) or is_flat
+
+
+def _store(group: Any, name: str, space: Any, values: Tree) -> None:
+    if isinstance(space, Dict):
+        for key in space:
+            _store(group.require_group(name), key, space[key], values[key])
+    elif isinstance(space, Tuple):
+        for index, part in enumerate(space):
+            own = values[index] if isinstance(values, tuple) else values[:, index]
+            _store(group.require_group(name), f"{TUPLE_PART}{index}", part, own)
+    elif "/" in name:
+        raise DataError(f"Minari can't store the key {name!r}, which has a slash. Rename it.")
+    else:
+        array = values.reshape(len(values), *space.shape)
+        group[name] = array if isinstance(space, Box) else array.astype(space.dtype)
+
+
+def _from_minari(stored: Any) -> Space:
+    match json.loads(stored) if isinstance(stored, str) else stored:
+        case {"type": "Box", "low": low, "high": high, "shape": shape, "dtype": dtype}:
+            return Box(np.array(low, dtype), np.array(high, dtype), shape, dtype)
+        case {"type": "Dict", "subspaces": parts}:
+            return Dict({key: _from_minari(part) for key, part in parts.items()})
+        case {"type": "Tuple", "subspaces": parts}:
+            return Tuple([_from_minari(part) for part in parts])
+        case {"type": "Discrete" | "MultiDiscrete" | "MultiBinary"} as same:
+            return spaces.from_json({"start": None, **same})
+        case other:
+            raise DataError(f"The dataset has a {other['type']} space, which Tacit can't use.")
+
+
+def _to_minari(space: Space) -> dict[str, Any]:
+    match space:
+        case Box():
+            bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
+            return {**spaces.to_json(space), **bounds}
+        case Dict():
+            return {"type": "Dict", "subspaces": {key: _to_minari(space[key]) for key in space}}
+        case Tuple():
+            return {"type": "Tuple", "subspaces": [_to_minari(part) for part in space]}
+    return {"dtype": str(space.dtype), **spaces.to_json(space)}

@@ -1,0 +1,172 @@
+"""Pickles, read without running them.
+
+Nothing that a pickle names is ever imported. NumPy's and the standard containers' names lead to the
+checked builders here. An instance of any other class becomes a tuple or dict of its fields, and a
+call of any other name is refused.
+"""
+
+import math
+import pickle
+import re
+import types
+from collections.abc import Callable, Mapping
+from typing import IO, Any, NoReturn
+
+import numpy as np
+
+from tacit.core.errors import DataError
+from tacit.data import memory
+from tacit.data.wording import shown
+
+
+def recognises(head: bytes) -> bool:
+    return bool(re.match(rb"\x80[\x02-\x05]|\([ld]p[01]\n|[\]}]q[\0\1]|c[\w.]+\n\w+\n[pq]", head))
+
+
+def load(file: IO[bytes]) -> Any:
+    """The arrays and plain containers in a pickle or a joblib file."""
+    return Unpickler(file).load()
+
+
+class Unpickler(pickle.Unpickler):
+    """`known` adds builders by their dotted names. If `lenient`, other calls give empty dicts."""
+
+    def __init__(
+        self,
+        file: IO[bytes],
+        known: Mapping[str, Callable[..., Any]] = types.MappingProxyType({}),
+        *,
+        lenient: bool = False,
+    ) -> None:
+        # Without `peek` nothing is read ahead, so joblib's arrays can be taken from the same file.
+        exact: Any = types.SimpleNamespace(read=file.read, readline=file.readline)
+        super().__init__(exact, encoding="latin1")
+        self._lenient = lenient
+        self._known = {**_BUILDERS, **known, "joblib.NumpyArrayWrapper": _joblib_array(file)}
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = "joblib" if "joblib" in module else module.partition(".")[0]
+        package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(package, package)
+        return self._known.get(f"{package}.{name}") or _stand_in(f"{module}.{name}", self._lenient)
+
+
+class _Fields(dict[str, Any]):
+    """An object's attributes. `kind` is the name of its class."""
+
+    kind = ""
+
+    def __setstate__(self, state: Any) -> None:
+        for part in state if isinstance(state, tuple) else (state,):
+            self.update(part if isinstance(part, dict) else {})
+
+
+class _Ordered(dict[Any, Any]):
+    def __setstate__(self, _: Any) -> None:
+        """Attributes of an `OrderedDict` are not among its items."""
+
+
+def _stand_in(name: str, lenient: bool) -> type:
+    class StandIn:
+        def __new__(cls, *fields: Any) -> Any:  # Pickle calls only this to make an instance.
+            return fields or _named(name)
+
+    class Uncallable(type):
+        def __call__(cls, *_: Any) -> Any:
+            return _named(name) if lenient else _refuse(name)
+
+    return Uncallable(name.replace("\0", ""), (StandIn,), {})
+
+
+def _named(kind: str) -> _Fields:
+    fields = _Fields()
+    fields.kind = kind
+    return fields
+
+
+def _refuse(name: str) -> NoReturn:
+    raise DataError(
+        f"This pickle asks to run {shown(name)}, and Tacit runs no code from a file. If you trust "
+        "it, open it yourself and pass the result to tacit.load, or save its arrays with np.savez."
+    )
+
+
+class _Dtype:
+    """Keeps only a type's code and byte order. NumPy would trust the flags that come with them."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.dtype = np.dtype(code)
+        if self.dtype.kind not in "biufOSUMm":
+            raise DataError(f"The pickle holds an array of {self.dtype}. Save plain numbers.")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if self.dtype.kind != "O":
+            self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array(np.ndarray):
+    def __new__(cls, *_: Any) -> "_Array":
+        return super().__new__(cls, (0,))
+
+    def __setstate__(self, state: Any) -> None:
+        *_, shape, kind, fortran, content = state
+        dtype = _dtype(kind)
+        content = content.encode("latin1") if isinstance(content, str) else content
+        size = math.prod(shape) * (1 if dtype.kind == "O" else dtype.itemsize)
+        if type(content) is not (list if dtype.kind == "O" else bytes) or len(content) != size:
+            raise ValueError(f"an array's content doesn't fill its shape {shape}")
+        super().__setstate__((1, shape, dtype, fortran, content))
+
+
+def _joblib_array(file: IO[bytes]) -> type:
+    class JoblibArray(_Array):
+        """Joblib pickles an array's description, and writes its bytes after that."""
+
+        def __setstate__(self, state: Any) -> None:
+            shape, dtype = state["shape"], _dtype(state["dtype"])
+            if dtype.kind == "O":
+                content = load(file).ravel().tolist()
+            else:
+                if state.get("numpy_array_alignment_bytes"):
+                    file.read(file.read(1)[0])
+                memory.check(size := math.prod(shape) * dtype.itemsize, "An array")
+                content = file.read(size)
+            super().__setstate__((shape, state["dtype"], state["order"] == "F", content))
+
+    return JoblibArray
+
+
+def _dtype(kind: Any) -> np.dtype:
+    if not isinstance(kind, _Dtype):
+        raise ValueError("an array has no type")
+    return kind.dtype
+
+
+def _scalar(kind: Any, content: bytes | str) -> Any:
+    raw = content.encode("latin1") if isinstance(content, str) else content
+    return np.frombuffer(raw, _dtype(kind))[0]
+
+
+def _from_buffer(buffer: Any, kind: Any, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
+    flat = np.frombuffer(buffer, _dtype(kind))
+    return flat.reshape(shape).transpose(axes) if axes else flat.reshape(shape, order=order)
+
+
+def _reconstructor(cls: Any, _: Any, state: Any) -> Any:
+    """How the two oldest protocols make an instance."""
+    return state if isinstance(state, tuple) else cls.__new__(cls)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    "numpy._reconstruct": _Array,
+    "numpy._frombuffer": _from_buffer,
+    "numpy.scalar": _scalar,
+    "collections.deque": lambda items=(), _=None: list(items),
+    "collections.OrderedDict": lambda items=(): _Ordered(items),
+    "collections.defaultdict": lambda _=None: {},
+    "builtins.set": lambda items=(): list(items),
+    "builtins.bytes": lambda: b"",
+    "_codecs.encode": lambda text, _: text.encode("latin1"),
+    "copyreg._reconstructor": _reconstructor,
+}

@@ -1,0 +1,141 @@
+"""Numbers from cells, as programs print them and people type them. An empty cell becomes NaN."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from tacit.data.tables.table import Column
+from tacit.data.wording import shown
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(["true", "t", "yes", "y", "np.true_", "wahr", "vrai", "verdadero"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "np.false_", "falsch", "faux", "falso"], False),
+    **dict.fromkeys(["", "na", "n/a", "<na>", "null", "none"], None),
+}
+_CALL = re.compile(r"[a-z][\w.]*\(([^()]*?)(?:,\s*\w+=[^()]*)?\)")
+"""`array([1, 2], dtype=int8)`, `tensor(1.)`, `np.float32(0.5)`."""
+_TOKEN = re.compile(r"[\[\]()]|[^\[\]()\s,;]+")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*([.,]\d+)?")
+
+
+class CellError(Exception):
+    """The row of a cell that can't be read, and what is wrong with it."""
+
+
+def numbers(column: Column, decimal: str = ".") -> np.ndarray:
+    """The column as an array of real numbers, with one row for each cell."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column
+    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    if not any(isinstance(cell, str) for cell in cells) and (array := _array(cells)) is not None:
+        return array
+    parsed = []
+    for row, cell in enumerate(cells):
+        try:
+            parsed.append(_value(cell, decimal))
+        except ValueError as error:
+            raise CellError(row, f"holds '{shown(cell)}', {error}") from None
+    return _aligned(parsed) if (array := _array(parsed)) is None else array
+
+
+def _array(cells: Any) -> np.ndarray | None:
+    try:
+        array = np.array(cells)
+    except ValueError:
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _aligned(parsed: list[Any]) -> np.ndarray:
+    """One array from cells of which some are empty, or else an error at the odd one out."""
+    arrays = {}
+    for row, cell in enumerate(parsed):
+        if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            continue
+        if (array := _array(cell)) is None:
+            raise CellError(row, f"holds '{shown(cell)}', which is no array of numbers. Correct it")
+        arrays[row] = array
+    shapes = Counter(array.shape for array in arrays.values())
+    usual = shapes.most_common(1)[0][0] if shapes else ()
+    table = np.full((len(parsed), *usual), np.nan)
+    for row, array in arrays.items():
+        if array.shape != usual and not array.size == math.prod(usual) == 1:
+            raise CellError(
+                row, f"has shape {array.shape}, where other rows have {usual}. Make them all alike"
+            )
+        table[row] = array.reshape(usual)
+    return table
+
+
+def _value(cell: Any, decimal: str) -> Any:
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    if isinstance(cell, str):
+        return _text(cell, decimal)
+    if isinstance(cell, list | tuple):
+        parts = (_value(part, decimal) for part in cell)
+        return [math.nan if part is None else part for part in parts]
+    if cell is None or isinstance(cell, int | float | np.ndarray | np.generic):
+        return cell
+    try:
+        return float(cell)  # A Decimal, for one.
+    except TypeError:
+        raise ValueError("which is not a number. Correct it") from None
+
+
+def _text(text: str, decimal: str) -> Any:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = text.strip().lower()
+    if "(" in text:
+        text = _CALL.sub(r"\1", _CALL.sub(r"\1", text))
+    if "..." in text:
+        raise ValueError("which was printed with numbers left out. Save the whole vector")
+    if grouped := _GROUPED.fullmatch(text):
+        if grouped[3] and grouped[3][0] != grouped["group"]:
+            return float(text.replace(grouped["group"], "").replace(",", "."))
+        if grouped["group"] in ".," and grouped["group"] != decimal:
+            raise ValueError("which may be thousands or a fraction. Write it without grouping")
+    if _FRACTION.fullmatch(text):
+        if "," in text and decimal != ",":
+            raise ValueError("but other numbers have a decimal point. Put a vector in brackets")
+        return float(text.replace(",", "."))
+    if decimal == "," and "." not in text and re.search(r"\d[\s;]+[-+]?\d", text):
+        text = text.replace(",", ".")
+    return _nested(_TOKEN.findall(text), bracketed=text.startswith(("[", "(")))
+
+
+def _nested(tokens: list[str], *, bracketed: bool) -> Any:
+    if len(tokens) == 3 and tokens[0] == "(":
+        raise ValueError("which may be a negative number or a vector. Write it without brackets")
+    stack: list[list[Any]] = [[]]
+    for token in tokens:
+        if token in "[(":
+            stack.append([])
+        elif token not in "])":
+            stack[-1].append(_scalar(token))
+        elif len(stack) > 1:
+            closed = stack.pop()
+            stack[-1].append(closed)
+        else:
+            stack.clear()
+            break
+    if len(stack) != 1 or (bracketed and len(stack[0]) != 1):
+        raise ValueError("whose brackets don't match. Correct it")
+    return stack[0] if len(stack[0]) > 1 else next(iter(stack[0]), None)
+
+
+def _scalar(token: str) -> float | None:
+    if token in _WORDS:
+        return _WORDS[token]
+    try:
+        if "_" in token:  # Python would take 1_2 for 12.
+            raise ValueError
+        return int(token) if len(token) < 19 and token.lstrip("+-").isdigit() else float(token)
+    except ValueError:
+        raise ValueError("which is not a number. Correct it") from None

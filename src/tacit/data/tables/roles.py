@@ -1,0 +1,190 @@
+"""Which columns hold the observations, the actions and so on: as the user says, or by name."""
+
+import dataclasses
+import fnmatch
+import itertools
+import re
+import urllib.parse
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from tacit.core.errors import DataError
+from tacit.core.trees import Tree
+from tacit.data.tables import spellings
+from tacit.data.tables.spellings import Meaning
+from tacit.data.wording import listed, shown
+
+Selector: TypeAlias = str | int | Sequence[str | int]
+"""Names, positions from 0, patterns (`q_*`) or ranges (`x..z`, `0:4`). `none` picks nothing."""
+
+Hints: TypeAlias = Mapping[str, Selector]
+Roles: TypeAlias = dict[str, list[str]]
+
+FLAGS = ("terminated", "truncated", "done", "start")
+ROLES = ("obs", "action", "reward", "next_obs", *FLAGS, "episode", "step")
+_SINGLE = (*FLAGS, "step")
+
+TUPLE_PART = "_index_"
+"""As in Minari, `obs/_index_0` is the first part of a Tuple observation."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Columns that lie side by side in one array, and a row's shape if their names give it."""
+
+    names: Sequence[str]
+    shape: tuple[int, ...] | None = None
+
+
+def assign(names: Sequence[str], hints: Hints) -> Roles:
+    """The columns of each role that the table has."""
+    roles = {role: select(names, selector, role) for role, selector in hints.items()}
+    taken = {name for chosen in roles.values() for name in chosen}
+    free = {name: spellings.meaning(name) for name in names if name not in taken}
+    if {"obs", "obs2"} <= free.keys():  # Spinning Up's name for the next observation.
+        free["obs2"] = Meaning("next_obs", "obs")
+    for role in ROLES:
+        if role not in roles:
+            roles[role] = _by_name(role, free)
+    if "next_obs" not in hints:
+        roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
+    if "episode" not in hints:  # Parallel environments each count their own episodes.
+        roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
+    if missing := [role for role in ("obs", "action") if not roles[role]]:
+        raise _unnamed(missing, names)
+    for role, chosen in roles.items():
+        if role in _SINGLE and len(chosen) > 1:
+            raise DataError(f"{flag(role)} takes one column, not {listed(chosen)}.")
+        if twice := [name for name in chosen if names.count(name) > 1]:
+            raise DataError(f"Two columns are called '{shown(twice[0])}'. Rename one.")
+    return {role: roles[role] for role in ROLES if roles[role]}
+
+
+def describe(roles: Roles, names: Sequence[str]) -> list[str]:
+    """Notes on which columns were taken for what, and which were not read."""
+    given = "; ".join(f"{flag(role)} {listed(chosen, 6)}" for role, chosen in roles.items())
+    used = {name for chosen in roles.values() for name in chosen}
+    unused = dict.fromkeys(
+        name.partition("/")[0] + "/…" * ("/" in name) for name in names if name not in used
+    )
+    return [f"Columns read: {given}."] + [f"Columns left unread: {listed(unused)}."] * bool(unused)
+
+
+def flag(role: str) -> str:
+    return f"--{role.replace('_', '-')}"
+
+
+def select(names: Sequence[str], selector: Selector, role: str) -> list[str]:
+    if isinstance(selector, str) and selector not in names:
+        selector = [] if selector == "none" else selector.split(",")
+    chosen = []
+    for term in [selector] if isinstance(selector, str | int) else selector:
+        if not (found := _matching(names, str(term))):
+            raise DataError(
+                f"{flag(role)} asks for '{shown(term)}', and no column matches. "
+                f"The columns are: {listed(names, 60)}."
+            )
+        chosen += found
+    return chosen
+
+
+def arrange(names: Sequence[str]) -> Tree:
+    """The groups that columns form: one, or a dict or tuple of them if their names are paths."""
+    heads = {name.partition("/")[0] for name in names}
+    if len(heads) == 1 and all("/" in name for name in names):
+        return _nest({name: name.partition("/")[2] for name in names})
+    return group(names)
+
+
+def group(names: Sequence[str]) -> Group:
+    """`x[0][0]` to `x[1][2]` are a 2 × 3 array. Any other columns are simply side by side."""
+    tails = [re.search(r"(\[\d+\])*$", name) for name in names]
+    indices = [tuple(map(int, re.findall(r"\d+", tail[0] if tail else ""))) for tail in tails]
+    shape = tuple(index + 1 for index in indices[-1])
+    grid = itertools.islice(itertools.product(*map(range, shape)), len(names) + 1)
+    return Group(names, shape if shape and indices == list(grid) else None)
+
+
+def _nest(paths: Mapping[str, str]) -> Tree:
+    branches: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, path in paths.items():
+        key, _, rest = path.partition("/")
+        branches[re.sub(r"(\[\d+\])+$", "", key)][name] = rest
+    tree = {
+        urllib.parse.unquote(key): _nest(below) if all(below.values()) else group(list(below))
+        for key, below in branches.items()
+    }
+    parts = [f"{TUPLE_PART}{index}" for index in range(len(tree))]
+    return tuple(tree[part] for part in parts) if set(parts) == set(tree) else tree
+
+
+def _matching(names: Sequence[str], term: str) -> list[str]:
+    if term in names:
+        return [term]
+    term = term.strip()
+    if re.fullmatch(r"-?\d+", term):
+        return [names[int(term)]] if -len(names) <= int(term) < len(names) else []
+    if span := re.fullmatch(r"(-?\d+)?:(-?\d+)?", term):
+        return list(names[slice(*(end and int(end) for end in span.groups()))])
+    if ".." in term:
+        first, last = (_matching(names, end) for end in term.split("..", 1))
+        return (
+            list(names[names.index(first[0]) : names.index(last[-1]) + 1]) if first and last else []
+        )
+    wanted = spellings.plain(term)
+    if same := [name for name in names if spellings.plain(name) == wanted]:
+        return same
+    pattern = term.lower().replace("[", "[[]")
+    patterns = (pattern, f"{pattern}/*", f"{pattern}[[]*")
+    return [n for n in names if any(fnmatch.fnmatchcase(n.strip().lower(), p) for p in patterns)]
+
+
+def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
+    found = {name: meant for name, meant in free.items() if meant.role == role}
+    for is_weaker in (
+        lambda meant: len(meant.stem) == 1 or meant.stem == "iteration",
+        lambda meant: spellings.is_state(meant.stem),
+    ):
+        found = {name: meant for name, meant in found.items() if not is_weaker(meant)} or found
+    whole = [name for name, meant in found.items() if not meant.part]
+    numbered = sorted((meant.numbers, name) for name, meant in found.items() if meant.numbers)
+    if len(whole) == 1 and not numbered:
+        return whole
+    if len(whole) > 1 and role == "step":  # Counters that disagree can't all be the episode's.
+        return []
+    if whole or len({meant.stem for meant in found.values()}) > 1 or 0 < len(numbered) < len(found):
+        raise DataError(
+            f"Any of {listed(found)} could be the {role} columns. Choose with {flag(role)}."
+        )
+    for (before, _), (after, name) in itertools.pairwise(numbered):
+        if len(after) == 1 and after[0] != before[0] + 1:
+            raise DataError(
+                f"The numbers of the columns {listed(found)} skip or repeat at '{shown(name)}'. "
+                f"If none is missing, choose them with {flag(role)}."
+            )
+    return [name for _, name in numbered] or list(found)
+
+
+def _successors(observed: list[str], free: Mapping[str, Meaning], named: list[str]) -> list[str]:
+    """The next observation's columns, in the order of the observation's."""
+    by_name = {spellings.without_next(name): name for name in free}
+    by_part = {free[name].part: name for name in named if free[name].part}
+    paired = [
+        by_name.get(spellings.plain(name)) or by_part.get(spellings.meaning(name).part)
+        for name in observed
+    ]
+    if all(paired):
+        return [name for name in paired if name]
+    is_its_own = all(spellings.meaning(name).role == "obs" for name in observed)
+    return named if is_its_own else []
+
+
+def _unnamed(missing: list[str], names: Sequence[str]) -> DataError:
+    what = " or the ".join({"obs": "observations", "action": "actions"}[role] for role in missing)
+    example = " ".join({"obs": "--obs A,B,C", "action": "--action D"}[role] for role in missing)
+    return DataError(
+        f"No column's name says that it holds the {what}. The columns are: {listed(names, 60)}. "
+        f"Choose with {example}, and if need be with --reward, --done, --episode and so on. "
+        "Each takes names, positions from 0, a range A..C, a pattern such as 'q_*', or a file."
+    )

@@ -1,0 +1,231 @@
+"""A table's columns as checked arrays, one for each role."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tacit.core import trees, values
+from tacit.core.errors import DataError
+from tacit.core.trees import Tree
+from tacit.data import columns, memory, splitting
+from tacit.data.tables import cells, roles
+from tacit.data.tables.roles import Group, Roles
+from tacit.data.tables.table import Chunk, Column, Table
+
+BLANK = -1
+"""A flag whose cell is empty. In any other role, NaN marks one."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Successors:
+    """Next observations, held only for `rows`. Every other one is the following row's."""
+
+    rows: np.ndarray
+    values: Tree
+
+    @classmethod
+    def of(cls, observations: Tree, following: Tree) -> Self:
+        last = len(trees.leaves(following)[0]) - 1
+        rows = np.append(splitting.breaks(observations, following), last)
+        return cls(rows, trees.take(following, rows))
+
+    def at(self, observations: Tree, rows: np.ndarray) -> Tree:
+        slots = np.searchsorted(self.rows, rows)
+        held = self.rows[slots] == rows
+
+        def choose(own: np.ndarray, observed: np.ndarray) -> np.ndarray:
+            chosen: np.ndarray = own[slots].astype(np.result_type(own, observed))
+            chosen[~held] = observed[rows[~held] + 1]
+            return chosen
+
+        return trees.tree_map(choose, self.values, observations)
+
+    def breaks(self, observations: Tree) -> np.ndarray:
+        rows, own = self.rows[:-1], trees.take(self.values, slice(-1))
+        return rows[splitting.differing(trees.take(observations, rows + 1), own)]
+
+
+Steps = dict[str, Any]
+"""By role: a tree of observations, `Successors`, and one array for each of the others."""
+
+
+def gather(table: Table, chosen: Roles) -> Steps:
+    """Read the chosen columns. An episode's label becomes its rank among the labels."""
+    reader = _Reader(table, chosen)
+    chunks = map(reader.read, table.read(list(dict.fromkeys(itertools.chain(*chosen.values())))))
+    parts = (part for part in chunks if part)
+    if (steps := next(parts, None)) is None:
+        raise DataError("There are no steps under the columns' names. Give one row for each step.")
+    piles = None
+    for part in parts:
+        piles, steps = piles or trees.tree_map(_Pile, steps), {}
+        trees.tree_map(_Pile.add, piles, part)
+    steps = trees.tree_map(_Pile.array, piles) if piles else steps
+    if "next_obs" in steps:
+        steps["next_obs"] = Successors(*steps["next_obs"])
+    if "episode" in steps:
+        order = sorted(reader.labels, key=lambda label: [natural(part) for part in label])
+        steps["episode"] = np.argsort([reader.labels[label] for label in order])[steps["episode"]]
+    return steps
+
+
+def natural(name: str) -> list[Any]:
+    """A key that sorts `run9` before `run10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def blank_rows(tree: Tree) -> np.ndarray:
+    """The rows in which every cell is empty."""
+    leaves = trees.leaves(tree)
+    if any(values.all_finite(leaf) for leaf in leaves):
+        return np.zeros(0, np.int64)
+    blank = [np.isnan(leaf).reshape(len(leaf), -1).all(axis=1) for leaf in leaves]
+    return np.flatnonzero(np.all(blank, axis=0))
+
+
+class _Reader:
+    """Turns one chunk after another into arrays, and knows where in the file it is."""
+
+    def __init__(self, table: Table, chosen: Roles) -> None:
+        self.table, self.chosen = table, chosen
+        self.labels: dict[tuple[str, ...], int] = {}
+        self.offset = 0
+
+    def read(self, chunk: Chunk) -> Steps:
+        if not (count := self._count(chunk)):
+            return {}
+        steps: Steps = {}
+        for role, names in self.chosen.items():
+            if role == "episode":
+                steps[role] = self._codes(names, chunk)
+            elif role in roles.FLAGS:
+                steps[role] = self._flags(names[0], chunk)
+            else:
+                groups = roles.arrange(names) if role.endswith("obs") else roles.group(names)
+                steps[role] = trees.tree_map(lambda group: self._stack(group, chunk), groups)
+                if role != "next_obs":
+                    self._check(steps[role], groups, chunk, may_be_blank=role != "obs")
+        if "next_obs" in steps:
+            steps["next_obs"] = self._successors(steps["obs"], steps["next_obs"], chunk)
+        self.offset += count
+        return steps
+
+    def _count(self, chunk: Chunk) -> int:
+        """The chunk's steps. Observations may be more, as they can hold each episode's last."""
+        sizes = {}
+        for name in (name for names in self.chosen.values() for name in names):
+            column = chunk[name]
+            if not (isinstance(column, list | tuple) or np.ndim(column)):
+                raise DataError(f"'{name}' is a single value. Give one row for each step.")
+            sizes[name] = len(column)
+        action, observed = self.chosen["action"][0], self.chosen["obs"]
+        has_spares = not {"next_obs", "step"} & self.chosen.keys()
+        for name, size in sizes.items():
+            model = observed[0] if name in observed and has_spares else action
+            if size != sizes[model]:
+                raise DataError(
+                    f"There are {size} rows in {name} and {sizes[model]} in {model}. "
+                    "Give one row of each for every step."
+                )
+        return sizes[action]
+
+    def _numbers(self, name: str, chunk: Chunk) -> np.ndarray:
+        try:
+            return cells.numbers(chunk[name], self.table.decimal)
+        except cells.CellError as error:
+            row, problem = error.args
+            raise self.table.fault(self.offset + row, name, problem) from None
+
+    def _stack(self, group: Group, chunk: Chunk) -> np.ndarray:
+        parts = [self._numbers(name, chunk) for name in group.names]
+        if empty := [name for name, part in zip(group.names, parts, strict=True) if not part.size]:
+            raise self.table.fault(self.offset, empty[0], "holds no numbers. Choose another")
+        if len(parts) > 1:
+            parts = [np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)]
+        return parts[0].reshape(len(parts[0]), *group.shape) if group.shape else parts[0]
+
+    def _check(
+        self, tree: Tree, groups: Tree, chunk: Chunk, *, may_be_blank: bool, rows: Any = None
+    ) -> None:
+        """Raise at a number that isn't finite, unless its whole row is blank and may be."""
+        if all(values.all_finite(leaf) for leaf in trees.leaves(tree)):
+            return
+        for leaf, group in zip(trees.leaves(tree), trees.leaves(groups), strict=True):
+            kept = np.arange(len(leaf)) if rows is None else rows
+            kept = np.delete(kept, blank_rows(tree)) if may_be_blank else kept
+            for name in () if values.all_finite(leaf) else group.names:
+                if not values.all_finite(part := self._numbers(name, chunk)[kept]):
+                    row, column, fault = values.first_fault(part)
+                    fault = "is empty or NaN" if "nan" in fault else fault
+                    fault += f" at position {column}" if part.ndim > 1 else ""
+                    problem = f"{fault}. Correct it, or leave that episode out"
+                    raise self.table.fault(self.offset + int(kept[row]), name, problem)
+
+    def _successors(self, observations: Tree, following: Tree, chunk: Chunk) -> Tree:
+        groups = roles.arrange(self.chosen["next_obs"])
+        if len(blank_rows(following)) == len(trees.leaves(following)[0]):
+            following = trees.tree_map(lambda leaf: np.full(leaf.shape, np.nan), observations)
+        columns.check_alike(observations, following, "the next observations")
+        found = Successors.of(observations, following)
+        self._check(found.values, groups, chunk, may_be_blank=True, rows=found.rows)
+        return found.rows + self.offset, found.values
+
+    def _flags(self, name: str, chunk: Chunk) -> np.ndarray:
+        array = self._numbers(name, chunk)
+        if array.size != len(array):
+            raise self.table.fault(self.offset, name, "holds several values. Give one flag a step")
+        array = array.reshape(-1)
+        if array.dtype == bool:
+            return array.view(np.int8)
+        blank = np.isnan(array)
+        if (bad := (array != 0) & (array != 1) & ~blank).any():
+            problem = f"holds {array[bad.argmax()]}, but a flag is 0 or 1. Correct it"
+            raise self.table.fault(self.offset + int(bad.argmax()), name, problem)
+        return (array == 1).view(np.int8) + BLANK * blank.view(np.int8)
+
+    def _codes(self, names: Sequence[str], chunk: Chunk) -> np.ndarray:
+        """A number for each row's episode, whose label may be text and span several columns."""
+        parts = [_comparable(chunk[name]) for name in names]
+        changes = np.any([part[1:] != part[:-1] for part in parts], axis=0)
+        heads, codes = np.append(0, np.flatnonzero(changes) + 1), []
+        for row, *found in zip(heads, *(part[heads].tolist() for part in parts), strict=True):
+            label = tuple(re.sub(r"[.,]0+$", "", str(cell).strip()) for cell in found)
+            for name, text in zip(names, label, strict=True):
+                if text in ("", "nan", "None"):
+                    raise self.table.fault(self.offset + int(row), name, "is empty. Fill it in")
+            codes.append(self.labels.setdefault(label, len(self.labels)))
+        return np.repeat(np.array(codes, np.int32), np.diff(heads, append=len(parts[0])))
+
+
+def _comparable(column: Column) -> np.ndarray:
+    if isinstance(column, np.ndarray) and column.size == len(column):
+        return column.reshape(-1)
+    return np.array([str(cell) for cell in column])
+
+
+class _Pile:
+    """An array that grows in place. Joining the chunks at the end would hold it twice."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        self._bytes, self._like = bytearray(first.tobytes()), first[:0].copy()
+
+    def add(self, more: np.ndarray) -> None:
+        if more.shape[1:] != self._like.shape[1:]:
+            if len(blank_rows(more)) < len(more):
+                columns.check_alike(self._like, more, "a column, far down the table,")
+            more = np.full((len(more), *self._like.shape[1:]), np.nan)
+        if (dtype := np.result_type(self._like, more)) != self._like.dtype:
+            self._bytes = bytearray(self.array().astype(dtype).tobytes())
+            self._like = self._like.astype(dtype)
+        memory.check(len(self._bytes) // 4, "The rest of the table")
+        self._bytes += np.ascontiguousarray(more, dtype).reshape(-1).view(np.uint8).data
+
+    def array(self) -> np.ndarray:
+        shape = self._like.shape[1:]
+        flat = np.frombuffer(self._bytes, self._like.dtype)
+        return flat.reshape(len(flat) // math.prod(shape), *shape)
