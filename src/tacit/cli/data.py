@@ -83,6 +83,7 @@ def _facts(env_id: str) -> tuple[Space, Space, int | None]:
 
         source = resolve(env_id)
         return source.observation_space, source.action_space, source.time_limit
-    with env:
-        spaces.to_json(env.observation_space)
-        return env.observation_space, env.action_space, env.spec and env.spec.max_episode_steps
+    env.close()
+    spaces.to_json(env.observation_space)
+    time_limit = env.spec.max_episode_steps if env.spec else None
+    return env.observation_space, env.action_space, time_limit

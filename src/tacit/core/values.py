@@ -98,7 +98,8 @@ def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bo
     inner, first, path = space, values, name
     while isinstance(inner, Dict | Tuple):
         key = _keys(inner)[0]
-        inner, first, path = inner[key], _part(inner, first, key, path), f"{path}[{key!r}]"
+        first = _part(inner, first, key, path)
+        inner, path = inner[key], f"{path}[{key!r}]"
     single = isinstance(first, Mapping) or as_numbers(first, path).ndim <= len(inner.shape or ())
     return conform(space, _batch_of_one(space, values, name) if single else values, name), single
 

@@ -111,12 +111,14 @@ class Episodes:
         final_observations: Any = None,
         has_final: Any = None,
         end_assumed: Any = False,
+        finite: bool = False,
         **details: Any,
     ) -> Self:
         """Checked episodes from per-step arrays that are already split. Every reader ends here.
 
         `observations` may hold each episode's last one too, after its others. Where
         `end_assumed`, the source says only that the episode ended, and its length decides how.
+        `finite` says that the caller has looked for NaN already.
         """
         observations, actions = (
             columns.nested_rows(observations, "observations"),
@@ -126,11 +128,8 @@ class Episodes:
         steps, count = len(actions), len(lengths)
         if lengths.min(initial=1) < 1 or lengths.sum() != steps:
             raise DataError(f"The episodes' lengths don't divide the {steps} steps among them.")
-        values.check_finite(observations, "observations")
-        values.check_finite(actions, "actions")
         if final_observations is not None:
             final_observations = columns.nested_rows(final_observations, "final observations")
-            values.check_finite(final_observations, "final observations")
         elif all(len(leaf) == steps + count for leaf in trees.leaves(observations)):
             observations, final_observations = splitting.separate_finals(observations, lengths)
         columns.check_lengths(steps, observations, "observations")
@@ -138,7 +137,11 @@ class Episodes:
             rewards = columns.rows(rewards, "rewards")
             rewards = rewards[:, 0] if rewards.shape[1:] == (1,) else rewards
             columns.check_lengths(steps, rewards, "rewards")
+        if not finite:
+            values.check_finite(observations, "observations")
+            values.check_finite(actions, "actions")
             values.check_finite(rewards, "rewards")
+            values.check_finite(final_observations, "final observations")
         has_final = final_observations is not None if has_final is None else has_final
         data = cls(
             observations=observations,

@@ -21,7 +21,7 @@ def split(
     """The row after each episode's last, whether each one terminated, and what to tell the user."""
     terminated = flags(terminations, steps, "terminations")
     flagged = terminated | flags(truncations, steps, "truncations")
-    broken = [] if next_observations is None else breaks(observations, next_observations)
+    broken: Any = [] if next_observations is None else breaks(observations, next_observations)
     ends, notes = close(flagged, broken)
     return ends, terminated[ends - 1], tuple(notes)
 

@@ -1,8 +1,9 @@
 """What a dataset holds, and what looks wrong with it."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Space
@@ -14,7 +15,8 @@ from tacit.data.wording import counted, listed, shown
 _SPREAD = {"mean": np.mean, "std": np.std, "min": np.min, "median": np.median, "max": np.max}
 
 
-class Summary(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Summary:
     format: str
     observation_space: Space
     action_space: Space
@@ -27,8 +29,17 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, data: Episodes) -> Self:
         warnings = [*_constant_columns(data), *_actions_out_of_range(data), *_duplicates(data)]
-        counts = (data.lengths, data.returns, int(data.terminated.sum()))
-        return cls(data.format, *data.spaces(), *counts, data.guesses(), warnings)
+        seen, played = data.spaces()
+        return cls(
+            format=data.format,
+            observation_space=seen,
+            action_space=played,
+            lengths=data.lengths,
+            returns=data.returns,
+            terminated=int(data.terminated.sum()),
+            guesses=data.guesses(),
+            warnings=warnings,
+        )
 
     @property
     def truncated(self) -> int:

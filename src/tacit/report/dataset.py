@@ -72,7 +72,7 @@ def _histogram(title: str, sample: np.ndarray, unit: str) -> Chart:
     """A few whole numbers get a bar each."""
     sample = sample.astype(np.float64)
     low, high = sample.min(), sample.max()
-    layout = charts.layout(y_label=unit) | {"bargap": 0.08}
+    layout: dict[str, Any] = {**charts.layout(y_label=unit), "bargap": 0.08}
     if high - low < 1e-9 * abs(high) or (high - low < _BINS and (sample == np.rint(sample)).all()):
         centres, counts = np.unique(sample, return_counts=True)
         layout["xaxis"] |= {"tickvals": charts.numbers(centres)} if len(centres) < 12 else {}

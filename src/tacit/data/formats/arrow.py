@@ -49,7 +49,8 @@ def read_parquet(path: Path, hints: Hints) -> Episodes:
             return file.iter_batches(_BATCH, columns=names)
 
         data = _read(schema, batches, hints, "Parquet")
-    return exchange.with_header(data, (schema.metadata or {}).get(exchange.HEADER.encode()), path)
+    header = (schema.metadata or {}).get(exchange.HEADER.encode())
+    return exchange.with_header(data, header, path, hints)
 
 
 def read_table(table: Any, hints: Hints, format: str) -> Episodes:
@@ -95,7 +96,7 @@ def to_column(array: Any) -> Column:
             if (sizes == sizes[0]).all():
                 return inner.reshape(len(array), sizes[0], *inner.shape[1:])
             return np.split(inner, np.cumsum(sizes)[:-1])
-    return array.to_pylist()  # type: ignore[no-any-return]
+    return list(array.to_pylist())
 
 
 def _numbers(array: Any) -> np.ndarray:

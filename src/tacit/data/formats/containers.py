@@ -38,7 +38,7 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
     if all(isinstance(row, list | deque) and _holds_records(row) for row in rows):
         lengths, rows = [len(row) for row in rows], [step for row in rows for step in row]
     if hasattr(rows[0], "_asdict") or hasattr(rows[0], "__dataclass_fields__"):
-        rows = [row._asdict() if isinstance(row, tuple) else vars(row) for row in rows]
+        rows = [row._asdict() if hasattr(row, "_asdict") else vars(row) for row in rows]
     is_named = isinstance(rows[0], Mapping)
     _check_rows(rows, is_named, Table.of(format, {}, **details))
     columns = transpose(rows) if is_named else dict(enumerate(map(list, zip(*rows, strict=True))))
@@ -46,7 +46,7 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
     (flat,) = table.read(table.names)
     hints = hints if is_named else {**_positions(flat, hints), **hints}
     if lengths is None and arrays.holds_episodes(flat, roles.assign(table.names, hints)):
-        episodes = rows if is_named else [dict(enumerate(row)) for row in rows]
+        episodes: Any = rows if is_named else [dict(enumerate(row)) for row in rows]
         return arrays.read_episodes(episodes, hints, format)
     return assemble(table, hints, lengths)
 
@@ -104,9 +104,12 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
         try:
             sample = cells.numbers(column[:_SAMPLE])
         except cells.CellError:
-            sample = cells.numbers(column[:1]) if _is_numeric(column[0]) else None
-        if sample is not None:
-            fields.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = sample
+            try:  # A field that starts well is meant to be read. Its fault is told later.
+                sample = cells.numbers(column[:1])
+            except cells.CellError:
+                continue
+        field, _, path = name.partition("/")
+        fields.setdefault(field, {})[path] = sample
     if "0" not in fields or len(fields) > 7:
         return {}
     seen = fields.pop("0")
@@ -125,10 +128,6 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
         )
     is_flat_row = not following and seen.get("", np.zeros((0, 0))).ndim == 1 and len(fields) > 1
     return {} if is_flat_row else {r: name for r, name in found.items() if name not in taken}
-
-
-def _is_numeric(cell: Any) -> bool:
-    return isinstance(cell, int | float | np.number | np.bool_ | np.ndarray | list | tuple)
 
 
 def _following(seen: Mapping[str, np.ndarray], fields: Mapping[str, Any]) -> str | None:

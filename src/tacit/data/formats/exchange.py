@@ -10,28 +10,29 @@ import numpy as np
 from tacit.core import spaces, storage, trees
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
-from tacit.data.tables.roles import TUPLE_PART
+from tacit.data.tables.roles import TUPLE_PART, Hints
 from tacit.data.tables.table import escape
 
 HEADER = "tacit"
 """The attribute or metadata entry that holds `header` as JSON. Other readers pass over it."""
 
-_SPACES = ("observation_space", "action_space")
+_SPACES = {"obs": "observation_space", "action": "action_space"}
 
 
 def header(data: Episodes) -> dict[str, Any]:
-    stated = {name: space for name in _SPACES if (space := getattr(data, name)) is not None}
-    described = {name: spaces.to_json(space) for name, space in stated.items()}
+    stated = {name: getattr(data, name) for name in _SPACES.values()}
+    described = {name: spaces.to_json(space) for name, space in stated.items() if space is not None}
     return {"format_version": storage.FORMAT_VERSION, **described}
 
 
-def with_header(data: Episodes, text: str | bytes | None, path: Path) -> Episodes:
-    """With the spaces that a file's header states, if it has one."""
+def with_header(data: Episodes, text: str | bytes | None, path: Path, hints: Hints) -> Episodes:
+    """With the spaces that a file's header states, unless the user chose other columns."""
     if text is None:
         return data
     stored = json.loads(text)
     storage.check_version(path, stored["format_version"])
-    return data.replace(**{n: spaces.from_json(stored[n]) for n in _SPACES if n in stored})
+    kept = [name for role, name in _SPACES.items() if name in stored and role not in hints]
+    return data.replace(**{name: spaces.from_json(stored[name]) for name in kept})
 
 
 def step_arrays(data: Episodes) -> dict[str, Tree]:

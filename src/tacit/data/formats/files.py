@@ -48,6 +48,7 @@ def read(path: Path, hints: Hints) -> Episodes:
     with _unpacked(path) as path:
         head = start(path)
         if storage.is_archive(path):
+            memory.check(path.stat().st_size, "The file")
             fields = native.read(path)
             data = Episodes.from_lengths(**fields, format="Tacit")
             return data.replace(terminated=fields["terminated"])

@@ -70,7 +70,7 @@ def read(path: Path, hints: Hints) -> Episodes:
             return arrays.read_episodes(list(map(Datasets, groups)), hints, "HDF5")
         is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
         data = arrays.read(Datasets(root), hints, "D4RL (HDF5)" if is_d4rl else "HDF5")
-        return exchange.with_header(data, file.attrs.get(exchange.HEADER), path)
+        return exchange.with_header(data, file.attrs.get(exchange.HEADER), path, hints)
 
 
 def write(data: Episodes, path: Path) -> None:

@@ -19,6 +19,8 @@ from tacit.data.wording import listed
 _SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
 """In a folder, such files must open. Any other that doesn't is taken for a README or the like."""
 
+_FIXED = ("Tacit", "Minari", "d3rlpy", "imitation")
+
 
 def locate(path: PathLike) -> Path:
     """The file or folder that a path or the id of a local Minari dataset stands for."""
@@ -33,23 +35,25 @@ def read(paths: Sequence[PathLike], hints: Hints) -> Episodes:
     found = [locate(path) for path in paths]
     if parts := _side_by_side(found, hints):
         return _read_side_by_side(parts)
-    return _join({path: _read_path(path, hints) for path in found})
+    return _join([(path, _read_path(path, hints)) for path in found])
 
 
 def _read_path(path: Path, hints: Hints) -> Episodes:
     with _naming(path):
-        if dataset := minari.find(path):
-            return minari.read(dataset)
-        if not path.is_dir():
-            return files.read(path, hints)
+        if (dataset := minari.find(path)) or not path.is_dir():
+            data = minari.read(dataset) if dataset else files.read(path, hints)
+            if hints and data.format.startswith(_FIXED):
+                unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
+                data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
+            return data
         entries = _entries(path)
     certain = [entry for entry in entries if _must_open(entry)]
     if parts := _side_by_side(certain, hints) or _side_by_side(entries, hints):
         return _read_side_by_side(parts)
-    read, skipped = {}, []
+    read, skipped = [], []
     for entry in entries:
         try:
-            read[entry] = _read_path(entry, hints)
+            read.append((entry, _read_path(entry, hints)))
         except (DataError, FileError):
             if entry in certain:
                 raise
@@ -77,15 +81,15 @@ def _must_open(path: Path) -> bool:
     )
 
 
-def _join(parts: dict[Path, Episodes]) -> Episodes:
-    first, *others = parts.values()
+def _join(parts: Sequence[tuple[Path, Episodes]]) -> Episodes:
+    first, *others = (part for _, part in parts)
     if not others:
         return first
-    for path, part in parts.items():
+    for path, part in parts:
         with _naming(path):
             Episodes.concatenate([first[:0], part[:0]])
     data = Episodes.concatenate([first, *others])
-    joined = f"Joined, in this order: {listed(path.name for path in parts)}."
+    joined = f"Joined, in this order: {listed(path.name for path, _ in parts)}."
     return data.replace(notes=(joined, *data.notes)).with_time_limit(None)
 
 

@@ -131,6 +131,7 @@ def _split(
         end_assumed=assumed,
         final_observations=finals,
         has_final=has_final,
+        finite=True,
         notes=tuple(notes),
     )
 

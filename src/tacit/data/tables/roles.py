@@ -126,7 +126,7 @@ def _matching(names: Sequence[str], term: str) -> list[str]:
     if re.fullmatch(r"-?\d+", term):
         return [names[int(term)]] if -len(names) <= int(term) < len(names) else []
     if span := re.fullmatch(r"(-?\d+)?:(-?\d+)?", term):
-        return list(names[slice(*(end and int(end) for end in span.groups()))])
+        return list(names[int(span[1] or 0) : int(span[2] or len(names))])
     if ".." in term:
         first, last = (_matching(names, end) for end in term.split("..", 1))
         return (
