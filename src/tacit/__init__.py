@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tacit.runs.driver import Run
     from tacit.runs.evaluation import Score, collect, evaluate
     from tacit.runs.training import train
+    from tacit.studies.running import run_study
 
 __all__ = [
     "AIRL",
@@ -52,6 +53,7 @@ __all__ = [
     "load",
     "load_policy",
     "load_reward",
+    "run_study",
     "train",
 ]
 
@@ -70,6 +72,7 @@ _HOMES = {
     "load": "data.formats",
     "load_policy": "data.formats.policies",
     "load_reward": "data.formats.policies",
+    "run_study": "studies.running",
     "train": "runs.training",
 }
 

@@ -19,13 +19,14 @@ COMMANDS = {
     "collect": "Record a policy's episodes to a file.",
     "inspect": "Show what a file of episodes holds.",
     "convert": "Write episodes in another format.",
+    "study": "Run a grid of methods, tasks and seeds.",
     "report": "Draw a folder's report.html again.",
-    "list": "List the algorithms and the compiled environments.",
+    "list": "List the algorithms, the studies and the compiled environments.",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 2 for a user's mistake, and 1 if training diverged."""
+    """Run a command. The status is 2 for a user's mistake, and 1 if the work failed."""
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "--version"):
         print(__version__ if name == "--version" else _usage())

@@ -7,11 +7,12 @@ from tacit.cli import terminal
 from tacit.cli.terminal import Switch
 from tacit.envs import registration
 from tacit.runs import registry
+from tacit.studies import registry as shipped
 
 
 @dataclasses.dataclass(frozen=True)
 class List:
-    """List the algorithms and the compiled environments."""
+    """List the algorithms, the studies and the compiled environments."""
 
     json: Switch = False
     """Print one JSON object."""
@@ -19,14 +20,21 @@ class List:
 
 def main(arguments: Sequence[str]) -> None:
     options = terminal.parse(List, "list", arguments)
-    algorithms = {
-        name: (registry.find(name).__doc__ or "").splitlines()[0] for name in registry.ALGORITHMS
-    }
+    algorithms = {name: _summary(registry.find(name)) for name in registry.ALGORITHMS}
+    studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]
     if options.json:
-        terminal.print_json({"algorithms": algorithms, "environments": environments})
+        terminal.print_json(
+            {"algorithms": algorithms, "studies": studies, "environments": environments}
+        )
         return
     print("Algorithms")
     terminal.print_rows((f"  {name}", summary) for name, summary in algorithms.items())
+    print("\nStudies")
+    terminal.print_rows((f"  {name}", summary) for name, summary in studies.items())
     print("\nCompiled environments (any other Gymnasium id runs on the host)")
     print("\n".join(f"  {name}" for name in environments))
+
+
+def _summary(cls: type) -> str:
+    return (cls.__doc__ or "").splitlines()[0]

@@ -9,6 +9,7 @@ from tacit.cli import terminal
 from tacit.core import storage
 from tacit.core.errors import FileError
 from tacit.report.run import draw_run
+from tacit.report.study import MANIFEST, draw_study
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,11 +17,17 @@ class Report:
     """Draw a folder's report.html again, from what the folder holds now."""
 
     folder: tyro.conf.Positional[str]
-    """A run's folder. The run need not have finished."""
+    """The folder of a run or a study, which need not have finished."""
 
 
 def main(arguments: Sequence[str]) -> None:
     folder = storage.existing(terminal.parse(Report, "report", arguments).folder)
-    if not (folder / "config.json").is_file():
-        raise FileError(f"{folder} holds no run. Give the folder that `tacit train` wrote.")
-    print(draw_run(folder))
+    if (folder / MANIFEST).is_file():
+        print(draw_study(folder))
+    elif (folder / "config.json").is_file():
+        print(draw_run(folder))
+    else:
+        raise FileError(
+            f"{folder} holds no run or study. Give a folder that `tacit train` or `tacit study` "
+            "wrote."
+        )

@@ -27,6 +27,9 @@ class Page:
     def warning(self, text: str) -> None:
         self._body.append(_tag("p", text, "warning"))
 
+    def code(self, text: str) -> None:
+        self._body.append(_tag("pre", text))
+
     def headline(self, figures: Iterable[tuple[str, str]]) -> None:
         """A row of large figures, each under its label."""
         cards = (f"<div>{_tag('span', label)}{_tag('b', value)}</div>" for label, value in figures)

@@ -24,6 +24,7 @@ from tacit.data.formats.policies import load_reward
 from tacit.envs import players, source
 from tacit.envs.players import FunctionPlayer, PolicyLike, PolicyPlayer
 from tacit.envs.source import EnvLike, Source
+from tacit.imitation.dagger import DAgger
 from tacit.rl import snapshots
 from tacit.rl.algorithm import Algorithm, Problem
 from tacit.rl.loop import Demonstrator
@@ -72,7 +73,7 @@ class Job:
         steps = checked("steps", steps, int | None, at_least=1, below=2**62)
         seed = checked("seed", seed, int, at_least=0)
         given = {"env": env, "data": data, "expert": expert, "expert_env": expert_env}
-        _check_inputs(algorithm, by_hand, reward=reward, **given)
+        check_inputs(algorithm, by_hand, reward=reward, **given)
 
         found = None if env is None else source.resolve(env)
         episodes = None if data is None else _episodes(data, found)
@@ -146,7 +147,7 @@ def evaluation_seed(seed: int) -> int:
     return seeds.derive(seed, "evaluation")
 
 
-def _check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None:
+def check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None:
     name, inputs = type(algorithm).__name__, algorithm.inputs
     has = {key for key, value in given.items() if value is not None}
     if inputs.env and "env" not in has:
@@ -161,7 +162,14 @@ def _check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> Non
             raise SettingError(f"{name} doesn't learn from {what}. {remedy}")
     if "expert_env" in has and "expert" not in has:
         raise SettingError("An expert's environment was given with no expert. Add --expert.")
-    if (inputs.data or inputs.expert) and not has & {"data", "expert"} and not by_hand:
+    if isinstance(algorithm, DAgger):
+        if "expert" not in has and not by_hand:
+            raise SettingError("DAgger needs an expert to ask. Give --expert (expert=), or use BC.")
+        if "expert_env" in has:
+            raise SettingError("DAgger asks its expert in the learner's environment, not another.")
+    elif {"data", "expert"} <= has:
+        raise SettingError(f"{name} learns from stored episodes or from a live expert, not both.")
+    elif (inputs.data or inputs.expert) and not has & {"data", "expert"}:
         flags = [f"--{key} ({key}=)" for key in ("data", "expert") if getattr(inputs, key)]
         raise SettingError(f"{name} has nothing to learn from. Give {' or '.join(flags)}.")
 

@@ -1,0 +1,89 @@
+"""`tacit study`."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from tacit.cli import terminal
+from tacit.cli.terminal import Inline, Switch
+from tacit.core.errors import SettingError
+from tacit.studies import loading, registry
+from tacit.studies.results import Results
+from tacit.studies.running import run_study
+
+S = TypeVar("S")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Generic[S]):
+    out: str | None = None
+    """The study's folder. What it holds already is not computed again. Default: runs/NAME."""
+    workers: int | None = None
+    """How many processes run stages. Default: one a core."""
+    ray: str | None = None
+    """Run on the Ray cluster at this address. `local` starts one."""
+    quick: Switch = False
+    """Use the study's small settings, to see that it works."""
+    json: Switch = False
+    """Print one JSON object."""
+    settings: Inline[S]
+
+
+def main(arguments: Sequence[str]) -> int:
+    name, *flags = arguments or [""]
+    if name in ("-h", "--help"):
+        print(f"usage: tacit study {{{','.join(registry.STUDIES)},FILE.toml,FILE.py}} [OPTIONS]\n")
+        print("`tacit study NAME --help` lists the options and that study's settings.")
+        return 0
+    if not name or name.startswith("-"):
+        raise SettingError(
+            f"Name the study first: a .toml or .py file, or one of {', '.join(registry.STUDIES)}."
+        )
+    with terminal.quiet_stdout():
+        study = loading.load(name)
+    quick = "--quick" in flags
+    options = terminal.parse(
+        Options[type(study)],  # type: ignore[misc]
+        f"study {name}",
+        flags,
+        default=Options(settings=study.replace(**study.quick) if quick else study),
+        description=study.__doc__,
+    )
+    given = {name: getattr(options.settings, name) for name in study.quick}  # Flags overrule it.
+    with terminal.quiet_stdout():
+        results = run_study(
+            options.settings,
+            options.out or f"runs/{Path(name).stem}{'-quick' * quick}",
+            workers=options.workers,
+            ray=options.ray,
+            quick=quick,
+            **given,
+        )
+    _print(results, as_json=options.json)
+    return 1 if results.failures else 0
+
+
+def _print(results: Results, *, as_json: bool) -> None:
+    counts = {name: getattr(results, name) for name in ("computed", "reused", "skipped")}
+    failed = [{"stage": failure.stage, "error": failure.error} for failure in results.failures]
+    if as_json:
+        found = {"rows": len(results.rows), "folder": str(results.folder)}
+        terminal.print_json({**counts, "failures": failed, **found})
+    else:
+        stages = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        terminal.print_rows(
+            [
+                ("stages", stages or "none"),
+                *(("failed", failure["stage"]) for failure in failed),
+                ("results", f"{results.folder / 'results.csv'}, {len(results.rows):,} rows"),
+                ("report", results.folder / "report.html"),
+            ]
+        )
+    if failed:
+        print(
+            "error: The study is incomplete. The report has each failure's traceback. Mend the "
+            "cause and run the study again: what has finished is kept.",
+            file=sys.stderr,
+        )

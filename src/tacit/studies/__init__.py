@@ -1,0 +1,9 @@
+"""Experiments as graphs of cached stages, which run on local processes or on a Ray cluster."""
+
+from tacit.core.settings import setting
+from tacit.studies.plan import Plan
+from tacit.studies.stage import Stage
+from tacit.studies.study import Study
+from tacit.studies.training import training
+
+__all__ = ["Plan", "Stage", "Study", "setting", "training"]

@@ -1,0 +1,83 @@
+"""Finding the study that a user names: a shipped one, a Python file or a TOML file."""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from tacit.core import storage
+from tacit.core.errors import FileError, SettingError, TacitError, suggest
+from tacit.core.storage import PathLike
+from tacit.studies import code, registry
+from tacit.studies.study import Study
+
+
+def load(source: PathLike) -> Study:
+    """The study with its default settings."""
+    if isinstance(source, str) and source in registry.STUDIES:
+        return registry.find(source)()
+    if not isinstance(source, str | os.PathLike):
+        raise SettingError(f"Expected a Study, a study's name or its file, not {source!r}.")
+    name = os.fspath(source)
+    if (suffix := Path(name).suffix.lower()) not in (".py", ".toml"):
+        raise SettingError(
+            f"There is no study {name!r}. {suggest(name, registry.STUDIES)} "
+            "The name of your own study's file must end in .toml or .py."
+        )
+    if (path := storage.existing(source)).is_dir():
+        raise FileError(f"{source} is a folder. Give the study's file.")
+    if suffix == ".toml":
+        return importlib.import_module("tacit.studies.grid").read(path)
+    with located():
+        return _from_python(path.absolute())
+
+
+@contextlib.contextmanager
+def located() -> Iterator[None]:
+    """Turn what goes wrong in the user's code into an error that names their file and line."""
+    try:
+        yield
+    except SyntaxError as error:
+        raise FileError(f"{error.filename}, line {error.lineno}: {error.msg}.") from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        tacit = str(Path(__file__).parents[1]) + os.sep
+        own = [
+            f for f in frames if code.is_own_file(f.filename) and not f.filename.startswith(tacit)
+        ]
+        if not own:
+            raise
+        where = f"{own[-1].filename}, line {own[-1].lineno}"
+        if isinstance(error, TacitError):
+            raise type(error)(f"{where}: {error}") from error
+        raise SettingError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def _from_python(path: Path) -> Study:
+    name = f"_study_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    with storage.damaged(path):
+        text = path.read_bytes()
+    if b"\0" in text:
+        raise FileError(f"Python can't read {path}. Save it as UTF-8.")
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None:
+        raise FileError(f"Python can't import {path}. Its name must end in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # For the modules beside it.
+    # Not through the loader, whose cache misses an edit made within a second of the last run.
+    exec(compile(text, path, "exec"), vars(module))
+    found = [v for v in vars(module).values() if isinstance(v, type) and issubclass(v, Study)]
+    found = [cls for cls in dict.fromkeys(found) if cls.__module__ == name]
+    found = [cls for cls in found if not any(cls in other.__mro__[1:] for other in found)]
+    if len(found) != 1:
+        has = " and ".join(cls.__name__ for cls in found) or "none"
+        raise FileError(f"{path} must define one subclass of tacit.studies.Study. It has {has}.")
+    try:
+        return found[0]()
+    except TypeError as error:
+        raise SettingError(f"{path}: {error}. Give every setting a default.") from error

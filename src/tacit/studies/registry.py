@@ -1,0 +1,20 @@
+"""Every shipped study, by the name that `tacit study` takes. Listing one here is all it needs."""
+
+import pkgutil
+
+from tacit.studies.study import Study
+
+STUDIES = {
+    "imitation": "tacit.studies.shipped.imitation:Imitation",
+}
+
+
+def find(name: str) -> type[Study]:
+    cls: type[Study] = pkgutil.resolve_name(STUDIES[name])
+    return cls
+
+
+def name_of(study: Study) -> str:
+    cls = type(study)
+    shipped = {path: name for name, path in STUDIES.items()}
+    return shipped.get(f"{cls.__module__}:{cls.__name__}", cls.__name__)

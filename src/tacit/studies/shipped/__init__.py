@@ -1,0 +1,1 @@
+"""The studies that come with Tacit, one a file. `registry` lists them."""
