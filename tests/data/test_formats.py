@@ -74,6 +74,7 @@ def test_every_public_file_matches_its_known_figures(shared_data):
         "states actions rewards terminations truncations next_states",
         "State Action Reward Terminal TimeLimit.truncated NextState",
         "obs act rew term trunc obs2",
+        "s a next.reward next.terminated next.truncated s2",
     ],
 )
 def test_named_arrays_under_the_usual_spellings(names, steps, clean, tmp_path, assert_same):
@@ -90,6 +91,7 @@ def test_done_beside_timeouts_is_not_a_termination(steps, clean, assert_same):
 
 def test_groups_give_dict_observations(tmp_path):
     arrays = {"obs/arm": np.ones((3, 2)), "obs/eye": np.zeros((3, 4, 4), "u1"), "acts": [0, 1, 0]}
+    arrays["camera1/focus"] = 2.8
     data = tacit.load(save_hdf5(tmp_path / "a", arrays))
     assert data.spaces()[0] == Dict(arm=Box(-np.inf, np.inf, (2,)), eye=Box(0, 255, (4, 4), "u1"))
 
@@ -175,6 +177,7 @@ PICKLED = {
     "named tuples": lambda steps: [Step(*step) for step in tuples_of(steps)],
     "dataclasses": lambda steps: [Record(*step) for step in tuples_of(steps)],
     "dicts": lambda steps: [Step(*step)._asdict() for step in tuples_of(steps)],
+    "an array a field": lambda steps: tuple(map(np.array, zip(*tuples_of(steps), strict=True))),
     "lists of steps": lambda steps: [tuples_of(steps)[a:b] for a, b in SPANS],
     "episodes": episodes_of,
     "ragged arrays": lambda steps: {k: [steps[k][a:b] for a, b in SPANS] for k in steps},
@@ -196,6 +199,23 @@ def test_pickles(form, steps, clean, written, assert_same):
 def test_joblib(compress, steps, clean, tmp_path, assert_same):
     joblib.dump({**steps, "notes": np.array([None, "a"])}, tmp_path / "a", compress=compress)
     assert_same(tacit.load(tmp_path / "a"), clean)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(0, 1, 0.0, 1, False), (1, 1, 0.0, 2, False), (2, 0, 1.0, 3, True), (0, 1, 0.0, 4, True)],
+        [(0, 1, 0.0, 5, True), (0, 1, 0.0, 2, True), (0, 0, 1.0, 3, True)],
+    ],
+)
+def test_numbered_states_are_not_confused_with_actions_or_rewards(rows):
+    found = tacit.load(rows).transitions()
+    assert list(zip(*(part.tolist() for part in found[:5]), strict=True)) == rows
+
+
+def test_trajectories_with_one_flag_each():
+    data = tacit.load([{"obs": np.ones((5, 3)), "acts": np.ones(4), "terminated": True}] * 2)
+    assert (data.lengths.tolist(), data.terminated.tolist()) == ([4, 4], [True, True])
 
 
 def test_a_shuffled_buffer_keeps_its_transitions(steps):

@@ -7,6 +7,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tacit
@@ -169,14 +170,18 @@ def test_a_bad_cell_is_named(column, cell, problem, piece, rows, written, monkey
         ("obs,action\n[1 2 ... 8 9],0\n", "numbers left out"),
         ("obs,action\n[1 2],0\n[1 2,1\n", "brackets don't match"),
         ("obs,action\n1,left\n2,right\n", "'left', which is not a number"),
+        ('obs,action,note\n1,0,"a\n2,1,b\n', "never closes"),
+        ("obs,action\n#N/A,#N/A\n1,0\n2,1\n", "row 2 of the file"),
+        (f"episode,obs,action\n{10**20},1,0\n{10**20 + 1},1,0\n", "too long"),
         ("obs,obs,action\n1,2,0\n", "Two columns"),
         ("obs,observation,action\n1,2,0\n", "Choose with --obs"),
         ("obs_0,obs_2,action\n1,2,0\n", "skip or repeat"),
         ("x,v,push\n1,2,0\n", "The columns are: x, v, push. Choose with --obs A,B,C --action D"),
         ("obs,action\n1,0\n2,1\nTotal,1\n", "'Total'"),
         ('{"obs": [1], "action": 0}\n{"obs": [2], "act', "Line 2 is not JSON"),
-        ('{"obs": [1], "action": 0}\n\n{"action": 1}', "line 3, column 'obs' is empty"),
+        ('{"obs": [1], "action": 0}\n\n{"action": 1}', "line 3, column 'obs' .*is empty"),
         ('{"obs": [1], "action": 0}\n7', "line 2"),
+        ('// Monday\n{"obs": [1], "action": 0}', "Line 1 is not JSON"),
     ],
 )
 def test_what_is_unclear_is_refused(content, message, written):
@@ -209,6 +214,18 @@ def test_columns_without_names_are_numbered(header, written):
     assert data.observations.tolist() == [[0.5, 1.5], [2.5, 3.5]]
 
 
+@pytest.mark.parametrize("first", ["#DIV/0!,1", "#N/A,1", "about 2,1"])
+def test_a_damaged_first_row_is_no_title(first, written):
+    with pytest.raises(DataError, match=r"row 1 of the file .*not a number"):
+        tacit.load(written(f"{first}\n2.5,0\n3.5,1\n"), obs=0, action=1)
+
+
+def test_files_agree_on_the_order_of_their_columns(written):
+    first = written("state_x,state_v,action\n1,2,0\n", "a")
+    second = written("state_v,state_x,action\n2,1,0\n", "b")
+    assert tacit.load([first, second]).observations.tolist() == [[1, 2], [1, 2]]
+
+
 def test_columns_about_a_vector_are_not_part_of_it(written):
     data = tacit.load(written("obs_x,obs_y,action_push,action_prob\n1,2,0,0.5\n3,4,1,0.5\n"))
     assert data.actions.tolist() == [0, 1]
@@ -232,9 +249,11 @@ def test_parallel_environments_are_told_apart(written):
     assert [part.observations.tolist() for part in data] == [[1, 2], [3], [11, 12, 13]]
 
 
-def test_a_counter_of_something_else_splits_nothing(written):
-    data = tacit.load(written("iteration,obs,action\n0,1,0\n0,2,0\n1,3,0\n1,4,0\n"))
+@pytest.mark.parametrize("counts", ["0 0 1 1", "Mon Tue Wed Thu"])
+def test_a_counter_of_something_else_splits_nothing(counts, written):
+    data = tacit.load(written("t,obs,action\n" + "".join(f"{t},1,0\n" for t in counts.split())))
     assert len(data) == 1
+    assert "doesn't count steps" in " ".join(data.notes)
 
 
 def test_whole_numbers_may_turn_to_fractions_far_down(written, monkeypatch):
@@ -250,6 +269,7 @@ JSON_FORMS = {
     "indented array": lambda records: json.dumps(records, indent=1).encode("utf-16"),
     "wrapped": lambda records: json.dumps({"env": "Maze", "steps": records}),
     "columns": lambda records: json.dumps({key: [r[key] for r in records] for key in records[0]}),
+    "pandas": lambda records: pd.DataFrame(records).to_json(),
     "numbers as text": lambda records: re.sub(r"(-?[\d.]+)", r'"\1"', json.dumps(records)),
     "an episode a line": lambda records: "\n".join(
         json.dumps({key: [record[key] for record in records[a:b]] for key in records[0]})

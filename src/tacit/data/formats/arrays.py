@@ -58,6 +58,8 @@ def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
         return False
     actions = columns[chosen["action"][0]]
     scalars = [_size(firsts[role]) for role in ("reward", *roles.FLAGS) if role in firsts]
+    if not any(scalars) and _size(firsts["obs"]) == steps + 1 > 2 and "reward" not in firsts:
+        scalars = [steps] if isinstance(actions, list) else scalars  # One flag an episode.
     if "reward" in firsts and scalars[0] != steps:
         return False
     is_ragged = isinstance(actions, list) and _size(actions[-1]) != steps

@@ -1,7 +1,7 @@
 """Whatever a pickle, a JSON file or a Python program holds: steps, episodes, or arrays of them."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Table, flatten, transpose
 
 _SAMPLE = 500
+_NEXT_PLACES = ("3", "2", "1", "4", "5")
+"""Where in a tuple people put the next observation, the usual place first."""
 
 
 def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
@@ -34,6 +36,9 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
         raise DataError(f"This is a {type(content).__name__}, not steps, episodes or arrays.")
     if not (rows := list(content)):
         raise DataError("There are no steps here. Give one row for each step.")
+    if _holds_fields(rows):
+        columns: Any = {str(index): field for index, field in enumerate(rows)}
+        return arrays.read(columns, {**_positions(columns, hints), **hints}, format)
     lengths = None
     if all(isinstance(row, list | deque) and _holds_records(row) for row in rows):
         lengths, rows = [len(row) for row in rows], [step for row in rows for step in row]
@@ -61,6 +66,13 @@ def _holds_records(value: Any) -> bool:
     return isinstance(first, tuple) and all(
         isinstance(row, tuple) and len(row) == len(first) for row in value
     )
+
+
+def _holds_fields(parts: list[Any]) -> bool:
+    """Whether these are a whole array for each field, as in `(observations, actions)`."""
+    if not all(isinstance(part, np.ndarray) and part.ndim for part in parts):
+        return False
+    return len({len(part) for part in parts}) == 1 < len({part.shape for part in parts})
 
 
 def _check_rows(rows: list[Any], is_named: bool, table: Table) -> None:
@@ -111,7 +123,7 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
         field, _, path = name.partition("/")
         fields.setdefault(field, {})[path] = sample
     if "0" not in fields or len(fields) > 7:
-        return {}
+        return {"obs": "0", "action": "1"} if 2 <= len(columns) <= 7 else {}
     seen = fields.pop("0")
     found: dict[str, Any] = {"obs": "0"}
     if following := _following(seen, fields):
@@ -131,18 +143,21 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
 
 
 def _following(seen: Mapping[str, np.ndarray], fields: Mapping[str, Any]) -> str | None:
-    """The field that mostly equals the following row's observation, or alone has its shape."""
+    """The field that most often is the following row's observation, or else looks like one."""
 
-    def shapes(field: Mapping[str, np.ndarray]) -> dict[str, Sequence[int]]:
-        return {key: part.shape[1:] for key, part in field.items()}
+    def form(field: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {key: part.shape[1:] or part.dtype.kind for key, part in field.items()}
 
-    alike = [name for name, field in fields.items() if shapes(field) == shapes(seen)]
-    for name in alike:
+    def share_broken(name: str) -> float:
         rows = min(len(leaf) for leaf in trees.leaves((seen, fields[name])))
-        if len(splitting.breaks(*trees.take((seen, fields[name]), slice(rows)))) < (rows - 1) / 2:
-            return name
-    if shapes(seen) == {"": ()}:
+        broken = splitting.breaks(*trees.take((seen, fields[name]), slice(rows)))
+        return len(broken) / (rows - 1) if rows > 1 else 1
+
+    alike = [name for name in _NEXT_PLACES if name in fields and form(fields[name]) == form(seen)]
+    if alike and share_broken(best := min(alike, key=share_broken)) < 0.5:
+        return best
+    has_flag = any(part.dtype == bool for part in trees.leaves(dict(fields)))
+    if "" in seen and seen[""].ndim == 1 and not has_flag:  # A row of numbers, in any order.
         return None
-    # The buffer is shuffled. Field 1 of a short tuple is the action, whatever its shape.
-    alike = [name for name in alike if name != "1" or (len(alike) == 1 and len(fields) > 3)]
-    return alike[0] if len(alike) == 1 else None
+    # The buffer is shuffled, or its episodes are short. Field 1 of a short tuple is the action.
+    return next((name for name in alike if name != "1" or len(fields) > 3), None)

@@ -1,6 +1,7 @@
 """CSV and its relatives."""
 
 import bisect
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,12 @@ class _File:
             if not (is_open or (bare and held.count(b"[") > held.count(b"]"))):
                 yield dialect.regular(held, separator, bare)
                 held = b""
+        quoted = re.findall(rb'(?<![^\n%s])"(?:[^"]|"")*+"?' % separator.encode(), held)
+        if quoted and quoted[-1].count(b'"') % 2:
+            raise DataError(
+                f"A quote opens and never closes, at {shown(quoted[-1].decode(errors='replace'))}. "
+                "Close it, or if the file was cut short, delete that row."
+            )
         if held:
             yield dialect.regular(held, separator, bare)
 
@@ -107,7 +114,7 @@ class _File:
         width = len(self.dialect.names)
 
         def judge(row: Any) -> str:
-            if row.text.lstrip().startswith("#") or not row.text.strip(' \t,;|"\x1a'):
+            if dialect.is_comment(row.text) or not row.text.strip(' \t,;|"\x1a'):
                 odd.append(row.number - 1)
                 return "skip"
             ragged.append(row)

@@ -14,7 +14,8 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": 
 
 _NUMBER = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?"
 _VALUE = re.compile(
-    rf"{_NUMBER}(?:\s+{_NUMBER})*|[\w.]*[\[(][\s\[(]*[-+.\d].*[\])]|true|false|yes|no|nan|-?inf",
+    rf"{_NUMBER}(?:\s+{_NUMBER})*|[\w.]*[\[(][\s\[(]*[-+.\d].*[\])]|true|false|yes|no|nan|-?inf"
+    r"|n/?a|null|#n/a|#[a-z/0]+[!?]",
     re.IGNORECASE | re.DOTALL,
 )
 _INDEXED = re.compile(r"\w+(\[\d+\])+|\w+\(\d+\)")
@@ -63,6 +64,11 @@ def regular(text: bytes, separator: str, bare_brackets: bool) -> bytes:
     return text
 
 
+def is_comment(line: str) -> bool:
+    """A spreadsheet's errors, such as #DIV/0!, #N/A and ####, start like comments."""
+    return bool(re.match(r"\s*#(?![A-Z/0]+[!?]|N/A|NV|###)", line))
+
+
 def sniff(lines: Iterable[str]) -> Dialect:
     """The dialect under which most of the first lines' cells read as values."""
     sample, size = [], 0
@@ -82,15 +88,18 @@ def _try(text: bytes, separator: str) -> tuple[tuple[float, int], Dialect]:
     rows = _rows(regular(text, separator, bare).decode(), separator)
     usual = statistics.mode([row.values for row in rows if row.values] or [1])
     first = next(
-        (i for i, row in enumerate(rows) if row.values > usual / 2 and not _is_header(rows, i)),
+        (i for i, row in enumerate(rows) if row.values > usual / 2 and not _is_numbered(rows, i)),
         len(rows),
     )
     data = rows[first:]
     width = statistics.mode([len(row.cells) for row in data or rows] or [1])
-    above = [row for row in rows[:first] if len(row.filled) > width / 2 or _recognised(row) > 1]
+    above = [row for i, row in enumerate(rows[:first]) if _may_be_header(rows, i, width)]
     header = max(above, key=lambda row: (_recognised(row), len(row.filled), row.line), default=None)
-    if header is None:
-        names, start = [str(index) for index in range(width)], first
+    if header is None:  # A damaged first row is still a row.
+        start = next(
+            (i for i in range(first) if rows[i].values and len(rows[i].filled) == width), first
+        )
+        names = [str(index) for index in range(width)]
     else:  # Words under the header are units. Anything else is a row, and is held to that.
         names, start = _names(header, data, width), rows.index(header) + 1
         start = next((i for i in range(start, first) if rows[i].values), first)
@@ -110,7 +119,7 @@ def _rows(text: str, separator: str) -> list[_Row]:
     for found in reader:
         cells = [cell.strip() for cell in found]
         if any(cells):
-            values = sum(map(_is_value, cells)) * (not cells[0].startswith("#"))
+            values = sum(map(_is_value, cells)) * (not is_comment(cells[0]))
             rows.append(_Row(line, cells, values))
         line = reader.line_num
     return rows
@@ -120,7 +129,13 @@ def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell)) and not _INDEXED.fullmatch(cell)
 
 
-def _is_header(rows: list[_Row], index: int) -> bool:
+def _may_be_header(rows: list[_Row], index: int, width: int) -> bool:
+    row = rows[index]
+    is_wide = len(row.filled) > width / 2
+    return _recognised(row) > 1 or (is_wide and (not row.values or _is_numbered(rows, index)))
+
+
+def _is_numbered(rows: list[_Row], index: int) -> bool:
     """Whether a row's numbers are the names 0, 1, 2, ..., as pandas gives to unnamed columns."""
     row, below = rows[index], rows[index + 1 : index + 2]
     numbers = [cell for cell in row.cells if _is_value(cell)]

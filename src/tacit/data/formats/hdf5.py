@@ -14,6 +14,7 @@ from tacit.core.errors import require
 from tacit.data import memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrays, exchange
+from tacit.data.tables import spellings
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import natural
 
@@ -65,9 +66,8 @@ def read(path: Path, hints: Hints) -> Episodes:
         if "num_episodes" in file and "actions_0" in file:
             return _read_d3rlpy(Datasets(file))
         root = file["data"] if "data" in file and hasattr(file["data"], "keys") else file
-        numbered = [name for name in root if re.search(r"\d$", name)]
-        if groups := [root[n] for n in sorted(numbered, key=natural) if hasattr(root[n], "keys")]:
-            return arrays.read_episodes(list(map(Datasets, groups)), hints, "HDF5")
+        if groups := _episode_groups(root):
+            return arrays.read_episodes(groups, hints, "HDF5")
         is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
         data = arrays.read(Datasets(root), hints, "D4RL (HDF5)" if is_d4rl else "HDF5")
         return exchange.with_header(data, file.attrs.get(exchange.HEADER), path, hints)
@@ -89,6 +89,14 @@ def write(data: Episodes, path: Path) -> None:
         for own, name in names.items():
             for place, array in exchange.paths(named[own], name):
                 file[place] = array
+
+
+def _episode_groups(root: Any) -> list[Datasets]:
+    """Groups such as `demo_0` and `demo_1`, unless the steps lie beside them."""
+    if any(spellings.meaning(name).role in ("obs", "action") for name in root):
+        return []
+    numbered = (root[name] for name in sorted(root, key=natural) if re.search(r"\d$", name))
+    return [Datasets(group) for group in numbered if hasattr(group, "keys")]
 
 
 def _read_d3rlpy(datasets: Datasets) -> Episodes:

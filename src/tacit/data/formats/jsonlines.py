@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from tacit.core.errors import DataError
 from tacit.data.episodes import Episodes
@@ -11,7 +12,8 @@ from tacit.data.tables.roles import Hints
 
 
 def recognises(path: Path) -> bool:
-    first = next((line.strip() for line in text.lines(path) if line.strip()), "")
+    lines = (line.strip() for line in text.lines(path))
+    first = next((line for line in lines if line and not line.startswith(("#", "//", "`"))), "")
     if not first.startswith("["):
         return first.startswith("{")
     try:
@@ -33,21 +35,29 @@ def read(path: Path, hints: Hints) -> Episodes:
                 raise _malformed(error, number) from None
             return _read_whole(path, hints)
         numbers.append(number)
-    if (
-        len(records) == 1
-        and isinstance(records[0], list)
-        and isinstance(records[0][-1], list | dict)
-    ):
-        return containers.read(records[0], hints, "JSON")
-    if len(records) == 1 and isinstance(records[0], dict) and _holds_columns(records[0]):
-        return containers.read(records[0], hints, "JSON")
+    if len(records) == 1 and _holds_many_steps(records[0]):
+        return _read_value(records[0], hints)
     return containers.read(records, hints, "JSON Lines", locate=lambda row: f"line {numbers[row]}")
 
 
-def _holds_columns(record: dict[str, object]) -> bool:
-    """Whether a lone object holds many steps. One step has an action that is a number or vector."""
-    lists = [value for value in record.values() if isinstance(value, list) and value]
-    return len(lists) == len(record) or any(isinstance(value[0], list | dict) for value in lists)
+def _holds_many_steps(value: Any) -> bool:
+    """Whether a lone line is a whole dataset. A single step has a field that is just a number."""
+    parts = list(value.values()) if isinstance(value, dict) else value
+    if not isinstance(parts, list):
+        return False
+    nested = [part for part in parts if isinstance(part, list | dict) and part]
+    return len(nested) == len(parts) or any(
+        isinstance(part, list) and isinstance(part[0], list | dict) for part in nested
+    )
+
+
+def _read_value(value: Any, hints: Hints) -> Episodes:
+    def is_indexed(column: Any) -> bool:
+        return isinstance(column, dict) and all(key.isdigit() for key in column)
+
+    if isinstance(value, dict) and all(map(is_indexed, value.values())):  # pandas' `to_json()`.
+        value = {name: list(column.values()) for name, column in value.items()}
+    return containers.read(value, hints, "JSON")
 
 
 def _read_whole(path: Path, hints: Hints) -> Episodes:
@@ -60,7 +70,7 @@ def _read_whole(path: Path, hints: Hints) -> Episodes:
         except json.JSONDecodeError as error:
             raise _malformed(error, error.lineno) from None
         found.append(value)
-    return containers.read(found[0] if len(found) == 1 else found, hints, "JSON")
+    return _read_value(found[0] if len(found) == 1 else found, hints)
 
 
 def _malformed(error: json.JSONDecodeError, line: int) -> DataError:

@@ -32,7 +32,7 @@ def locate(path: PathLike) -> Path:
 
 
 def read(paths: Sequence[PathLike], hints: Hints) -> Episodes:
-    found = [locate(path) for path in paths]
+    found, hints = [locate(path) for path in paths], roles.SharedHints(hints)
     if parts := _side_by_side(found, hints):
         return _read_side_by_side(parts)
     return _join([(path, _read_path(path, hints)) for path in found])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import trees
+from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.data import columns, splitting
@@ -65,9 +65,9 @@ def _order(steps: Steps) -> np.ndarray | None:
 
 def _counter(steps: Steps) -> np.ndarray | None:
     counter = steps.get("step")
-    if counter is None or counter.size != len(counter) or len(blank_rows(counter)):
+    if counter is None or not values.all_finite(counter):
         return None
-    return np.asarray(counter, np.float64).reshape(-1)
+    return np.asarray(counter, np.float64)
 
 
 def _take(steps: Steps, rows: np.ndarray) -> Steps:

@@ -37,16 +37,30 @@ class Group:
     shape: tuple[int, ...] | None = None
 
 
+class SharedHints(dict[str, Selector]):
+    """Hints for several files. Columns that an earlier file had too are read in its order."""
+
+    def __init__(self, hints: Hints) -> None:
+        super().__init__(hints)
+        self._orders: dict[frozenset[str], list[str]] = {}
+
+    def ordered(self, names: list[str]) -> list[str]:
+        return list(self._orders.setdefault(frozenset(names), names))
+
+
 def assign(names: Sequence[str], hints: Hints) -> Roles:
     """The columns of each role that the table has."""
     roles = {role: select(names, selector, role) for role, selector in hints.items()}
     taken = {name for chosen in roles.values() for name in chosen}
     free = {name: spellings.meaning(name) for name in names if name not in taken}
-    if {"obs", "obs2"} <= free.keys():  # Spinning Up's name for the next observation.
-        free["obs2"] = Meaning("next_obs", "obs")
+    for name in (name for name in ("obs", "state", "s") if name in free):
+        if f"{name}2" in free and f"{name}1" not in free:  # As Spinning Up names the next one.
+            free[f"{name}2"] = Meaning("next_obs", name)
     for role in ROLES:
         if role not in roles:
             roles[role] = _by_name(role, free)
+        if isinstance(hints, SharedHints):
+            roles[role] = hints.ordered(roles[role])
     if "next_obs" not in hints:
         roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
     if "episode" not in hints:  # Parallel environments each count their own episodes.
@@ -143,7 +157,7 @@ def _matching(names: Sequence[str], term: str) -> list[str]:
 def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
     found = {name: meant for name, meant in free.items() if meant.role == role}
     for is_weaker in (
-        lambda meant: len(meant.stem) == 1 or meant.stem == "iteration",
+        lambda meant: len(meant.stem) == 1 or meant.stem.startswith(("iteration", "next")),
         lambda meant: spellings.is_state(meant.stem),
     ):
         found = {name: meant for name, meant in found.items() if not is_weaker(meant)} or found

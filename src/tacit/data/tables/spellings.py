@@ -9,13 +9,13 @@ _STATES = "states state s"
 _SPELLINGS = {
     "obs": f"{_OBSERVATIONS} {_STATES}",
     "action": "actions action acts act acs ac a",
-    "reward": "rewards reward rews rew r",
+    "reward": "rewards reward rews rew r next_reward",
     "terminated": "terminated terminations termination terminals terminal is_terminal term "
-    "is_terminated",
+    "is_terminated next_terminated",
     "truncated": "truncated truncations truncation timeouts timeout time_out is_truncated trunc "
-    "time_limit_truncated",
-    "done": "done dones d is_done is_last episode_end end_of_episode",
-    "start": "episode_starts episode_start is_first first restart reset new_episode",
+    "time_limit_truncated next_truncated",
+    "done": "done dones d is_done is_last episode_end end_of_episode episode_terminals next_done",
+    "start": "episode_starts episode_start start starts is_first first restart reset new_episode",
     "episode": "episode episodes episode_id episode_ids episode_index episode_idx episode_number "
     "episode_num ep ep_id eps_id trajectory trajectory_id traj traj_id",
     "step": "step t timestep time_step step_id step_index step_idx step_number episode_step "

@@ -1,5 +1,6 @@
 """A table's columns as checked arrays, one for each role."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -103,8 +104,10 @@ class _Reader:
         for role, names in self.chosen.items():
             if role == "episode":
                 steps[role] = self._codes(names, chunk)
+            elif role == "step":
+                steps[role] = _counter(chunk[names[0]], self.table.decimal)
             elif role in roles.FLAGS:
-                steps[role] = self._flags(names[0], chunk)
+                steps[role] = self._flags(role, names[0], chunk)
             else:
                 groups = roles.arrange(names) if role.endswith("obs") else roles.group(names)
                 steps[role] = trees.tree_map(lambda group: self._stack(group, chunk), groups)
@@ -162,7 +165,7 @@ class _Reader:
                 if not values.all_finite(part := self._numbers(name, chunk)[kept]):
                     row, column, fault = values.first_fault(part)
                     fault = "is empty or NaN" if "nan" in fault else fault
-                    fault += f" at position {column}" if part.ndim > 1 else ""
+                    fault = f"at position {column} {fault}" if part.ndim > 1 else fault
                     problem = f"{fault}. Correct it, or leave that episode out"
                     raise self.table.fault(self.offset + int(kept[row]), name, problem)
 
@@ -175,7 +178,7 @@ class _Reader:
         self._check(found.values, groups, chunk, may_be_blank=True, rows=found.rows)
         return found.rows + self.offset, found.values
 
-    def _flags(self, name: str, chunk: Chunk) -> np.ndarray:
+    def _flags(self, role: str, name: str, chunk: Chunk) -> np.ndarray:
         array = self._numbers(name, chunk)
         if array.size != len(array):
             raise self.table.fault(self.offset, name, "holds several values. Give one flag a step")
@@ -185,12 +188,17 @@ class _Reader:
         blank = np.isnan(array)
         if (bad := (array != 0) & (array != 1) & ~blank).any():
             problem = f"holds {array[bad.argmax()]}, but a flag is 0 or 1. Correct it"
+            problem += f", or if the column is no flag, give {roles.flag(role)} none"
             raise self.table.fault(self.offset + int(bad.argmax()), name, problem)
         return (array == 1).view(np.int8) + BLANK * blank.view(np.int8)
 
     def _codes(self, names: Sequence[str], chunk: Chunk) -> np.ndarray:
         """A number for each row's episode, whose label may be text and span several columns."""
         parts = [_comparable(chunk[name]) for name in names]
+        for name, part in zip(names, parts, strict=True):
+            if part.dtype.kind == "f" and (rounded := np.abs(part) >= 2.0**53).any():
+                problem = "holds a number too long to tell from its neighbours. Put a letter in it"
+                raise self.table.fault(self.offset + int(rounded.argmax()), name, problem)
         changes = np.any([part[1:] != part[:-1] for part in parts], axis=0)
         heads, codes = np.append(0, np.flatnonzero(changes) + 1), []
         for row, *found in zip(heads, *(part[heads].tolist() for part in parts), strict=True):
@@ -200,6 +208,14 @@ class _Reader:
                     raise self.table.fault(self.offset + int(row), name, "is empty. Fill it in")
             codes.append(self.labels.setdefault(label, len(self.labels)))
         return np.repeat(np.array(codes, np.int32), np.diff(heads, append=len(parts[0])))
+
+
+def _counter(column: Column, decimal: str) -> np.ndarray:
+    """A column that is no number a row, such as a date, counts nothing: it is all NaN."""
+    with contextlib.suppress(cells.CellError):
+        if (array := cells.numbers(column, decimal)).size == len(column):
+            return array.reshape(-1)
+    return np.full(len(column), np.nan)
 
 
 def _comparable(column: Column) -> np.ndarray:
