@@ -113,5 +113,7 @@ def codec_for(space: Space, examples: np.ndarray | None = None) -> Codec:
 
 def action_mask(observations: Tree, space: Space) -> Array | None:
     """As in PettingZoo, a Dict observation's `action_mask` says which actions are legal."""
-    mask = observations.get("action_mask") if isinstance(observations, dict) else None
-    return mask if isinstance(space, Discrete) and np.shape(mask)[1:] == (space.n,) else None
+    if not (isinstance(space, Discrete) and isinstance(observations, dict)):
+        return None
+    mask = observations.get("action_mask")
+    return mask if getattr(mask, "shape", ())[1:] == (space.n,) else None

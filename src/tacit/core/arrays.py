@@ -4,6 +4,7 @@ Training traces it with JAX. `predict` runs it with NumPy, which needs no compil
 device, and is quicker for one observation.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -19,6 +20,22 @@ Randomness: TypeAlias = jax.Array | np.random.Generator
 
 def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray | np.generic) else jnp
+
+
+def as_key(raw: Array) -> jax.Array:
+    """The key for two random words. Philox compiles and runs twice as fast as JAX's default."""
+    return jax.random.wrap_key_data(raw, impl="philox4x32")
+
+
+def in_blocks(function: Callable[[Any], Any], rows: Any, size: int = 512) -> Any:
+    """`function(rows)` for one that treats each row alone, in blocks that fit a CPU's cache."""
+    count = len(jax.tree.leaves(rows)[0])
+    if count <= size or count % size:
+        return function(rows)
+    blocks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), rows)
+    return jax.tree.map(
+        lambda leaf: leaf.reshape(count, *leaf.shape[2:]), jax.lax.map(function, blocks)
+    )
 
 
 def normal(source: Randomness, shape: tuple[int, ...]) -> Array:

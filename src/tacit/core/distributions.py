@@ -53,6 +53,13 @@ class Gaussian(NamedTuple):
         standard = (codes - self.mean) * jnp.exp(-self.log_std)
         return -(0.5 * standard**2 + self.log_std + _LOG_SQRT_2PI).sum(axis=-1)
 
+    def censored_log_prob(self, codes: Array, at_low: Array, at_high: Array) -> Array:
+        """Of clipped draws: a component on its bound has the mass of the whole tail beyond it."""
+        standard = (codes - self.mean) * jnp.exp(-self.log_std)
+        inside = -(0.5 * standard**2 + self.log_std + _LOG_SQRT_2PI)
+        tail = jax.scipy.special.log_ndtr(jnp.where(at_low, standard, -standard))
+        return jnp.where(at_low | at_high, tail, inside).sum(axis=-1)
+
     def entropy(self) -> Array:
         return jnp.broadcast_to(self.log_std + 0.5 + _LOG_SQRT_2PI, self.mean.shape).sum(axis=-1)
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array, namespace
@@ -48,8 +49,8 @@ class MLP(Module):
     def __call__(self, rows: Array) -> Array:
         xp, activate = namespace(rows), _ACTIVATIONS[self.activation]
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            rows = activate(xp, rows @ weight + bias)
-        return rows @ self.weights[-1] + self.biases[-1]
+            rows = activate(xp, _product(rows, weight) + bias)
+        return _product(rows, self.weights[-1]) + self.biases[-1]
 
     def rescaled(self, factor: Array, shift: Array) -> Self:
         """The network that computes `factor * self(x) + shift`."""
@@ -58,6 +59,31 @@ class MLP(Module):
             weights=(*self.weights[:-1], self.weights[-1] * factor),
             biases=(*self.biases[:-1], self.biases[-1] * factor + shift),
         )
+
+
+def _product(rows: Array, weight: Array) -> Array:
+    narrow = namespace(rows) is jnp and rows.ndim == 2 and 1 < min(weight.shape) <= 4
+    return _narrow_product(rows, weight) if narrow else rows @ weight
+
+
+@jax.custom_vjp
+def _narrow_product(rows: Array, weight: Array) -> Array:
+    """A layer with very few inputs or outputs, whose gradient is built one vector at a time.
+
+    XLA has a quick CPU kernel for each of those, and a slow one for the whole. At the sizes of
+    classic control this saves about a twelfth of PPO's time.
+    """
+    return rows @ weight
+
+
+def _narrow_gradient(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    rows, weight = inputs
+    if weight.shape[0] < weight.shape[1]:
+        return slope @ weight.T, jnp.stack([column @ slope for column in rows.T])
+    return slope @ weight.T, jnp.stack([column @ rows for column in slope.T], axis=1)
+
+
+_narrow_product.defvjp(lambda rows, weight: (rows @ weight, (rows, weight)), _narrow_gradient)
 
 
 def _orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Space
 from tacit.core import modules, spaces, values
 from tacit.core.actions import Codec, action_mask, codec_for
 from tacit.core.arrays import Array, Randomness
-from tacit.core.distributions import Distribution
+from tacit.core.distributions import Distribution, Gaussian
 from tacit.core.encoder import Encoder
 from tacit.core.networks import MLP, Activation, Actor
 from tacit.core.spaces import misfit
@@ -95,6 +95,17 @@ class Policy(modules.Module):
 
     def distribution(self, observations: Tree) -> Distribution:
         return self.given(self.network, self.encoder(observations), self.mask(observations))
+
+    def played_log_prob(self, observations: Tree, actions: Array) -> Array:
+        """The log-probability that an environment gets these actions, once they are clipped."""
+        distribution, codes = self.distribution(observations), self.codec.encode(actions)
+        if not isinstance(distribution, Gaussian):
+            return distribution.log_prob(codes)
+        low, high = (
+            side.ravel().astype("f4") for side in (self.codec.space.low, self.codec.space.high)
+        )
+        rows = actions.reshape(codes.shape)
+        return distribution.censored_log_prob(codes, rows <= low, rows >= high)
 
     def given(self, network: Actor, features: Array, mask: Array | None) -> Distribution:
         """The distribution under other weights, for observations that are already encoded."""

@@ -16,7 +16,7 @@ def generator(seed: int, *purpose: int | str) -> np.random.Generator:
 
 
 def key(seed: int, *purpose: int | str) -> np.ndarray:
-    """The raw form of a JAX key. It can be made, stored and passed around without a device."""
+    """The raw form of a JAX key, which needs no device. `arrays.as_key` makes the real one."""
     return draw_key(generator(seed, *purpose))
 
 

@@ -1,7 +1,6 @@
 """Immutable values whose fields are documented, checked settings."""
 
 import dataclasses
-import functools
 import math
 import numbers
 import operator
@@ -42,8 +41,9 @@ class Settings:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        kinds = typing.get_type_hints(type(self))
         for field in self._fields():
-            value, kind = getattr(self, field.name), _types(type(self))[field.name]
+            value, kind = getattr(self, field.name), kinds[field.name]
             limits = field.metadata.get("limits", {})
             object.__setattr__(self, field.name, checked(field.name, value, kind, **limits))
 
@@ -87,11 +87,6 @@ class Settings:
         known = [field.name for field in cls._fields()]
         if name not in known:
             raise SettingError(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
-
-
-@functools.cache
-def _types(cls: type) -> dict[str, Any]:
-    return typing.get_type_hints(cls)
 
 
 def checked(name: str, value: Any, kind: Any, **limits: float) -> Any:

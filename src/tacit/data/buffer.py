@@ -57,3 +57,29 @@ class Buffer(Module):
 
     def __getitem__(self, slots: Array) -> Tree:
         return trees.tree_map(lambda leaf: jnp.asarray(leaf)[slots], self.rows)
+
+
+class Reservoir(Module):
+    """A sample of fixed size in which every batch that was ever added has an equal share."""
+
+    buffer: Buffer
+    batches: Array
+
+    @classmethod
+    def empty(cls, like: Tree) -> Self:
+        """With as many rows as the batch `like`, and of their kind."""
+        return cls(Buffer.of(like), np.int32(0))
+
+    def add(self, batch: Tree, key: jax.Array) -> Self:
+        # The n-th batch takes each slot with the chance 1/n, so one draw decides both whether
+        # a slot is taken and by which row.
+        count, batches = len(trees.leaves(batch)[0]), self.batches + 1
+        rows = jax.random.uniform(key, (self.buffer.capacity,)) * batches * count
+        taken = jnp.minimum(rows, count - 1).astype(jnp.int32)
+
+        def mix(old: Array, new: Array) -> Array:
+            chosen = (rows < count).reshape(-1, *[1] * (old.ndim - 1))
+            return jnp.where(chosen, jnp.asarray(new)[taken].astype(old.dtype), old)
+
+        mixed = trees.tree_map(mix, self.buffer.rows, batch)
+        return type(self)(Buffer(mixed, self.buffer.size, self.buffer.cursor), batches)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from tacit.core import spaces, trees, values
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, as_key
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
@@ -23,6 +23,8 @@ class Position(NamedTuple):
 
 
 class CompiledPool(Module):
+    """`width` copies of an environment. The methods take raw keys, as `HostPool`'s do."""
+
     env: Environment
     width: int = eqx.field(static=True)
 
@@ -74,15 +76,15 @@ def _choose(condition: Array, yes: Any, no: Any) -> Any:
 
 
 @eqx.filter_jit
-def _start(pool: CompiledPool, key: jax.Array) -> Position:
-    return pool._fresh(key)
+def _start(pool: CompiledPool, key: Array) -> Position:
+    return pool._fresh(as_key(key))
 
 
 @eqx.filter_jit
 def _rollout(
-    pool: CompiledPool, position: Position, player: Player, horizon: int, key: jax.Array
+    pool: CompiledPool, position: Position, player: Player, horizon: int, key: Array
 ) -> tuple[Position, Transitions]:
-    act_key, reset_key, step_key = jax.random.split(key, 3)
+    act_key, reset_key, step_key = jax.random.split(as_key(key), 3)
     keys = (
         jax.random.split(act_key, horizon),
         jax.random.split(reset_key, horizon),

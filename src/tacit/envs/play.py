@@ -74,7 +74,7 @@ def _compiled(
     pool = CompiledPool(env.compiled, min(episodes, _COMPILED_WIDTH))
     for first in range(0, episodes, pool.width):
         rng = seeds.generator(seed, "episodes", first)
-        position, blocks = pool.start(seeds.draw_key(rng)), []
+        position, blocks = pool.start(seeds.draw_key(rng)), list[Transitions]()
         over = np.zeros(pool.width, bool)
         while not over.all() and len(blocks) * _BLOCK < cap:
             position, block = pool.rollout(position, player, _BLOCK, seeds.draw_key(rng))

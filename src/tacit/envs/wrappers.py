@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Dict, Discrete, Space, Tuple
 
 from tacit.core import seeds, spaces, trees
+from tacit.core.arrays import as_key
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
@@ -80,14 +81,14 @@ def from_registry(environment: str, render_mode: None = None, **options: Any) ->
 
 @eqx.filter_jit
 def _reset(environment: Environment, key: Any) -> tuple[Any, Tree]:
-    state = environment.reset(key)
+    state = environment.reset(as_key(key))
     return state, environment.observe(state)
 
 
 @eqx.filter_jit
 def _step(environment: Environment, state: Any, action: Any, key: Any) -> tuple[Any, ...]:
     action = spaces.clip(environment.action_space, action)
-    state, reward, terminated = environment.step(state, action, key)
+    state, reward, terminated = environment.step(state, action, as_key(key))
     return state, environment.observe(state), reward, terminated
 
 

@@ -21,7 +21,7 @@ from tacit.core.errors import DataError, SettingError
 from tacit.core.networks import MLP
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
+from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
@@ -44,6 +44,7 @@ class State(NamedTuple):
     weights: Weights
     moments: optimiser.Moments
     replay: Buffer
+    history: Reservoir
     expert: Constant[Buffer] | Buffer
 
 
@@ -63,14 +64,21 @@ def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> A
 
 
 class Adversarial(Algorithm[State]):
-    learner: PPO = setting(PPO(), "The learner that maximises the learnt reward.")
+    learner: PPO = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
     batch: int = setting(256, "Steps from each side in a discriminator update.", at_least=1)
     replay: int = setting(16_384, "The newest steps kept from each live side.", at_least=1)
+    memory: float = setting(
+        0.25,
+        "The share of the learner's side that comes from the whole run, and not from the newest "
+        "steps. It keeps the reward low where the learner once went wrong.",
+        at_least=0,
+        below=1,
+    )
     gradient_penalty: float = setting(
-        0.0, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
+        0.2, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
     )
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
@@ -126,6 +134,7 @@ class Adversarial(Algorithm[State]):
             weights,
             optimiser.fresh_moments(weights),
             replay,
+            Reservoir.empty(replay.rows),
             expert,
         )
 
@@ -139,7 +148,7 @@ class Adversarial(Algorithm[State]):
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        learner_key, sample_key, discriminator_key = jax.random.split(key, 3)
+        learner_key, sample_key, history_key, discriminator_key = jax.random.split(key, 4)
         steps = self.kept(batch.flattened(), state.action_encoder)
         rewards = self.pay(self.logits(state.weights.networks, self.evidence(state, steps)))
         absorbing = self.pay(absorbing_logit(state.weights))
@@ -150,8 +159,12 @@ class Adversarial(Algorithm[State]):
         if steps.size > self.replay:
             steps = trees.take(steps, optimiser.shuffled(sample_key, steps.size, 1, steps.size)[0])
         state = state._replace(learner=learner, replay=state.replay.add(steps))
+        if self.memory:
+            state = state._replace(history=state.history.add(steps, history_key))
         state = self.adapt(state, steps)
-        state, judged = self.discriminate(state, state.replay, discriminator_key, self.updates)
+        state, judged = self.discriminate(
+            state, state.replay, discriminator_key, self.updates, self.memory
+        )
         rewarded = {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
         return state, {**metrics, **judged, **rewarded}
 
@@ -187,21 +200,26 @@ class Adversarial(Algorithm[State]):
         )
 
     def discriminate(
-        self, state: State, learner_steps: Buffer, key: jax.Array, updates: int
+        self, state: State, learner_steps: Buffer, key: jax.Array, updates: int, memory: float = 0
     ) -> tuple[State, Metrics]:
         """Train the discriminator alone, on minibatches that are half the expert's."""
-        sides = (demonstrated(state), learner_steps)
+        old = int(memory * self.batch)
+        sources = (demonstrated(state), learner_steps, state.history.buffer)
 
-        def loss(weights: Weights, rows: tuple[Array, Array]) -> tuple[Array, Metrics]:
-            expert, learner = (self.evidence(state, s[r]) for s, r in zip(sides, rows, strict=True))
+        def loss(weights: Weights, rows: tuple[Array, ...]) -> tuple[Array, Metrics]:
+            shown, *played = (source[r] for source, r in zip(sources, rows, strict=True))
+            played = trees.tree_map(lambda *parts: jnp.concatenate(parts), *played)
+            expert, learner = self.evidence(state, shown), self.evidence(state, played)
             total, metrics = self.judge(weights, expert, learner)
             if self.gradient_penalty:
                 slopes = (self._squared_slope(weights, side) for side in (expert, learner))
                 total += self.gradient_penalty * sum(slopes) / 2
             return total, metrics
 
-        keys = jax.random.split(key)
-        rows = tuple(side.draw(k, updates, self.batch) for side, k in zip(sides, keys, strict=True))
+        draws = zip(
+            sources, jax.random.split(key, 3), (self.batch, self.batch - old, old), strict=True
+        )
+        rows = tuple(source.draw(k, updates, size) for source, k, size in draws)
         weights, moments, metrics = optimiser.descend(
             loss, state.weights, state.moments, rows, rate=self.learning_rate
         )

@@ -37,10 +37,7 @@ class AIRL(Adversarial):
         )
 
     def evidence(self, state: State, steps: Transitions) -> Evidence:
-        policy = self.policy(state)
-        log_probs = policy.distribution(steps.observation).log_prob(
-            policy.codec.encode(steps.action)
-        )
+        log_probs = self.policy(state).played_log_prob(steps.observation, steps.action)
         features = (
             state.encoder(steps.observation),
             state.action_encoder(steps.action),

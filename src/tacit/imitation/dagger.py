@@ -49,7 +49,8 @@ class DAgger(Cloning, Algorithm[Clone]):
         return Cadence(steps=20 * self.round_steps, horizon=self.round_steps)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
-        return self.new_clone(problem, problem.data and Examples.of(problem.data), rng)
+        examples = None if problem.data is None else Examples.of(problem.data)
+        return self.new_clone(problem, examples, rng)
 
     def act(self, state: Clone, observations: Tree, key: jax.Array) -> Array:
         """The action that the finished policy would take, since its mistakes are what to mend."""

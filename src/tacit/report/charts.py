@@ -50,7 +50,7 @@ def lines(
         mode = "lines+markers" if curve.markers or np.size(curve.x) == 1 else "lines"
         style = {"color": colour, "width": 2 if curve.markers else 1.25}
         traces.append({**common, "y": numbers(curve.y), "mode": mode, "line": style})
-    xs = [x for trace in traces for x in trace["x"] if x is not None]  # type: ignore[attr-defined]
+    xs = [x for trace in traces for x in trace["x"] if x is not None]
     for name, level in (levels or {}).items():
         span = {"x": [min(xs, default=0), max(xs, default=1)], "y": [level, level]}
         dashed = {"color": "#1f2933", "dash": "dash", "width": 1.25}

@@ -78,13 +78,13 @@ class Loop:
         self._plan = _Plan(
             algorithm, learner, expert, reward, seeds.key(seed, "rounds"), np.int32(self.rounds)
         )
-        self._carry: _Carry = arrays.to_device(
-            _Carry(
-                algorithm.init(problem, seeds.generator(seed, "init")),
-                *(each and each.pool.start(seeds.key(seed, name)) for name, each in named.items()),
-                np.zeros(learner.pool.width if learner else 0, np.float32),
-            )
+        first = _Carry(
+            algorithm.init(problem, seeds.generator(seed, "init")),
+            learner and learner.pool.start(seeds.key(seed, "learner")),
+            expert and expert.pool.start(seeds.key(seed, "expert")),
+            np.zeros(learner.pool.width if learner else 0, np.float32),
         )
+        self._carry: _Carry = arrays.to_device(first)
 
     @property
     def path(self) -> str:
@@ -185,7 +185,8 @@ def _round(plan: _Plan, carry: _Carry, number: Array) -> tuple[_Carry, Metrics]:
 
 @jax.jit
 def _keys(key: Array, number: Array) -> tuple[Array, ...]:
-    return tuple(jax.random.split(jax.random.fold_in(key, number), 3))
+    keys = jax.random.split(jax.random.fold_in(arrays.as_key(key), number), 3)
+    return tuple(jax.random.key_data(keys))
 
 
 @eqx.filter_jit(donate="all-except-first")
@@ -203,7 +204,7 @@ def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Me
             batch = batch._replace(reward=paid.reshape(batch.terminated.shape))
         if not algorithm.inputs.reward:
             batch = batch._replace(reward=None)
-    state, metrics = algorithm.update(state, batch, key, progress.astype("f4"))
+    state, metrics = algorithm.update(state, batch, arrays.as_key(key), progress.astype("f4"))
     return (state, earned), {**metrics, **tallies}
 
 
@@ -262,4 +263,7 @@ def explorer(algorithm: Algorithm[Any], state: Any, *, on_host: bool) -> Player:
 
 @functools.lru_cache(maxsize=32)
 def _flat_act(algorithm: Algorithm[Any], structure: Any) -> Any:
-    return jax.jit(lambda leaves, *given: algorithm.act(structure.unflatten(leaves), *given))
+    def act(leaves: list[Array], observations: Tree, key: Array) -> Array:
+        return algorithm.act(structure.unflatten(leaves), observations, arrays.as_key(key))
+
+    return jax.jit(act)

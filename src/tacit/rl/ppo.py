@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import trees
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, in_blocks
 from tacit.core.networks import MLP, Activation, Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
@@ -49,7 +49,7 @@ class PPO(Algorithm[State]):
 
     envs: int = setting(16, "Environments that run side by side.", at_least=1)
     horizon: int = setting(128, "Steps of each environment in a round.", at_least=1)
-    epochs: int = setting(8, "Passes over each round's steps.", at_least=1)
+    epochs: int = setting(4, "Passes over each round's steps.", at_least=1)
     minibatch: int = setting(256, "Steps in each gradient update.", at_least=1)
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
@@ -140,23 +140,31 @@ class PPO(Algorithm[State]):
         """The round's steps as the loss needs them, and the critic in units that suit them."""
         policy, steps, shape = state.policy, batch.flattened(), batch.terminated.shape
         features, mask = policy.encoder(steps.observation), policy.mask(steps.observation)
-        values = state.critic(features)
+        codes = policy.codec.encode(steps.action)
+
+        def assess(rows: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+            features, mask, codes, reached = rows
+            log_probs = policy.given(policy.network, features, mask).log_prob(codes)
+            return log_probs, state.critic(features), state.critic(policy.encoder(reached))
+
+        log_probs, values, next_values = in_blocks(
+            assess, (features, mask, codes, steps.next_observation)
+        )
         advantages = generalised_advantages(
             batch.reward,
             values.reshape(shape),
-            state.critic(policy.encoder(steps.next_observation)).reshape(shape),
+            next_values.reshape(shape),
             batch.terminated,
             batch.truncated,
             self.gamma,
             self.gae_lambda,
         ).ravel()
         critic = state.critic.adapted(values + advantages)
-        codes = policy.codec.encode(steps.action)
         return critic, Samples(
             features,
             mask,
             codes,
-            policy.given(policy.network, features, mask).log_prob(codes),
+            log_probs,
             (advantages - advantages.mean()) / (advantages.std() + 1e-4 * critic.scale),
             critic.standardise(values + advantages),
         )

@@ -89,7 +89,7 @@ class Aggregation:
             state = self._dagger.watch(state, episodes.transitions(need_next=False))
         self._data += new
         examples = Buffer.of(trees.concatenate([Examples.of(d) for d in self._data]), padded=True)
-        key = seeds.key(self._job.seed, "update", self.done)
+        key = arrays.as_key(seeds.key(self._job.seed, "update", self.done))
         self.state, metrics = _update(self._dagger, state, examples, key, np.float32(0))
         row = {name: float(value) for name, value in metrics.items()}
         self.done += 1

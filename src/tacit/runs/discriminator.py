@@ -4,7 +4,7 @@ import equinox as eqx
 import numpy as np
 
 from tacit.core import seeds
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, as_key
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
 from tacit.data.buffer import Buffer
@@ -31,7 +31,7 @@ class Discriminator:
 
     def train(self, steps: int, episodes: Episodes | None = None) -> dict[str, float]:
         """Take `steps` gradient updates. Returns their mean loss and accuracies."""
-        steps, key = checked("steps", steps, int, at_least=1), seeds.draw_key(self._rng)
+        steps, key = checked("steps", steps, int, at_least=1), as_key(seeds.draw_key(self._rng))
         self._state, metrics = _train(
             self._algorithm, self._state, self._side(episodes), key, steps
         )
