@@ -4,7 +4,7 @@
 
 The parts are `truth`, `speed`, `scale` and `start`. Times are process CPU time, and the two sides
 of a comparison take turns, so a busy machine affects both alike. Files are read from the page
-cache. `scale` writes ten times `--steps` and needs about 7 GB of temporary space at the default.
+cache. `scale` writes ten times `--steps` and needs about 10 GB of temporary space at the default.
 """
 
 import argparse
@@ -118,8 +118,9 @@ def speed(folder: Path, repeats: int) -> Iterator[Row]:
         yield Row(f"{format}, against {peer}", measured, f"{most}×", ours <= most * theirs)
 
 
-def scale(small: Path, large: Path, repeats: int) -> Iterator[Row]:
-    for format, name in FILES.items():
+def scale(small: Path, large: Path, formats: list[str], repeats: int) -> Iterator[Row]:
+    for format in formats:
+        name = FILES[format]
         runs = [[probe(folder / name) for folder in (small, large)] for _ in range(repeats)]
         one, ten = (
             statistics.median(r["seconds"] for r in side) for side in zip(*runs, strict=True)
@@ -183,7 +184,8 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     if "speed" in parts:
         yield from speed(files(options.steps), options.repeats)
     if "scale" in parts:
-        yield from scale(files(options.steps), files(10 * options.steps), min(options.repeats, 3))
+        sizes = files(options.steps), files(10 * options.steps)
+        yield from scale(*sizes, options.formats, min(options.repeats, 3))
 
 
 def main() -> int:
@@ -193,6 +195,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--formats", nargs="+", choices=FILES, default=FILES, help="for `scale`")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     parser.add_argument("--keep", type=Path, help="a folder to keep the files in, for another run")
     parser.add_argument("--probe", type=Path, help=argparse.SUPPRESS)

@@ -84,6 +84,16 @@ def test_named_arrays_under_the_usual_spellings(names, steps, clean, tmp_path, a
     assert_same(tacit.load(save_hdf5(tmp_path / "a", arrays)), clean)
 
 
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}, {"dtype": ">f4"}])
+def test_large_next_observations_however_they_are_stored(options, tmp_path):
+    states = np.arange(400_001, dtype=np.float32)
+    with h5py.File(tmp_path / "a", "w") as file:
+        file.update(obs=np.delete(states, 7)[:-1], acts=np.zeros(399_999))
+        file.create_dataset("next_obs", data=np.delete(states, 8)[1:], **options)
+    data = tacit.load(tmp_path / "a")
+    assert (data.lengths[0], data.final_observations.tolist()) == (7, [7, 400_000])
+
+
 def test_done_beside_timeouts_is_not_a_termination(steps, clean, assert_same):
     steps["dones"] = steps.pop("terminations") | steps["truncations"]
     assert_same(tacit.load(steps), clean)

@@ -20,6 +20,7 @@ from tacit.data.tables.steps import natural
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 
+_LEAST_MAPPED = 2**20
 _MOST_UNWRITTEN = 2**26
 """HDF5 reads what was never written as zeros. This many bytes of them are a damaged file's."""
 
@@ -33,6 +34,7 @@ class Datasets(Mapping[str, Any]):
 
     def __init__(self, group: Any) -> None:
         self._h5py, self._id = require("h5py", extra="formats"), group.id
+        self._path = group.file.filename
 
     def __getitem__(self, name: str) -> np.ndarray:
         h5py = self._h5py  # Its low-level calls take a third of the time for a small dataset.
@@ -42,6 +44,11 @@ class Datasets(Mapping[str, Any]):
             if dataset.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
                 raise ValueError(f"'{name}' claims the shape {shape}, but was never filled")
             memory.check(size, f"'{name}'")
+        if size > _LEAST_MAPPED and spellings.meaning(name).role == "next_obs":
+            # These are only compared with the observations, so they need no copy in memory.
+            offset, is_plain = dataset.get_offset(), dataset.get_type() == h5py.h5t.py_create(dtype)
+            if offset is not None and is_plain and dtype.kind in "iuf":
+                return np.asarray(np.memmap(self._path, dtype, "r", offset, shape))
         array = np.empty(shape, dtype)
         if size:
             dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)

@@ -20,7 +20,9 @@ from tacit.data.wording import shown
 
 
 def recognises(head: bytes) -> bool:
-    return bool(re.match(rb"\x80[\x02-\x05]|\([ld]p[01]\n|[\]}]q[\0\1]|c[\w.]+\n\w+\n[pq]", head))
+    return bool(
+        re.match(rb"\x80[\x02-\x05]|\([ld]p[01]\n|[\]}]q[\0\1]|\(*c[\w.]+\n\w+\n[pq]", head)
+    )
 
 
 def load(file: IO[bytes]) -> Any:

@@ -171,7 +171,8 @@ class _Reader:
 
     def _successors(self, observations: Tree, following: Tree, chunk: Chunk) -> Tree:
         groups = roles.arrange(self.chosen["next_obs"])
-        if len(blank_rows(following)) == len(trees.leaves(following)[0]):
+        first = trees.leaves(following)[0]
+        if np.isnan(first[0]).all() and len(blank_rows(following)) == len(first):
             following = trees.tree_map(lambda leaf: np.full(leaf.shape, np.nan), observations)
         columns.check_alike(observations, following, "the next observations")
         found = Successors.of(observations, following)
