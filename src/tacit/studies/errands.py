@@ -8,7 +8,6 @@ import importlib
 import io
 import pickle
 import tempfile
-import time
 import traceback
 import warnings
 from pathlib import Path
@@ -28,7 +27,6 @@ class Reply(NamedTuple):
     """A result's files, or else an `error`."""
 
     files: dict[str, bytes]
-    seconds: float = 0.0
     warnings: tuple[str, ...] = ()
     error: str | None = None
     traceback: str = ""
@@ -93,7 +91,6 @@ def perform(errand: bytes) -> bytes:
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always", TacitWarning)
-        began = time.monotonic()
         try:
             reply = Reply(_run(Path(scratch), *pickle.loads(errand)))
         except TacitError as error:
@@ -102,7 +99,7 @@ def perform(errand: bytes) -> bytes:
             summary = f"{type(error).__name__}: {error}".removesuffix(": ")
             reply = Reply({}, error=summary, traceback=traceback.format_exc())
         said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-        return pickle.dumps(reply._replace(seconds=time.monotonic() - began, warnings=said))
+        return pickle.dumps(reply._replace(warnings=said))
 
 
 def _run(scratch: Path, libraries: dict[str, str], home: str, call: bytes) -> dict[str, bytes]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import filelock
-import safetensors
 
 from tacit.core import storage
 from tacit.core.errors import FileError, RunError, TacitWarning
@@ -61,9 +60,7 @@ class Cache:
         if not self[key].exists():
             return False
         try:
-            for path in products.files(self[key]):
-                with storage.damaged(path), safetensors.safe_open(path, "numpy"):
-                    pass  # Opening it checks its length.
+            products.check(self[key])
         except FileError as error:
             cause = str(error).rpartition(". ")[0]
             warnings.warn(f"{cause}. Its stage runs again.", TacitWarning, stacklevel=2)

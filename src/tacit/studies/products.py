@@ -21,7 +21,7 @@ _INDEX = "result"
 _KINDS = {
     "policy": ("tacit.core.policy", "Policy", "tacit:load_policy"),
     "reward": ("tacit.core.reward", "Reward", "tacit:load_reward"),
-    "episodes": ("tacit.data.episodes", "Episodes", "tacit:load"),
+    "dataset": ("tacit.data.episodes", "Episodes", "tacit:load"),
 }
 
 Steps = Sequence[str | int]
@@ -94,7 +94,13 @@ def read(folder: Path, path: Steps = ()) -> Any:
 def files(folder: Path, path: Steps = ()) -> list[Path]:
     """The files that `read` needs for this part."""
     layout, _ = _descend(storage.read_archive(folder / _INDEX, "stage").header["layout"], path)
-    return [folder / _INDEX, *(folder / Path(name).name for name in _file_names(layout))]
+    return [folder / _INDEX, *(folder / name for name, _ in _own_files(layout))]
+
+
+def check(folder: Path) -> None:
+    """Raise a `FileError` unless all of a result is there and matches its checksums."""
+    for name, kind in _own_files(storage.read_archive(folder / _INDEX, "stage").header["layout"]):
+        storage.read_archive(folder / name, kind)
 
 
 def _kind(value: Any) -> str | None:
@@ -121,10 +127,10 @@ def _descend(layout: Any, path: Steps) -> tuple[Any, Steps]:
     return layout, ()
 
 
-def _file_names(layout: Any) -> Iterator[str]:
+def _own_files(layout: Any) -> Iterator[tuple[str, str]]:
     match layout:
-        case {"file": name}:
-            yield name
+        case {"file": name, "kind": kind}:
+            yield Path(name).name, kind
         case {"dict": items} | {"tuple": items} | [*items]:
             for item in items:
-                yield from _file_names(item)
+                yield from _own_files(item)

@@ -87,9 +87,9 @@ class Publisher:
         storage.write_json(self.folder / MANIFEST, manifest)
         figures.write_csv(self.folder / "results.csv", columns, rows)
         draw_study(self.folder)
-        computed, done = len(scheduler.seconds), len(scheduler.done)
+        reused, done = scheduler.reused, len(scheduler.done)
         skipped = len(self.graph.nodes) - done - len(scheduler.failed)
-        return Results(rows, failures, computed, done - computed, skipped, self.folder)
+        return Results(rows, failures, done - reused, reused, skipped, self.folder)
 
 
 class _Reader:

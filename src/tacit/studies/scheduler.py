@@ -29,13 +29,13 @@ class Failure(NamedTuple):
 
 
 class Scheduler:
-    """Knows which stages are `done`, which `failed`, and the `seconds` of those that it ran."""
+    """Knows which stages are `done`, which `failed`, and how many were `reused`."""
 
     def __init__(self, graph: Graph, cache: Cache, dispatcher: Dispatcher) -> None:
         self._nodes, self._cache, self._dispatcher = graph.nodes, cache, dispatcher
         self.done = {key for key in graph.nodes if key in cache}
         self.failed: dict[str, Failure] = {}
-        self.seconds: dict[str, float] = {}
+        self.reused = len(self.done)
         self._attempts = collections.Counter[str]()
         self._warned: set[str] = set()
 
@@ -98,7 +98,6 @@ class Scheduler:
             return
         self._cache.put(key, reply.files)
         self.done.add(key)
-        self.seconds[key] = reply.seconds
 
     def _fail(self, key: str, error: str, traceback: str = "") -> None:
         self.failed[key] = Failure(self._nodes[key].stage.name, error, traceback)

@@ -1,17 +1,23 @@
 """The stages that most studies are made of: train, score and record."""
 
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tacit
-from tacit.core.errors import SettingError, suggest
+from tacit.core.errors import SettingError, TacitWarning, suggest
+from tacit.core.settings import checked
 from tacit.studies.stage import Pending, Stage
 
 if TYPE_CHECKING:
     from tacit.rl.algorithm import Algorithm
 
 _FILES = ("data", "init", "expert", "reward")
-_OPTIONS = (*_FILES, "expert_env", "steps", "episodes", "evaluations")
+_COUNTS = {"steps": 1, "episodes": 1, "evaluations": 0}
+_OPTIONS = (*_FILES, "expert_env", *_COUNTS)
+
+_checked: set[str] = set()
 
 
 def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **options: Any) -> Stage:
@@ -19,7 +25,7 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
 
     The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `episodes` and
     `evaluations` (default 0), and any of them may come from another stage. What can be checked
-    without those stages is checked now.
+    without those stages is checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation.
@@ -29,9 +35,18 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
             raise SettingError(f"Training has no option {name!r}. {suggest(name, _OPTIONS)}")
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
     stage = Stage.verbatim(train, algorithm=algorithm, env=env, **given, seed=seed)
-    if seed == 0:  # Every study has this seed, and the others would only repeat the check.
-        _check(algorithm, env, **given)
+    # Checking reads the data, which is too slow to do again for every seed.
+    if (call := repr([algorithm, env, given, _stamps(given.values())])) not in _checked:
+        with warnings.catch_warnings(action="ignore", category=TacitWarning):  # The run warns.
+            _check_run(algorithm, env, given)
+        _checked.add(call)
     return stage
+
+
+def scoring(policy: Any, env: Any, *, seed: int, episodes: int | None = None) -> Stage:
+    """A stage that scores a policy on the episodes that end a run with this seed."""
+    _check_player(policy := _as_file(policy), env)
+    return Stage.verbatim(score, policy=policy, env=env, episodes=episodes, seed=seed)
 
 
 def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, Any]:
@@ -43,7 +58,6 @@ def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, An
 
 
 def score(policy: Any, env: Any, episodes: int | None, seed: int) -> dict[str, Any]:
-    """Score a policy on the episodes that end a run with this seed."""
     from tacit.envs import source
     from tacit.runs import job
 
@@ -64,24 +78,34 @@ def _as_file(value: Any) -> Any:
     return Path(value) if is_file else value
 
 
-def _check(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> None:
-    from tacit.core.settings import checked
+def _stamps(values: Iterable[Any]) -> list[int]:
+    flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [path.expanduser().stat().st_mtime_ns for path in flat if isinstance(path, Path)]
+
+
+def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -> None:
+    from tacit.envs import source
+    from tacit.rl.algorithm import Algorithm
     from tacit.runs import job
 
-    known = {k: v for k, v in {"env": env, **options}.items() if not _is_pending(v)}
-    checked("episodes", known.pop("episodes", None), int | None, at_least=1)
-    checked("evaluations", known.pop("evaluations", 0), int, at_least=0)
-    inputs = {name: options.get(name) for name in ("data", "expert", "expert_env", "reward")}
-    if isinstance(algorithm, Pending) or _is_pending(env):
+    known = {name: value for name, value in options.items() if not _is_pending(value)}
+    for name, least in _COUNTS.items():
+        checked(name, known.get(name), int | None, at_least=least)
+    if len(known) == len(options) and not _is_pending(env):
+        inputs = {k: v for k, v in options.items() if k not in ("episodes", "evaluations")}
+        job.Job.prepare(algorithm, env, **inputs)
         return
-    if isinstance(algorithm, job.Algorithm):
-        job.check_inputs(algorithm, False, env=env, **inputs)
-    if any(map(_is_pending, options.values())):
-        checked("steps", known.get("steps"), int | None, at_least=1)
-        if env is not None:
-            job.source.resolve(env)
-    else:
-        job.Job.prepare(algorithm, **known)
+    checked("A stage's algorithm", algorithm, Algorithm)
+    job.check_inputs(algorithm, False, env=env, **options)
+    if env is not None and not _is_pending(env):
+        source.resolve(env)
+
+
+def _check_player(policy: Any, env: Any) -> None:
+    from tacit.envs import players, source
+
+    if not _is_pending(policy) and not _is_pending(env):
+        players.player(policy, source.resolve(env))
 
 
 def _is_pending(value: Any) -> bool:

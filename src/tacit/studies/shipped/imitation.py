@@ -13,7 +13,7 @@ from tacit.imitation.gail import GAIL
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.stage import Pending
-from tacit.studies.training import demonstrate, score
+from tacit.studies.training import demonstrate, scoring
 
 Part = Literal["cartpole", "pendulum", "always-left", "acrobot", "labels"]
 
@@ -111,7 +111,7 @@ class Imitation(Study):
         return Stage(demonstrate, expert=expert, env=env, episodes=self.demonstrations, seed=seed)
 
     def _score(self, plan: Plan, task: str, env: str, expert: Any, seed: int) -> None:
-        scored = Stage.verbatim(score, policy=expert, env=env, episodes=self.episodes, seed=seed)
+        scored = scoring(expert, env, episodes=self.episodes, seed=seed)
         _record(plan, scored, "expert", task, seed)
 
     def _train(self, method: Any, env: str, seed: int, **options: Any) -> Stage:
