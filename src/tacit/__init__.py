@@ -17,12 +17,20 @@ if TYPE_CHECKING:
     from tacit.data.formats import load
     from tacit.data.formats.policies import load_policy, load_reward
     from tacit.envs.environment import Environment
+    from tacit.envs.tabular.task import TabularTask
     from tacit.envs.wrappers import LearntReward
     from tacit.imitation.airl import AIRL
     from tacit.imitation.bc import BC
     from tacit.imitation.dagger import DAgger
     from tacit.imitation.gail import GAIL
+    from tacit.inverse.maxent import MaxEntIRL
+    from tacit.inverse.mce import MCEIRL
+    from tacit.inverse.meta_airl import MetaAIRL
+    from tacit.inverse.pooled import PooledIRL
+    from tacit.inverse.population import PopulationIRL
+    from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
+    from tacit.rl.value_iteration import ValueIteration
     from tacit.runs.dagger import DAggerRounds
     from tacit.runs.discriminator import Discriminator
     from tacit.runs.driver import Run
@@ -34,6 +42,7 @@ __all__ = [
     "AIRL",
     "BC",
     "GAIL",
+    "MCEIRL",
     "PPO",
     "DAgger",
     "DAggerRounds",
@@ -41,18 +50,27 @@ __all__ = [
     "Environment",
     "Episodes",
     "LearntReward",
+    "MaxEntIRL",
+    "MetaAIRL",
     "Policy",
+    "PooledIRL",
+    "PopulationIRL",
     "Reward",
     "Run",
     "Score",
+    "Solution",
+    "TabularTask",
     "TacitError",
     "TacitWarning",
+    "ValueIteration",
     "__version__",
     "collect",
     "evaluate",
+    "expected_return",
     "load",
     "load_policy",
     "load_reward",
+    "plan",
     "run_study",
     "train",
 ]
@@ -67,11 +85,15 @@ _HOMES = {
     "Reward": "core.reward",
     "Run": "runs.driver",
     "Score": "runs.evaluation",
+    "Solution": "rl.exact",
+    "TabularTask": "envs.tabular.task",
     "collect": "runs.evaluation",
     "evaluate": "runs.evaluation",
+    "expected_return": "rl.exact",
     "load": "data.formats",
     "load_policy": "data.formats.policies",
     "load_reward": "data.formats.policies",
+    "plan": "rl.exact",
     "run_study": "studies.running",
     "train": "runs.training",
 }

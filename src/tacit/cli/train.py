@@ -14,7 +14,7 @@ from tacit.core import storage
 from tacit.core.errors import RunError, SettingError
 from tacit.runs import registry
 from tacit.runs.driver import Driver, Run
-from tacit.runs.job import Job
+from tacit.runs.job import Job, holds_reward
 
 A = TypeVar("A")
 
@@ -22,7 +22,7 @@ A = TypeVar("A")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Train(Generic[A]):
     env: str | None = None
-    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
+    """A Gymnasium id, module:Id or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
     data: tuple[str, ...] = ()
     """Files or folders of episodes."""
     steps: int | None = None
@@ -37,6 +37,8 @@ class Train(Generic[A]):
     """Where the live expert acts, if not in --env."""
     reward_file: str | None = None
     """A learnt reward, or the run that holds one, in place of the environment's."""
+    related: tuple[str, ...] = ()
+    """For each related task: its episodes, or a reward file or run folder with its reward."""
     out: str | None = None
     """The run's folder. Default: a new one under runs/."""
     resume: Switch = False
@@ -95,6 +97,7 @@ def _train(options: Train[Any], out: str, command: list[str]) -> Run:
         expert=options.expert,
         expert_env=options.expert_env,
         reward=options.reward_file,
+        related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
     )
     for note in job.notes:
         terminal.note(note)
@@ -138,6 +141,10 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     ]
     if run.score is not None:
         rows.append(("return", f"{run.score} over {result['episodes']} episodes"))
+    if "optimal_return" in result:
+        rows.append(("optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
         rows.append(("expert's return", f"{config['expert_return']:.5g}"))
+    if run.reward is not None:
+        rows.append(("reward", f"{run.folder}/reward"))
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]

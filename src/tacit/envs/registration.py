@@ -14,8 +14,15 @@ TWINS = {
 
 OWN = {
     "tacit/FixedCartPole-v0": ("tacit.envs.classic.cartpole:FixedCartPole", 500),
+    "tacit/Jungle-v0": ("tacit.envs.tabular.jungle:jungle", 100),
+    "tacit/MountainCarGoals-v0": ("tacit.envs.mountain_car_goals:MountainCarGoals", 999),
 }
 """Tacit's compiled environments, each with its time limit."""
+
+HOSTED = {
+    "tacit/ReacherGoal-v0": ("tacit.envs.reacher_goal:ReacherGoal", 50),
+}
+"""Tacit's environments that are plain Gymnasium ones, each with its time limit."""
 
 
 def register_environments() -> None:
@@ -27,3 +34,6 @@ def register_environments() -> None:
                 max_episode_steps=time_limit,
                 kwargs={"environment": environment},
             )
+    for env_id, (environment, time_limit) in HOSTED.items():
+        if env_id not in gymnasium.registry:
+            gymnasium.register(env_id, environment, max_episode_steps=time_limit)

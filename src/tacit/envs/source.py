@@ -2,9 +2,12 @@
 
 import dataclasses
 import functools
+import inspect
 import json
+import os
 import pkgutil
 import re
+import typing
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,8 +17,10 @@ from gymnasium.spaces import Box, Space
 from tacit.core import spaces
 from tacit.core.errors import EnvError, MissingExtraError, TacitError, install_line
 from tacit.core.settings import checked
+from tacit.core.storage import PathLike
 from tacit.envs import registration
 from tacit.envs.environment import Environment
+from tacit.envs.tabular import files
 from tacit.envs.wrappers import AsGymnasium
 
 
@@ -47,15 +52,15 @@ class Source:
             )
 
 
-EnvLike: TypeAlias = str | gymnasium.Env | Callable[[], gymnasium.Env] | Environment | Source
+EnvLike: TypeAlias = PathLike | gymnasium.Env | Callable[[], gymnasium.Env] | Environment | Source
 
 
 def resolve(env: EnvLike) -> Source:
-    """An id may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`."""
+    """An id or a task's file may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`."""
     if isinstance(env, Source):
         return env
-    if isinstance(env, str):
-        return _from_id(env)
+    if isinstance(env, str | os.PathLike):
+        return _from_id(os.fspath(env))
     if isinstance(env, Environment):
         return _from_compiled(type(env).__name__, env, functools.partial(AsGymnasium, env))
     if isinstance(env, gymnasium.Env):
@@ -72,6 +77,9 @@ def _from_id(name: str) -> Source:
     env_id, *pairs = re.split(r",\s*(?=\w+=)", name)
     options = {key: _literal(text) for key, _, text in (pair.partition("=") for pair in pairs)}
     checked("max_episode_steps", options.get("max_episode_steps"), int | None, at_least=1)
+    if env_id not in gymnasium.registry and files.names_file(env_id):
+        task = files.read(env_id, options)
+        return _from_compiled(name, task, functools.partial(AsGymnasium, task))
     make = functools.partial(_make, env_id, options)
     with make() as env:
         source = _from_host(env, make, name=name)
@@ -112,8 +120,12 @@ def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Envir
         return None
     cls = pkgutil.resolve_name(path)
     options = {key: value for key, value in options.items() if key != "max_episode_steps"}
-    if not set(options) <= {field.name for field in dataclasses.fields(cls)}:
+    if not set(options) <= set(inspect.signature(cls).parameters):
         return None
+    kinds = typing.get_type_hints(cls)
+    for key, value in options.items():
+        if kinds[key] in (bool, int, float):
+            options[key] = checked(key, value, kinds[key])
     twin: Environment = cls(**options, time_limit=time_limit)
     return twin
 
@@ -128,7 +140,8 @@ def _from_function(make: Callable[[], Any]) -> Source:
     if second.unwrapped is first.unwrapped:
         return resolve(first)
     with first, second:
-        return _from_host(first, make)
+        found = _from_host(first, make)
+    return found
 
 
 def _from_compiled(name: str, env: Environment, make: Callable[[], gymnasium.Env]) -> Source:

@@ -24,6 +24,7 @@ def draw_run(folder: Path) -> Path:
         if not finished:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
         page.headline(_headline(config, result))
+        _maps(page, folder)
         _learning_curve(page, config, rows, result)
         _diagnostics(page, config, rows)
         _settings(page, config)
@@ -36,6 +37,8 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {result['episodes']} episodes", score))
+    if "optimal_return" in result:
+        found.append(("The optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
         found.append(("The expert's return", f"{config['expert_return']:.5g}"))
     found += [
@@ -45,6 +48,13 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
         found.append((config["step_unit"].capitalize(), f"{result['steps']:,}"))
         found.append(("Training time", f"{result['seconds']:,.1f} s"))
     return found
+
+
+def _maps(page: Page, folder: Path) -> None:
+    if (path := folder / "maps.json").exists() and (maps := storage.read_json(path))["charts"]:
+        page.heading("Rewards")
+        page.text(maps["legend"])
+        page.charts(*(charts.Chart(*parts) for parts in maps["charts"]))
 
 
 def _learning_curve(
@@ -60,7 +70,7 @@ def _learning_curve(
         )
     if any("episode_return" in row for row in rows):
         curves.append(_line("Training episodes", rows, "episode_return"))
-    if not curves:
+    if not curves or len(curves) == len(scored) == 1:  # The headline shows a lone score.
         return
     expert = config["expert_return"]
     page.heading("Learning curve")

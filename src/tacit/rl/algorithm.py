@@ -18,6 +18,7 @@ from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs.source import Source
+from tacit.envs.tabular.task import TabularTask
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -33,12 +34,16 @@ class Inputs(NamedTuple):
         reward: It reads rewards. Otherwise they are taken out of its batches and its data.
         data: It takes stored episodes.
         expert: It takes a live expert. One of `data` and `expert` must be given if either can be.
+        model: It plans with the environment's transition probabilities, and doesn't act in it.
+        related: It needs related tasks, and with them it can do without `data`.
     """
 
     env: bool = False
     reward: bool = False
     data: bool = False
     expert: bool = False
+    model: bool = False
+    related: bool = False
 
 
 class Cadence(NamedTuple):
@@ -54,13 +59,22 @@ class Cadence(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """What a run starts from. `data` and `init` already fit the spaces."""
+    """What a run starts from. Its episodes, policy and rewards already fit the spaces.
+
+    Attributes:
+        task: The environment's tables, if it has them at hand or the algorithm needs them.
+        reward: Stands in for the environment's. The loop pays it, and a planner must read it.
+        related: For each related task, its demonstrations or the reward inferred from them.
+    """
 
     observation_space: Space
     action_space: Space
     env: Source | None = None
     data: Episodes | None = None
     init: Policy | None = None
+    task: TabularTask | None = None
+    reward: Reward | None = None
+    related: tuple[Episodes | Reward, ...] = ()
 
 
 class Constant(Module, Generic[T]):

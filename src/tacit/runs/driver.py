@@ -20,6 +20,7 @@ from tacit.core.reward import Reward
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.imitation.dagger import DAgger
+from tacit.report import tabular
 from tacit.report.run import draw_run
 from tacit.rl.loop import Loop
 from tacit.runs import interrupts
@@ -173,19 +174,21 @@ class Driver:
     def finish(self) -> Run:
         """Score the policy, and write the result and the report."""
         self.checkpoint()
-        trainer, env = self.trainer, self._job.problem.env
+        trainer, env = self.trainer, self._job.scored_in
         seconds = round(time.monotonic() - self._started, 3)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))
         state = arrays.to_host(trainer.state)
         result = {
             **({} if score is None else score.to_dict()),
             **self._job.algorithm.summary(state),
+            **tabular.exact_figures(self._job.problem, self.policy),
             "steps": trainer.done * trainer.round_steps,
             "seconds": seconds,
             "path": trainer.path,
         }
         folder = None if self._folder is None else self._folder.path
         if self._folder is not None:
+            tabular.write_maps(self._folder.path, self._job.problem, self.policy, self._reward())
             self._folder.write_result(result)
             draw_run(self._folder.path)
         return Run(
@@ -217,7 +220,7 @@ class Driver:
         description = job.description()
         self.trainer: Loop | Aggregation
         if isinstance(job.algorithm, DAgger):
-            self.trainer = Aggregation(job, folder and folder.path)
+            self.trainer = Aggregation(job, None if folder is None else folder.path)
         else:
             self.trainer = Loop(
                 job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward
@@ -251,7 +254,7 @@ class Driver:
         )
 
     def _interim_score(self) -> dict[str, Any]:
-        env = self._job.problem.env
+        env = self._job.scored_in
         # The only instance of an environment is in the middle of a training episode.
         if env is None or (
             env.borrowed and isinstance(self.trainer, Loop) and self._job.algorithm.inputs.env

@@ -1,18 +1,28 @@
 """Everything that decides a run, opened and checked before any training."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import os
 import platform
 import warnings
-from typing import Any, Self
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
 import jax
 import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import seeds, spaces, storage
-from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning
+from tacit.core.errors import (
+    DataError,
+    EnvError,
+    FileError,
+    SettingError,
+    SpaceError,
+    TacitWarning,
+)
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.settings import checked
@@ -24,12 +34,16 @@ from tacit.data.formats.policies import load_reward
 from tacit.envs import players, source
 from tacit.envs.players import FunctionPlayer, PolicyLike, PolicyPlayer
 from tacit.envs.source import EnvLike, Source
+from tacit.envs.tabular.task import TabularTask
+from tacit.envs.tabular.toy_text import tabulate
 from tacit.imitation.dagger import DAgger
 from tacit.rl import snapshots
 from tacit.rl.algorithm import Algorithm, Problem
 from tacit.rl.loop import Demonstrator
 from tacit.runs import registry
 from tacit.runs.evaluation import evaluate
+
+Related: TypeAlias = Episodes | Reward | PathLike
 
 _LIBRARIES = ("jax", "equinox", "optax", "gymnasium", "numpy")
 
@@ -65,6 +79,7 @@ class Job:
         expert: PolicyLike | None = None,
         expert_env: EnvLike | None = None,
         reward: Reward | PathLike | None = None,
+        related: Sequence[Related] | None = None,
         by_hand: bool = False,
     ) -> Self:
         """The arguments are those of `train`. If `by_hand`, demonstrations may come later."""
@@ -73,7 +88,8 @@ class Job:
         steps = checked("steps", steps, int | None, at_least=1, below=2**62)
         seed = checked("seed", seed, int, at_least=0)
         given = {"env": env, "data": data, "expert": expert, "expert_env": expert_env}
-        check_inputs(algorithm, by_hand, reward=reward, **given)
+        others = _listed(related)
+        check_inputs(algorithm, by_hand, reward=reward, init=init, related=others or None, **given)
 
         found = None if env is None else source.resolve(env)
         episodes = None if data is None else _episodes(data, found)
@@ -90,12 +106,25 @@ class Job:
             reward = reward if isinstance(reward, Reward) else load_reward(reward)
             reward.check_fits(seen, played, where)
         problem = Problem(
-            seen, played, found, episodes, start and _starting(start, seen, played, where)
+            seen,
+            played,
+            found,
+            episodes,
+            start and _starting(start, seen, played, where),
+            found and _task(algorithm, found, has_reward=reward is not None),
+            reward,
+            tuple(_related(algorithm, other, found) for other in others if found is not None),
         )
         algorithm = algorithm.resolve(problem)
         demonstrator = None if expert is None or found is None else _live(expert, found, expert_env)
         steps = steps or algorithm.cadence(problem).steps
         return cls(algorithm, problem, steps, seed, demonstrator, reward, data_return, tuple(notes))
+
+    @property
+    def scored_in(self) -> Source | None:
+        """The environment, unless it is a task that has no reward to score a policy on."""
+        task = self.problem.task
+        return self.problem.env if task is None or task.rewarded else None
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""
@@ -110,6 +139,8 @@ class Job:
             "expert": live and _fingerprint(live.player),
             "expert_env": live and live.env.name,
             "reward": _fingerprint(self.reward),
+            "task": _fingerprint(problem.task),
+            "related": [_fingerprint(other) for other in problem.related],
         }
 
     def description(self) -> dict[str, Any]:
@@ -152,10 +183,20 @@ def check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None
     has = {key for key, value in given.items() if value is not None}
     if inputs.env and "env" not in has:
         raise SettingError(f"{name} needs an environment to act in. Give one with --env (env=).")
+    if inputs.model and "env" not in has:
+        raise SettingError(f"{name} needs a task to plan in. Give one with --env (env=).")
+    if inputs.related and "related" not in has:
+        raise SettingError(f"{name} needs related tasks. Give them with --related (related=).")
     refusals = {
         "data": (inputs.data, "stored episodes", "To start from them, clone them and use --init."),
         "expert": (inputs.expert, "a live expert", "Record it with `tacit collect` instead."),
-        "reward": (inputs.env and inputs.reward, "a reward file", "Give that to PPO instead."),
+        "reward": (
+            inputs.reward and (inputs.env or inputs.model),
+            "a reward file",
+            "Give that to PPO instead.",
+        ),
+        "init": (not inputs.model, "a starting policy", "Leave out --init."),
+        "related": (inputs.related, "related tasks", "Give them to population-irl or meta-airl."),
     }
     for key, (accepted, what, remedy) in refusals.items():
         if key in has and not accepted:
@@ -169,7 +210,7 @@ def check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None
             raise SettingError("DAgger asks its expert in the learner's environment, not another.")
     elif {"data", "expert"} <= has:
         raise SettingError(f"{name} learns from stored episodes or from a live expert, not both.")
-    elif (inputs.data or inputs.expert) and not has & {"data", "expert"}:
+    elif (inputs.data or inputs.expert) and not has & {"data", "expert", "related"}:
         flags = [f"--{key} ({key}=)" for key in ("data", "expert") if getattr(inputs, key)]
         raise SettingError(f"{name} has nothing to learn from. Give {' or '.join(flags)}.")
 
@@ -184,6 +225,44 @@ def _episodes(data: Episodes | PathLike, env: Source | None) -> Episodes:
     if not len(episodes):
         raise DataError("The data has no episodes. Give at least one step.")
     return episodes.with_time_limit(env.time_limit) if env is not None else episodes
+
+
+def _task(algorithm: Algorithm[Any], env: Source, has_reward: bool) -> TabularTask | None:
+    if not (algorithm.inputs.model or isinstance(env.compiled, TabularTask)):
+        return None
+    task = tabulate(env)
+    if algorithm.inputs.reward and not (task.rewarded or has_reward or algorithm.inputs.data):
+        raise EnvError(
+            f"{env.name} has no reward, and {type(algorithm).__name__} needs one. Give the task "
+            "its rewards, or give an inferred one with --reward-file (reward=)."
+        )
+    return task
+
+
+def _listed(related: Any) -> list[Related]:
+    if related is None:
+        return []
+    return list(related) if isinstance(related, list | tuple) else [related]
+
+
+def _related(algorithm: Algorithm[Any], given: Related, env: Source) -> Episodes | Reward:
+    """A related task's demonstrations, or the reward that a file or a run's folder holds."""
+    if isinstance(given, str | os.PathLike) and holds_reward(given):
+        given = load_reward(given)
+    if isinstance(given, Reward):
+        given.check_fits(env.observation_space, env.action_space, env.name)
+        return given
+    episodes = _episodes(given, env).fitted_to(env.observation_space, env.action_space, env.name)
+    return _for_algorithm(algorithm, episodes)
+
+
+def holds_reward(given: PathLike) -> bool:
+    """Whether a path is a reward file or a run's folder, and not episodes."""
+    if not storage.is_archive(path := Path(given).expanduser()):
+        return (path / "config.json").is_file() and (path / "policy").is_file()
+    with contextlib.suppress(FileError):
+        return bool(storage.read_archive(path, "reward"))
+    return False
 
 
 def _spaces(
@@ -257,6 +336,8 @@ def _live(expert: PolicyLike, env: Source, expert_env: EnvLike | None) -> Demons
 def _fingerprint(value: Any) -> str | None:
     if value is None:
         return None
+    if isinstance(value, Episodes):
+        return value.fingerprint()
     if isinstance(value, FunctionPlayer):
         return getattr(value.function, "__qualname__", type(value.function).__name__)
     return f"{storage.checksum(snapshots.capture(value)):08x}"

@@ -13,7 +13,13 @@ ALGORITHMS = {
     "dagger": "tacit.imitation.dagger:DAgger",
     "gail": "tacit.imitation.gail:GAIL",
     "airl": "tacit.imitation.airl:AIRL",
+    "maxent-irl": "tacit.inverse.maxent:MaxEntIRL",
+    "mce-irl": "tacit.inverse.mce:MCEIRL",
+    "population-irl": "tacit.inverse.population:PopulationIRL",
+    "pooled-irl": "tacit.inverse.pooled:PooledIRL",
+    "meta-airl": "tacit.inverse.meta_airl:MetaAIRL",
     "ppo": "tacit.rl.ppo:PPO",
+    "value-iteration": "tacit.rl.value_iteration:ValueIteration",
 }
 
 BY_CLASS = {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}

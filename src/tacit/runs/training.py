@@ -1,6 +1,6 @@
 """`tacit.train`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tacit.core.policy import Policy
@@ -11,7 +11,7 @@ from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike
 from tacit.rl.algorithm import Algorithm
 from tacit.runs.driver import Driver, Run
-from tacit.runs.job import Job
+from tacit.runs.job import Job, Related
 
 
 def train(
@@ -25,6 +25,7 @@ def train(
     expert: PolicyLike | None = None,
     expert_env: EnvLike | None = None,
     reward: Reward | PathLike | None = None,
+    related: Sequence[Related] | None = None,
     out: PathLike | None = None,
     resume: bool = False,
     episodes: int | None = None,
@@ -37,6 +38,7 @@ def train(
     Args:
         algorithm: The method with its settings, such as `tacit.GAIL()`.
         env: A Gymnasium id, environment or function that makes one, or a compiled environment.
+            A tabular task may be given as its file.
             A method that needs none uses it only for its spaces and for scores.
         data: Episodes, or the path of a file of them.
         steps: Environment steps, or gradient updates for a method that needs no environment.
@@ -46,6 +48,8 @@ def train(
         expert: A live expert: a policy, its file, or a function from an observation to an action.
         expert_env: Where the live expert acts, if not in `env`.
         reward: A learnt reward, or its file, to train on in place of the environment's.
+        related: For a method that learns across tasks, one entry for each other task: its
+            episodes, or the reward that was inferred from them, or the path of either.
         out: The folder for checkpoints, metrics and the report. Without it nothing is written.
         resume: Continue the run in `out` if there is one, and otherwise start it.
         episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
@@ -63,6 +67,7 @@ def train(
         expert=expert,
         expert_env=expert_env,
         reward=reward,
+        related=related,
     )
     with Driver(job, out, resume=resume, episodes=episodes, evaluations=evaluations) as driver:
         return driver.run(callback=callback, progress=progress)

@@ -1,0 +1,1 @@
+"""Tasks whose every transition is known: from arrays, a text map or a Gymnasium table."""

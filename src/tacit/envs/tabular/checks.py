@@ -1,0 +1,83 @@
+"""Users' tables, checked. Each error names the entry that is at fault."""
+
+from typing import Any
+
+import numpy as np
+
+from tacit.core import values
+from tacit.core.errors import DataError, EnvError
+from tacit.envs.tabular.dynamics import Outcomes
+
+_SLACK = 2e-3
+"""How far from 1 probabilities may sum: thirds that were typed as 0.333 do."""
+
+
+def numbers(given: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
+    """Finite numbers in double precision, in one of `shapes` if there are any."""
+    try:
+        array = values.as_numbers(given, name).astype(np.float64)
+    except DataError as error:
+        raise EnvError(str(error)) from None
+    if shapes and array.shape not in shapes:
+        expected = " or ".join(map(str, shapes))
+        raise EnvError(f"{name} has shape {array.shape}, but this task needs {expected}.")
+    if not values.all_finite(array):
+        place = np.argwhere(~(np.abs(array) <= np.finfo(np.float32).max))[0].tolist()
+        raise EnvError(f"{name}{place} is {array[*place]}. Give a finite number there.")
+    return array
+
+
+def start_distribution(given: Any, states: int) -> np.ndarray:
+    """From a probability for each state, or from the number of the only starting state."""
+    start = numbers(given, "start", (states,), ())
+    if start.ndim == 0:
+        return state_mask([start], "start", states).astype(np.float64)
+    if (start < 0).any():
+        state = start.argmin()
+        raise EnvError(f"start[{state}] is {start[state]:g}. A probability can't be negative.")
+    if abs(start.sum() - 1) > _SLACK:
+        raise EnvError(f"The probabilities in start sum to {start.sum():g}. Make them sum to 1.")
+    normalised: np.ndarray = start / start.sum()
+    return normalised
+
+
+def state_mask(given: Any, name: str, states: int) -> np.ndarray:
+    """From a flag for each state, or from a list of states' numbers."""
+    listed = np.atleast_1d(numbers(given, name))
+    flags = listed.shape == (states,) and np.isin(listed, (0, 1)).all()
+    if np.asarray(given).dtype == bool or (flags and states > 2):
+        return numbers(given, name, (states,)) != 0
+    if len(unknown := np.setdiff1d(listed, np.arange(states))):
+        raise EnvError(f"{name} names state {unknown[0]:g}, but the states are 0 to {states - 1}.")
+    return np.isin(np.arange(states), listed)
+
+
+def check_entries(outcomes: Outcomes, states: int) -> None:
+    faults = {
+        f"but the states are 0 to {states - 1}": ~np.isin(outcomes.successor, np.arange(states)),
+        "which is not a probability": ~(outcomes.probability >= 0),
+        "and its reward is not finite": ~np.isfinite(outcomes.reward),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            state, action, successor, probability, _ = (part[found.argmax()] for part in outcomes)
+            raise EnvError(
+                f"Action {action} in state {state} leads to state {successor:g} with probability "
+                f"{probability:g}, {fault}. Correct that entry."
+            )
+
+
+def normalised(outcomes: Outcomes, states: int, actions: int) -> Outcomes:
+    """With the probabilities of each state and action summing to exactly 1, if they nearly do."""
+    pair = outcomes.state * actions + outcomes.action
+    totals = np.bincount(pair, outcomes.probability, states * actions)
+    if (wrong := np.abs(totals - 1) > _SLACK).any():
+        state, action = divmod(int(wrong.argmax()), actions)
+        total = totals[wrong.argmax()]
+        remedy = "Make them sum to 1."
+        if total == 0:
+            remedy = "Let the action lead back to that state, or mark the state as terminal."
+        raise EnvError(
+            f"The probabilities of action {action} in state {state} sum to {total:g}. {remedy}"
+        )
+    return outcomes._replace(probability=outcomes.probability / totals[pair])

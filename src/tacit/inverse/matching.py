@@ -1,0 +1,222 @@
+"""What the tabular methods share: a reward under which a soft planner goes where the expert did.
+
+Each update plans for the current reward and follows expected − demonstrated state frequencies, plus
+(λ/*m*)·(*r* − *r̄*) for *m* demonstrations. That term is a Gaussian prior around *r̄*. Without one
+there is often no optimum: a state that the expert never visited would fall for ever.
+"""
+
+import abc
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from tacit.core import spaces
+from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
+from tacit.core.modules import Module
+from tacit.core.policy import Policy
+from tacit.core.reward import Reward
+from tacit.core.settings import setting
+from tacit.data.episodes import Episodes
+from tacit.envs.tabular.dynamics import Dynamics
+from tacit.envs.tabular.task import TabularTask
+from tacit.inverse import demonstrations, lbfgs
+from tacit.rl import planning, tables
+from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+
+Soft: TypeAlias = Literal["causal", "maxent"]
+
+_MOST_UPDATES = 1000
+
+
+class Evidence(Module):
+    """One inference. The reward is `prior + basis @ position`, and no basis means the identity."""
+
+    dynamics: Dynamics
+    frequencies: Array
+    weights: Array
+    basis: Array | None
+    prior: Array
+    regularisation: Array
+    episodes: Array
+    seen: spaces.Frozen = eqx.field(static=True)
+    played: spaces.Frozen = eqx.field(static=True)
+
+    def rewards(self, position: Array) -> Array:
+        return self.prior + (position if self.basis is None else self.basis @ position)
+
+
+class State(NamedTuple):
+    search: lbfgs.Search
+    evidence: Constant[Evidence]
+
+    @property
+    def rewards(self) -> Array:
+        return self.evidence.value.rewards(self.search.position)
+
+
+class Matching(Algorithm[State]):
+    gamma: float = setting(1.0, "The discount.", above=0, at_most=1)
+    regularisation: float | None = setting(
+        None,
+        "λ, the pull towards a reward of 0. Default: 1 over an episode's discounted length, "
+        "which is a standard normal prior.",
+        at_least=0,
+    )
+    basis: Literal["states", "features", "symbols"] | None = setting(
+        None,
+        "Infer a number for each state, for each of the task's features, or for each symbol of "
+        "its map. Default: features if it has any, else states.",
+    )
+    stationary: bool = setting(False, "Model the expert as using its first step's policy always.")
+    tolerance: float = setting(1e-4, "Stop once the gradient is smaller than this.", above=0)
+
+    inputs: ClassVar = Inputs(model=True, data=True)
+    action_spaces: ClassVar = (Discrete,)
+    metrics: ClassVar = {
+        "frequency_gap": "Half the summed distance of expected from demonstrated frequencies.",
+        "gradient": "The sum of the gradient's absolute values. At the optimum it is 0.",
+    }
+
+    @property
+    @abc.abstractmethod
+    def planner(self) -> Soft: ...
+
+    def resolve(self, problem: Problem) -> Self:
+        task = task_of(problem)
+        if problem.data is not None:
+            demonstrations.check(problem.data, task)
+        for number, related in enumerate(problem.related):
+            if isinstance(related, Episodes):
+                demonstrations.check(related, task, f"related task {number}")
+        resolved = self.fill(basis="states" if task.features is None else "features")
+        resolved.features(task)
+        return resolved
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return Cadence(steps=_MOST_UPDATES, horizon=1)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        return self.start(problem, problem.data, regularisation=self.regularisation)
+
+    def update(
+        self, state: State, batch: None, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        return self._descend(state)
+
+    def finished(self, state: State) -> Array:
+        return abs(state.search.gradient).sum() < self.tolerance
+
+    def policy(self, state: State) -> Policy:
+        given = state.evidence.value
+        probabilities = self.probabilities(given.dynamics, state.rewards)
+        return tables.as_policy(probabilities, given.seen.space, given.played.space)
+
+    def reward(self, state: State) -> Reward:
+        given = state.evidence.value
+        return tables.as_reward(state.rewards, given.dynamics, given.seen.space, given.played.space)
+
+    def summary(self, state: State) -> dict[str, Any]:
+        strength = float(f"{state.evidence.value.regularisation:.6g}")
+        return {"regularisation": strength, "converged": bool(self.finished(state))}
+
+    def start(
+        self,
+        problem: Problem,
+        data: Episodes | None,
+        prior: np.ndarray | None = None,
+        regularisation: float | None = None,
+    ) -> State:
+        """An inference from `prior`. With no data, it has finished."""
+        task = task_of(problem)
+        dynamics, basis = task.dynamics, self.features(task)
+        zeros = np.zeros(dynamics.shape[1])
+        search = lbfgs.start(len(zeros) if basis is None else basis.shape[1])
+        if data is None:
+            search = search._replace(gradient=0 * search.gradient)
+            shown = demonstrations.Visits(zeros, np.zeros(dynamics.horizon))
+        else:
+            shown = demonstrations.visits(data, task, self.gamma)
+        evidence = Evidence(
+            dynamics,
+            *shown,
+            basis,
+            zeros if prior is None else prior,
+            np.float32(self.unit_prior(task) if regularisation is None else regularisation),
+            np.float32(1 if data is None else len(data)),
+            spaces.Frozen(problem.observation_space),
+            spaces.Frozen(problem.action_space),
+        )
+        return State(search, Constant(evidence))
+
+    def infer(self, state: State) -> np.ndarray:
+        """Each state's reward at the end of a whole inference."""
+        return np.asarray(_infer(self.replace(regularisation=None), state))
+
+    def probabilities(self, dynamics: Dynamics, rewards: Array) -> np.ndarray:
+        """The soft planner's policy at the first step."""
+        return np.asarray(_first_step(dynamics, rewards, self.planner, self.gamma))
+
+    def unit_prior(self, task: TabularTask) -> float:
+        """The λ that gives each state's reward a prior variance of 1."""
+        return float(1 / (self.gamma ** np.arange(task.dynamics.horizon)).sum())
+
+    def features(self, task: TabularTask) -> np.ndarray | None:
+        """Orthogonal columns that peak at ±1, so that the given ones' units don't matter."""
+        if self.basis == "states":
+            return None
+        given = task.features
+        if self.basis == "symbols":
+            given = task.grid and task.grid.symbols[:, None] == np.unique(task.grid.symbols)
+        if given is None or not given.any():
+            raise SettingError(
+                f"The task has no {self.basis}. Add them, or use the basis 'states'."
+            )
+        given = given[:, given.any(axis=0)].astype(float)
+        columns, sizes, _ = np.linalg.svd(given / abs(given).max(axis=0), full_matrices=False)
+        columns = columns[:, sizes > 1e-6 * sizes[0]]
+        scaled: np.ndarray = columns / abs(columns).max(axis=0)
+        return scaled
+
+    def _descend(self, state: State) -> tuple[State, Metrics]:
+        search, given = state.search, state.evidence.value
+        dynamics, pull = given.dynamics, given.regularisation / given.episodes
+        rewards = given.rewards(search.position + search.step)
+        _, policy = planning.solve(dynamics, dynamics.pay(rewards), self.planner, self.gamma)
+        flow = planning.occupancy(dynamics, policy[0] if self.stationary else policy, given.weights)
+        expected = dynamics.visits(flow)
+        gradient = expected - given.frequencies + pull * (rewards - given.prior)
+        # A state's reward matters about as much as the state is visited.
+        curvature = (expected + given.frequencies) / 2 + pull + 1e-6
+        if given.basis is not None:
+            gradient, curvature = gradient @ given.basis, curvature @ given.basis**2
+        search = lbfgs.advance(search, gradient, curvature)
+        return state._replace(search=search), {
+            "frequency_gap": jnp.abs(expected - given.frequencies).sum() / 2,
+            "gradient": jnp.abs(search.gradient).sum(),
+        }
+
+
+def task_of(problem: Problem) -> TabularTask:
+    assert problem.task is not None
+    return problem.task
+
+
+@eqx.filter_jit
+def _infer(method: Matching, state: State) -> Array:
+    def goes_on(loop: tuple[State, Array]) -> Array:
+        return ~method.finished(loop[0]) & (loop[1] < _MOST_UPDATES)
+
+    def body(loop: tuple[State, Array]) -> tuple[State, Array]:
+        return method._descend(loop[0])[0], loop[1] + 1
+
+    return jax.lax.while_loop(goes_on, body, (state, 0))[0].rewards
+
+
+@eqx.filter_jit
+def _first_step(dynamics: Dynamics, rewards: Array, planner: Soft, gamma: float) -> Array:
+    return planning.solve(dynamics, dynamics.pay(rewards), planner, gamma)[1][0]

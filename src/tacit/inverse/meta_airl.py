@@ -1,0 +1,203 @@
+"""Reptile (Nichol et al. 2018) on AIRL's reward (Gleave and Habryka 2018).
+
+The tasks share one environment and differ in their demonstrations. That is all that AIRL could
+tell apart, as it never reads an environment's reward.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
+from tacit.core.networks import MLP
+from tacit.core.policy import Policy
+from tacit.core.reward import Reward
+from tacit.core.settings import setting
+from tacit.data.buffer import Buffer
+from tacit.data.episodes import Episodes
+from tacit.data.transitions import Transitions
+from tacit.imitation import adversarial
+from tacit.imitation.airl import AIRL
+from tacit.rl import optimiser
+from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+
+
+class Stretch(Buffer):
+    """The `size` rows from the `first` on: one task's share of a buffer, with nothing copied."""
+
+    first: Array
+
+    def draw(self, key: jax.Array, *shape: int) -> Array:
+        return self.first + super().draw(key, *shape)
+
+
+class Tasks(NamedTuple):
+    """All demonstrations, task after task. The new task comes last, if there is one."""
+
+    rows: Transitions
+    sizes: Array
+    related: Array
+    meta_share: Array
+
+    def demonstrations(self, task: Array) -> Buffer:
+        return Stretch(self.rows, self.sizes[task], 0, (self.sizes.cumsum() - self.sizes)[task])
+
+
+class State(NamedTuple):
+    theta: MLP
+    task: Array
+    rounds: Array
+    active: adversarial.State
+    parked: adversarial.State
+    """AIRL's state as each task left it, along a leading axis."""
+    tasks: Constant[Tasks]
+
+    @property
+    def fine_tuning(self) -> Array:
+        return self.task == self.tasks.value.related
+
+
+def reptile(theta: MLP, adapted: MLP, share: float) -> MLP:
+    moved: MLP = jax.tree.map(lambda old, new: old + share * (new - old), theta, adapted)
+    return moved
+
+
+class MetaAIRL(Algorithm[State]):
+    """Meta-AIRL: learn from related tasks where AIRL's reward should start, then run AIRL."""
+
+    airl: AIRL = setting(AIRL(state_only=True), "The method that adapts the reward to each task.")
+    rounds: int = setting(10, "AIRL's rounds on one related task, in an outer step.", at_least=1)
+    outer_rate: float = setting(
+        0.1, "How far an outer step moves θ towards the adapted reward.", above=0, at_most=1
+    )
+    shared_policy: bool = setting(False, "One policy serves all tasks, the new one included.")
+    meta_share: float = setting(
+        0.5,
+        "The share of the steps that goes to related tasks, in a run that also has a new one.",
+        above=0,
+        below=1,
+    )
+
+    inputs: ClassVar = Inputs(env=True, data=True, related=True)
+    metrics: ClassVar = {
+        "task": "The number of the related task in this round. The new task comes last.",
+        **AIRL.metrics,
+    }
+
+    def resolve(self, problem: Problem) -> Self:
+        rewards = [related for related in problem.related if isinstance(related, Reward)]
+        if len(rewards) > 1:
+            raise SettingError(
+                f"MetaAIRL starts from one reward, and can't combine {len(rewards)}. "
+                "Give the related tasks' demonstrations instead."
+            )
+        if rewards and not _demonstrations(problem):
+            raise SettingError("MetaAIRL has a reward to start from, and no episodes. Add --data.")
+        airl = (
+            self.airl.replace(state_only=rewards[0].action_encoder is None)
+            if rewards
+            else self.airl
+        )
+        return self.replace(airl=airl.resolve(problem))
+
+    def cadence(self, problem: Problem) -> Cadence:
+        cadence = self.airl.cadence(problem)
+        both_phases = problem.data is not None and len(_demonstrations(problem)) > 1
+        return cadence._replace(steps=cadence.steps * (1 + both_phases))
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        shown = _demonstrations(problem)
+        each = [self.airl.init(dataclasses.replace(problem, data=data), rng) for data in shown]
+        buffers = [adversarial.demonstrated(state) for state in each]
+        rows, related = (
+            trees.concatenate([b.rows for b in buffers]),
+            len(shown) - bool(problem.data),
+        )
+        share = 1 if problem.data is None else self.meta_share if related else 0
+        tasks = Tasks(
+            rows, np.array([b.size for b in buffers]), np.int32(related), np.float32(share)
+        )
+
+        start = next((part for part in problem.related if isinstance(part, Reward)), None)
+        if start is None:
+            encoder = each[0].encoder.create(problem.observation_space).updated(rows.observation)
+            start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
+        each = [_started_from(state, start) for state in each]
+        parked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+        return State(start.network, np.int32(0), np.int32(0), each[0], parked, Constant(tasks))
+
+    def act(self, state: State, observations: Any, key: jax.Array) -> Array:
+        return self.airl.act(state.active, observations, key)
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        tasks, (airl_key, task_key) = state.tasks.value, jax.random.split(key)
+        # Step sizes stay at their start until the new task, and anneal over its own rounds.
+        own_progress = jnp.where(
+            state.fine_tuning, (progress - tasks.meta_share) / (1 - tasks.meta_share), 0
+        )
+        active = state.active._replace(expert=tasks.demonstrations(state.task))
+        active, metrics = self.airl.update(active, batch, airl_key, own_progress)
+        metrics["task"] = state.task
+        state = state._replace(active=active._replace(expert=None), rounds=state.rounds + 1)
+
+        last = progress >= tasks.meta_share
+        due = ~state.fine_tuning & (last | (state.rounds % self.rounds == 0))
+        following = jnp.where(
+            last, tasks.related, jax.random.randint(task_key, (), 0, tasks.related)
+        )
+        return jax.lax.cond(
+            due, self._outer_step, lambda state, _: state, state, following
+        ), metrics
+
+    def policy(self, state: State) -> Policy:
+        return self.airl.policy(state.active)
+
+    def reward(self, state: State) -> Reward:
+        """The new task's reward, or θ if there is no new task."""
+        active = state.active if state.fine_tuning else _with_reward(state.active, state.theta)
+        return self.airl.reward(active)
+
+    def handed_over(self, result: Mapping[str, Any], policy: Policy) -> tuple[Self, Policy | None]:
+        """The method and the first policy for a new task, after a run on related ones alone."""
+        return self, policy if self.shared_policy else None
+
+    def _outer_step(self, state: State, following: Array) -> State:
+        """Move θ towards the reward that this task's rounds led to, and take up the next task."""
+        left = state.active
+        theta = reptile(state.theta, left.weights.networks[0], self.outer_rate)
+        parked = jax.tree.map(lambda all, own: all.at[state.task].set(own), state.parked, left)
+        taken = jax.tree.map(lambda all: all[following], parked)
+        if self.shared_policy:
+            taken = left._replace(weights=taken.weights, moments=taken.moments)
+        taken = taken._replace(encoder=left.encoder, action_encoder=left.action_encoder)
+        return State(
+            theta, following, state.rounds, _with_reward(taken, theta), parked, state.tasks
+        )
+
+
+def _demonstrations(problem: Problem) -> Sequence[Episodes]:
+    return [part for part in (*problem.related, problem.data) if isinstance(part, Episodes)]
+
+
+def _with_reward(state: adversarial.State, network: MLP) -> adversarial.State:
+    networks = (network, *state.weights.networks[1:])
+    return state._replace(weights=state.weights._replace(networks=networks))
+
+
+def _started_from(state: Any, reward: Reward) -> adversarial.State:
+    """AIRL's first state with this reward, and without demonstrations of its own."""
+    state = _with_reward(state, reward.network)
+    return state._replace(  # type: ignore[no-any-return]
+        encoder=reward.encoder,
+        action_encoder=reward.action_encoder or state.action_encoder,
+        moments=optimiser.fresh_moments(state.weights),
+        expert=None,
+    )

@@ -1,0 +1,149 @@
+"""What holds for every algorithm. One gets all of these tests by being in the registry."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+
+import tacit
+from tacit.rl.algorithm import Problem
+from tacit.runs import registry
+from tests.probes import ANSWERS, CUES, Quiz, bits, on_host, stop_at
+
+SMALL = {
+    "envs": 4,
+    "horizon": 16,
+    "minibatch": 32,
+    "batch": 32,
+    "hidden": (16,),
+    "check_every": 20,
+    "round_steps": 20,
+    "replay": 256,
+    "learning_rate": 0.01,
+    "state_only": False,  # A quiz pays for actions, and they don't change the next state.
+}
+"""Whichever of these settings an algorithm has, at any depth, take these values."""
+
+ROUNDS = 40
+SPACES = [("box", "discrete"), ("discrete", "box"), ("nested", "multi-discrete")]
+MORE_SPACES = [("box", "multi-binary"), ("discrete", "discrete"), ("nested", "box")]
+
+pytestmark = pytest.mark.parametrize("name", registry.ALGORITHMS)
+
+
+def small(name):
+    algorithm = registry.find(name)()
+    paths = {path: path.rpartition(".")[2] for path in algorithm.to_dict()}
+    return algorithm.replace(**{path: SMALL[key] for path, key in paths.items() if key in SMALL})
+
+
+def plans(name):
+    return registry.find(name).inputs.model
+
+
+def table(pay=1):
+    """What a method that plans gets in place of a quiz. Its best return is 5 too."""
+    return tacit.TabularTask.from_map(".A.\nAGA", {".": 0, "G": pay}, horizon=6)
+
+
+@functools.cache
+def demonstrations(quiz):
+    if quiz is None:
+        return tacit.collect(tacit.plan(table()).policy, table(), 20)
+    return tacit.collect(quiz.expert(), quiz, 20)
+
+
+def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
+    algorithm, quiz = small(name), quiz or (table() if plans(name) else Quiz())
+    if plans(name) and isinstance(quiz, Quiz):
+        pytest.skip(f"{name} needs a tabular task")
+    if not isinstance(quiz.action_space, algorithm.action_spaces):
+        pytest.skip(f"{name} doesn't claim this action space")
+    env = on_host(quiz) if host else quiz
+    if name == "dagger":
+        options = {"expert": quiz.expert(), **options}
+    elif algorithm.inputs.data:
+        options = {"data": demonstrations(None if plans(name) else quiz), **options}
+    if algorithm.inputs.related:
+        options = {"related": [options["data"][:10], options["data"][10:]], **options}
+    cadence = algorithm.cadence(Problem(quiz.observation_space, quiz.action_space))
+    steps = rounds * cadence.envs * cadence.horizon
+    return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
+
+
+@pytest.mark.parametrize(
+    ("cues", "answers"), [*SPACES, *(pytest.param(*s, marks=pytest.mark.slow) for s in MORE_SPACES)]
+)
+def test_learns_in_every_space_and_its_file_acts_alike(name, cues, answers, tmp_path):
+    quiz = Quiz(cues=cues, answers=answers)
+    run = train(name, quiz, rounds=150 if answers == "box" and name != "dagger" else ROUNDS)
+    assert run.score.mean > 4.5
+
+    run.policy.save(tmp_path / "policy")
+    loaded, data = tacit.load_policy(tmp_path / "policy"), demonstrations(quiz)
+    assert bits(loaded.predict(data.observations)) == bits(run.policy.predict(data.observations))
+    space = CUES[cues][0]
+    space.seed(0)
+    for deterministic in (True, False):
+        assert loaded.predict(space.sample(), deterministic=deterministic) in ANSWERS[answers][0]
+
+
+def test_plans_in_a_table_and_its_file_acts_alike(name, tmp_path):
+    if not plans(name):
+        pytest.skip(f"{name} doesn't plan")
+    run = train(name, out=tmp_path)
+    assert run.score.mean == tacit.expected_return(tmp_path, table()) == 5
+
+
+def test_the_seed_decides_every_bit(name):
+    first, again, other = (train(name, seed=seed, rounds=3).state for seed in (1, 1, 2))
+    assert bits(first) == bits(again)
+    assert plans(name) or bits(first) != bits(other)
+
+
+@pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
+def test_resuming_gives_the_bits_of_an_unbroken_run(name, host, tmp_path):
+    options = {"host": host, "rounds": 6, "evaluations": 3, "episodes": 2}
+    whole = train(name, **options)
+    with pytest.raises(KeyboardInterrupt):
+        train(name, **options, out=tmp_path, callback=stop_at(whole.result["steps"] // 2))
+    assert not (tmp_path / "result.json").exists()
+    resumed = train(name, **options, out=tmp_path, resume=True)
+
+    assert bits(resumed.state) == bits(whole.state)
+    logged = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    untimed = {"seconds": 0, "format_version": 0}
+    assert [row | untimed for row in logged] == [row | untimed for row in whole.metrics]
+
+
+def test_starts_from_a_policy(name):
+    if plans(name):
+        pytest.skip(f"{name} computes its policy from a reward")
+    start = train("bc").policy
+    assert train(name, init=start, rounds=1).score.mean == 5
+
+
+def test_documents_its_settings_and_metrics(name):
+    run, algorithm = train(name, rounds=3), registry.find(name)()
+    assert all(doc.endswith(".") for _, _, doc in algorithm.documented())
+    assert set(run.metrics[-1]) - {"round", "step", "seconds", "episode_return"} <= set(
+        algorithm.metrics
+    )
+    assert algorithm.replace(**run.config["settings"]).to_dict() == run.config["settings"]
+    assert getattr(tacit, type(algorithm).__name__) is type(algorithm)
+
+
+def test_reads_rewards_only_if_it_says_so(name):
+    class Perverse(Quiz):
+        def step(self, state, action, key):
+            state, reward, terminated = super().step(state, action, key)
+            return state, -1.0 * reward, terminated
+
+    inputs, data = registry.find(name).inputs, demonstrations(None if plans(name) else Quiz())
+    options = {"rounds": 3}
+    if inputs.data and name != "dagger":
+        options["data"] = data.replace(rewards=np.arange(float(data.steps)))
+    honest = train(name, rounds=3)
+    perverse = train(name, table(pay=-1) if plans(name) else Perverse(), **options)
+    assert (bits(honest.policy) != bits(perverse.policy)) == inputs.reward
