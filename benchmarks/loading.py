@@ -1,6 +1,6 @@
 """How right, how fast and how frugal `tacit.load` is.
 
-    python benchmarks/loading.py [--steps 1000000] [--repeats 7] [--data ../shared/data] [PART ...]
+    python benchmarks/loading.py [--steps 1000000] [--repeats 5] [--data ../shared/data] [PART ...]
 
 The parts are `truth`, `speed`, `scale` and `start`. Times are process CPU time, and the two sides
 of a comparison take turns, so a busy machine affects both alike. Files are read from the page
@@ -185,7 +185,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         yield from speed(files(options.steps), options.repeats)
     if "scale" in parts:
         sizes = files(options.steps), files(10 * options.steps)
-        yield from scale(*sizes, options.formats, min(options.repeats, 3))
+        yield from scale(*sizes, options.formats, options.repeats)
 
 
 def main() -> int:
@@ -194,7 +194,7 @@ def main() -> int:
     )
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--steps", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--formats", nargs="+", choices=FILES, default=FILES, help="for `scale`")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
     parser.add_argument("--keep", type=Path, help="a folder to keep the files in, for another run")

@@ -41,12 +41,15 @@ def open_table(path: Path) -> Any:
 
 
 def read_parquet(path: Path, hints: Hints) -> Episodes:
-    with library("parquet").ParquetFile(path, page_checksum_verification=True) as file:
+    with library("parquet").ParquetFile(
+        path, pre_buffer=False, page_checksum_verification=True
+    ) as file:
         memory.check(file.metadata.num_rows * file.metadata.num_columns, "The table")
         schema = file.schema_arrow
 
-        def batches(names: Sequence[str] | None) -> Any:
-            return file.iter_batches(_BATCH, columns=names)
+        def batches(names: Sequence[str]) -> Iterator[Any]:
+            for group in range(file.num_row_groups):  # Arrow keeps all that one call has read.
+                yield from file.iter_batches(_BATCH, [group], names)
 
         data = _read(schema, batches, hints, "Parquet")
     header = (schema.metadata or {}).get(exchange.HEADER.encode())

@@ -14,10 +14,11 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 from tacit.core import spaces, storage, trees
 from tacit.core.errors import DataError, require
 from tacit.core.trees import Tree
-from tacit.data import memory
+from tacit.data import piles
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, hdf5
 from tacit.data.tables.roles import TUPLE_PART
+from tacit.data.wording import counted
 
 _METADATA, _MAIN = "metadata.json", "main_data.hdf5"
 _LAYOUT_VERSION = "0.5.0"
@@ -56,41 +57,18 @@ def read(folder: Path) -> Episodes:
         raise DataError(f"The actions are {spaces.describe(played)}. Tacit takes a single array.")
     kind = metadata.get("data_format", "hdf5")
     each = _hdf5_episodes if kind == "hdf5" else _arrow_episodes
-    parts, finals, terminated, unfinished = [], [], [], 0
-    for index, fetch in enumerate(each(folder, metadata["total_episodes"])):
-        observations, actions = (
-            _values(seen, fetch, "observations"),
-            _values(played, fetch, "actions"),
-        )
-        rewards, ends = fetch(("rewards",)), fetch(("terminations",))
-        sizes = {len(leaf) - 1 for leaf in trees.leaves(observations)} | {
-            len(actions),
-            len(rewards),
-        }
-        if len(sizes) > 1 or not len(actions):
-            raise DataError(
-                f"Episode {index} has {len(trees.leaves(observations)[0])} observations, "
-                f"{len(actions)} actions and {len(rewards)} rewards. The dataset is damaged."
-            )
-        if not index:
-            size = sum(leaf[0].nbytes for leaf in trees.leaves((observations, actions)))
-            memory.check(2 * size * metadata["total_steps"], "The dataset")
-        parts.append((trees.take(observations, slice(-1)), actions, rewards))
-        finals.append(trees.tree_map(lambda leaf: leaf[-1].copy(), observations))
-        terminated.append(ends[-1])
-        unfinished += not (ends[-1] or fetch(("truncations",))[-1])
-    if not parts:
+    episodes = each(folder, metadata["total_episodes"])
+    joined = piles.join(_episode(i, fetch, seen, played) for i, fetch in enumerate(episodes))
+    if joined is None:
         raise DataError("This Minari dataset has no episodes.")
+    unfinished = np.count_nonzero(~joined.pop("flagged"))
+    note = f"{counted(unfinished, 'episode')} had no flag at the end: kept as truncated."
     return Episodes.from_lengths(
-        *trees.concatenate(parts),
-        lengths=[len(actions) for _, actions, _ in parts],
-        terminated=terminated,
-        final_observations=trees.stack(finals),
+        **joined,
         observation_space=seen,
         action_space=played,
         format=f"Minari ({'HDF5' if kind == 'hdf5' else kind.title()})",
-        notes=(f"Episodes with no flag at their end count as truncated: {unfinished:,}.",)
-        * bool(unfinished),
+        notes=(note,) if unfinished else (),
     )
 
 
@@ -122,6 +100,26 @@ def write(data: Episodes, folder: Path, name: str) -> None:
         "action_space": json.dumps(_to_minari(played)),
     }
     storage.write_json(folder / "data" / _METADATA, metadata)
+
+
+def _episode(index: int, fetch: Fetch, seen: Space, played: Space) -> dict[str, Tree]:
+    observations, actions = _values(seen, fetch, "observations"), _values(played, fetch, "actions")
+    rewards, terminated = fetch(("rewards",)), fetch(("terminations",))[-1:].astype(bool)
+    sizes = [len(leaf) for leaf in trees.leaves(observations)]
+    if not len(actions) or {size - 1 for size in sizes} | {len(rewards)} != {len(actions)}:
+        raise DataError(
+            f"Episode {index} has {sizes[0]} observations, {len(actions)} actions and "
+            f"{len(rewards)} rewards. The dataset is damaged: use another copy."
+        )
+    return {
+        "observations": trees.take(observations, slice(-1)),
+        "final_observations": trees.take(observations, slice(-1, None)),
+        "actions": actions,
+        "rewards": rewards,
+        "lengths": np.array([len(actions)]),
+        "terminated": terminated,
+        "flagged": terminated if terminated[0] else fetch(("truncations",))[-1:].astype(bool),
+    }
 
 
 def _hdf5_episodes(folder: Path, count: int) -> Iterator[Fetch]:

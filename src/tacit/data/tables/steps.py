@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import math
 import re
 from collections.abc import Sequence
 from typing import Any, Self
@@ -13,7 +12,7 @@ import numpy as np
 from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import columns, memory, splitting
+from tacit.data import columns, piles, splitting
 from tacit.data.tables import cells, roles
 from tacit.data.tables.roles import Group, Roles
 from tacit.data.tables.table import Chunk, Column, Table
@@ -59,14 +58,9 @@ def gather(table: Table, chosen: Roles) -> Steps:
     """Read the chosen columns. An episode's label becomes its rank among the labels."""
     reader = _Reader(table, chosen)
     chunks = map(reader.read, table.read(list(dict.fromkeys(itertools.chain(*chosen.values())))))
-    parts = (part for part in chunks if part)
-    if (steps := next(parts, None)) is None:
+    steps: Steps = piles.join(part for part in chunks if part)
+    if not steps:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
-    piles = None
-    for part in parts:
-        piles, steps = piles or trees.tree_map(_Pile, steps), {}
-        trees.tree_map(_Pile.add, piles, part)
-    steps = trees.tree_map(_Pile.array, piles) if piles else steps
     if "next_obs" in steps:
         steps["next_obs"] = Successors(*steps["next_obs"])
     if "episode" in steps:
@@ -223,26 +217,3 @@ def _comparable(column: Column) -> np.ndarray:
     if isinstance(column, np.ndarray) and column.size == len(column):
         return column.reshape(-1)
     return np.array([str(cell) for cell in column])
-
-
-class _Pile:
-    """An array that grows in place. Joining the chunks at the end would hold it twice."""
-
-    def __init__(self, first: np.ndarray) -> None:
-        self._bytes, self._like = bytearray(first.tobytes()), first[:0].copy()
-
-    def add(self, more: np.ndarray) -> None:
-        if more.shape[1:] != self._like.shape[1:]:
-            if len(blank_rows(more)) < len(more):
-                columns.check_alike(self._like, more, "a column, far down the table,")
-            more = np.full((len(more), *self._like.shape[1:]), np.nan)
-        if (dtype := np.result_type(self._like, more)) != self._like.dtype:
-            self._bytes = bytearray(self.array().astype(dtype).tobytes())
-            self._like = self._like.astype(dtype)
-        memory.check(len(self._bytes) // 4, "The rest of the table")
-        self._bytes += np.ascontiguousarray(more, dtype).reshape(-1).view(np.uint8).data
-
-    def array(self) -> np.ndarray:
-        shape = self._like.shape[1:]
-        flat = np.frombuffer(self._bytes, self._like.dtype)
-        return flat.reshape(len(flat) // math.prod(shape), *shape)
