@@ -64,14 +64,16 @@ def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> A
 
 
 class Adversarial(Algorithm[State]):
-    learner: PPO = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
+    learner: PPO = setting(
+        PPO(gamma=0.95, learning_rate=4e-4), "The learner that maximises the learnt reward."
+    )
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
     batch: int = setting(256, "Steps from each side in a discriminator update.", at_least=1)
-    replay: int = setting(16_384, "The newest steps kept from each live side.", at_least=1)
+    replay: int = setting(4096, "The newest steps kept from each live side.", at_least=1)
     memory: float = setting(
-        0.25,
+        0.6,
         "The share of the learner's side that comes from the whole run, and not from the newest "
         "steps. It keeps the reward low where the learner once went wrong.",
         at_least=0,
@@ -113,7 +115,7 @@ class Adversarial(Algorithm[State]):
         return self.replace(learner=self.learner.resolve(problem))
 
     def cadence(self, problem: Problem) -> Cadence:
-        return self.learner.cadence(problem)._replace(steps=1_000_000)
+        return self.learner.cadence(problem)._replace(steps=800_000)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         encoder = Encoder.create(problem.observation_space)

@@ -42,5 +42,7 @@ class Critic(Module):
         mean = self.mean + share * shift
         variance = (1 - share) * (self.scale**2 + share * shift**2) + share * targets.var()
         scale = jnp.maximum(jnp.sqrt(variance), 0.01 * jnp.abs(mean) + 1e-6)
-        network = self.network.rescaled(self.scale / scale, (self.mean - mean) / scale)
+        # A new critic has no values worth keeping, and starts at the first targets' mean.
+        kept = (self.batches > 0) / scale
+        network = self.network.rescaled(kept * self.scale, kept * (self.mean - mean))
         return type(self)(network, mean, scale, self.batches + 1)
