@@ -17,23 +17,42 @@ POWER, GRAVITY, MAX_SPEED, MARGIN, PRIZE = 0.0017, 0.0028, 0.08, 0.01, 100.0
 Task: TypeAlias = Literal["left", "right", "random", "left-target", "right-target", "red", "blue"]
 
 
-class Flags(NamedTuple):
-    """Each flag's worth. The first is on the left, unless the sides are `mirrored`."""
-
-    worth: tuple[float, ...]
-    mirrored: bool | None
-    """None if that is drawn for each episode."""
-
-
 _FLAGS = {
-    "left": Flags((PRIZE,), mirrored=False),
-    "right": Flags((PRIZE,), mirrored=True),
-    "random": Flags((PRIZE,), mirrored=None),
-    "left-target": Flags((PRIZE, -PRIZE), mirrored=False),
-    "right-target": Flags((-PRIZE, PRIZE), mirrored=False),
-    "red": Flags((PRIZE, -PRIZE), mirrored=None),
-    "blue": Flags((-PRIZE, PRIZE), mirrored=None),
+    "left": ([PRIZE], False),
+    "right": ([PRIZE], True),
+    "random": ([PRIZE], None),
+    "left-target": ([PRIZE, -PRIZE], False),
+    "right-target": ([-PRIZE, PRIZE], False),
+    "red": ([PRIZE, -PRIZE], None),
+    "blue": ([-PRIZE, PRIZE], None),
 }
+"""The `worth` and `mirrored` of each task."""
+
+
+def mountain_car_goals(
+    task: Task = "left-target",
+    peaks: int = 2,
+    noise: float = 0.05,
+    penalty: float = 0.0,
+    time_limit: int | None = None,
+) -> "Car":
+    """The observation is the position and the speed, then the flags' positions if they move.
+
+    Args:
+        task: Where the flags stand, and what they are worth. Red's position precedes blue's.
+        peaks: The hilltops stand at 0, 1, … `peaks` − 1.
+        noise: How far from the bottom of a trough the car may start.
+        penalty: The share of the prize that is lost by crossing a flag at top speed.
+    """
+    worth, mirrored = _FLAGS[checked("task", task, Task)]
+    return Car(
+        np.array(worth, np.float32),
+        mirrored,
+        checked("peaks", peaks, int, at_least=2, at_most=4),
+        checked("noise", noise, float, at_least=0, below=0.5 - MARGIN),
+        checked("penalty", penalty, float, at_least=0),
+        time_limit=time_limit,
+    )
 
 
 class State(NamedTuple):
@@ -42,31 +61,18 @@ class State(NamedTuple):
     flags: Array
 
 
-class MountainCarGoals(Environment):
-    """The observation is the position and the speed, then the flags' positions if they move.
+class Car(Environment):
+    """The first flag is on the left, unless `mirrored`. If that is None, each episode draws it."""
 
-    Attributes:
-        task: Where the flags stand, and what they are worth. Red's position precedes blue's.
-        peaks: The hilltops stand at 0, 1, … `peaks` − 1.
-        noise: How far from the bottom of a trough the car may start.
-        penalty: The share of the prize that is lost by crossing a flag at top speed.
-    """
-
-    task: Task = eqx.field(static=True, default="left-target")
-    peaks: int = eqx.field(static=True, default=2)
-    noise: float = 0.05
-    penalty: float = 0.0
-
-    def __check_init__(self) -> None:
-        checked("task", self.task, Task)
-        checked("peaks", self.peaks, int, at_least=2, at_most=4)
-        checked("noise", self.noise, float, at_least=0, below=0.5 - MARGIN)
-        checked("penalty", self.penalty, float, at_least=0)
+    worth: Array
+    mirrored: bool | None = eqx.field(static=True)
+    peaks: int = eqx.field(static=True)
+    noise: float
+    penalty: float
 
     @property
     def observation_space(self) -> Box:
-        worth, mirrored = _FLAGS[self.task]
-        flags, end = len(worth) if mirrored is None else 0, self.peaks - 1
+        flags, end = len(self.worth) if self.mirrored is None else 0, self.peaks - 1
         low, high = [0, -MAX_SPEED, *[0] * flags], [end, MAX_SPEED, *[end] * flags]
         return Box(np.array(low, "f4"), np.array(high, "f4"))
 
@@ -77,10 +83,9 @@ class MountainCarGoals(Environment):
     def reset(self, key: jax.Array) -> State:
         trough, offset, side = jax.random.uniform(key, (3,))
         position = jnp.floor(trough * (self.peaks - 1)) + 0.5 + self.noise * (2 * offset - 1)
-        worth, mirrored = _FLAGS[self.task]
         posts = jnp.array([MARGIN, self.peaks - 1 - MARGIN])
-        posts = jnp.where(side < 0.5 if mirrored is None else mirrored, posts[::-1], posts)
-        return State(position, jnp.zeros(()), posts[: len(worth)])
+        posts = jnp.where(side < 0.5 if self.mirrored is None else self.mirrored, posts[::-1], posts)
+        return State(position, jnp.zeros(()), posts[: len(self.worth)])
 
     def observe(self, state: State) -> Array:
         seen = jnp.stack([state.position, state.speed, *state.flags])
@@ -91,6 +96,6 @@ class MountainCarGoals(Environment):
         speed = jnp.clip(state.speed + push, -MAX_SPEED, MAX_SPEED)
         position = jnp.clip(free := state.position + speed, 0, self.peaks - 1)
         crossed = jnp.where(state.flags < 0.5, position <= state.flags, position >= state.flags)
-        worth = np.array(_FLAGS[self.task].worth) - PRIZE * self.penalty * abs(speed) / MAX_SPEED
+        worth = self.worth - PRIZE * self.penalty * abs(speed) / MAX_SPEED
         state = State(position, jnp.where(position == free, speed, 0), state.flags)
         return state, (crossed * worth).sum() - 0.1 * action[0] ** 2, crossed.any()

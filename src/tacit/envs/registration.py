@@ -15,7 +15,7 @@ TWINS = {
 OWN = {
     "tacit/FixedCartPole-v0": ("tacit.envs.classic.cartpole:FixedCartPole", 500),
     "tacit/Jungle-v0": ("tacit.envs.tabular.jungle:jungle", 100),
-    "tacit/MountainCarGoals-v0": ("tacit.envs.mountain_car_goals:MountainCarGoals", 999),
+    "tacit/MountainCarGoals-v0": ("tacit.envs.mountain_car_goals:mountain_car_goals", 999),
 }
 """Tacit's compiled environments, each with its time limit."""
 

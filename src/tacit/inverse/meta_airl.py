@@ -14,6 +14,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError
 from tacit.core.networks import MLP
 from tacit.core.policy import Policy
@@ -115,18 +116,17 @@ class MetaAIRL(Algorithm[State]):
         shown = _demonstrations(problem)
         each = [self.airl.init(dataclasses.replace(problem, data=data), rng) for data in shown]
         buffers = [adversarial.demonstrated(state) for state in each]
-        rows, related = (
-            trees.concatenate([b.rows for b in buffers]),
-            len(shown) - bool(problem.data),
-        )
-        share = 1 if problem.data is None else self.meta_share if related else 0
+        rows = trees.concatenate([trees.take(own.rows, slice(own.size)) for own in buffers])
         tasks = Tasks(
-            rows, np.array([b.size for b in buffers]), np.int32(related), np.float32(share)
+            Buffer.of(rows, padded=True).rows,
+            np.array([own.size for own in buffers]),
+            np.int32(related := len(shown) - (problem.data is not None)),
+            np.float32(1 if problem.data is None else self.meta_share if related else 0),
         )
 
         start = next((part for part in problem.related if isinstance(part, Reward)), None)
         if start is None:
-            encoder = each[0].encoder.create(problem.observation_space).updated(rows.observation)
+            encoder = Encoder.create(problem.observation_space).updated(rows.observation)
             start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
         each = [_started_from(state, start) for state in each]
         parked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
