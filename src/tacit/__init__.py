@@ -28,12 +28,14 @@ if TYPE_CHECKING:
     from tacit.inverse.meta_airl import MetaAIRL
     from tacit.inverse.pooled import PooledIRL
     from tacit.inverse.population import PopulationIRL
+    from tacit.offline.fqe import FQE
     from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
     from tacit.rl.value_iteration import ValueIteration
     from tacit.runs.dagger import DAggerRounds
     from tacit.runs.discriminator import Discriminator
     from tacit.runs.driver import Run
+    from tacit.runs.estimation import Estimate, estimate
     from tacit.runs.evaluation import Score, collect, evaluate
     from tacit.runs.training import train
     from tacit.studies.running import run_study
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AIRL",
     "BC",
+    "FQE",
     "GAIL",
     "MCEIRL",
     "PPO",
@@ -49,6 +52,7 @@ __all__ = [
     "Discriminator",
     "Environment",
     "Episodes",
+    "Estimate",
     "LearntReward",
     "MaxEntIRL",
     "MetaAIRL",
@@ -65,6 +69,7 @@ __all__ = [
     "ValueIteration",
     "__version__",
     "collect",
+    "estimate",
     "evaluate",
     "expected_return",
     "load",
@@ -80,6 +85,8 @@ _HOMES = {
     "Discriminator": "runs.discriminator",
     "Environment": "envs.environment",
     "Episodes": "data.episodes",
+    "Estimate": "runs.estimation",
+    "FQE": "offline.fqe",
     "LearntReward": "envs.wrappers",
     "Policy": "core.policy",
     "Reward": "core.reward",
@@ -88,6 +95,7 @@ _HOMES = {
     "Solution": "rl.exact",
     "TabularTask": "envs.tabular.task",
     "collect": "runs.evaluation",
+    "estimate": "runs.estimation",
     "evaluate": "runs.evaluation",
     "expected_return": "rl.exact",
     "load": "data.formats",

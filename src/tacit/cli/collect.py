@@ -15,6 +15,8 @@ from tacit.core.errors import FileError
 class Collect(Playing):
     """Record a policy's episodes to a file."""
 
+    env: str
+    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
     out: str
     """The file to write, in Tacit's own format."""
     noise: float = 0.0

@@ -7,7 +7,11 @@ import tyro
 
 import tacit
 from tacit.cli import terminal
-from tacit.cli.terminal import Switch
+from tacit.cli.data import DataFlags
+from tacit.cli.terminal import Inline, Switch
+from tacit.core.errors import SettingError
+from tacit.offline.fqe import FQE
+from tacit.report.logs import estimate_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,8 +20,6 @@ class Playing:
 
     policy: tyro.conf.Positional[str]
     """A policy file, a run folder, or module:function."""
-    env: str
-    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
     episodes: int = 100
     """How many episodes to play to their end."""
     seed: int = 0
@@ -30,12 +32,37 @@ class Playing:
     """Print one JSON object."""
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evaluate(Playing):
+    """Score a policy in an environment, or estimate its discounted return from a log."""
+
+    env: str | None = None
+    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
+    data: tuple[str, ...] = ()
+    """Files or folders of episodes with rewards, for fitted Q evaluation in place of --env."""
+    method: Inline[FQE] = FQE()
+    reading: Inline[DataFlags] = DataFlags()
+
+
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Playing, "evaluate", arguments, description="Score a policy.")
+    options = terminal.parse(Evaluate, "evaluate", arguments)
+    if options.env is not None and not options.data:
+        _score(options, options.env)
+    elif options.data and options.env is None:
+        _estimate(options)
+    else:
+        raise SettingError(
+            "Give either --env, to play the policy there, or --data, to judge it from a log."
+        )
+
+
+def _score(options: Evaluate, env: str) -> None:
+    if (options.method, options.reading) != (FQE(), DataFlags()):
+        raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
     with terminal.quiet_stdout():
         score = tacit.evaluate(
             options.policy,
-            options.env,
+            env,
             options.episodes,
             seed=options.seed,
             deterministic=not options.stochastic,
@@ -46,3 +73,23 @@ def main(arguments: Sequence[str]) -> None:
     else:
         length = f"{score.lengths.mean():.1f} steps"
         terminal.print_rows([("return", score), ("length", length), ("episodes", options.episodes)])
+
+
+def _estimate(options: Evaluate) -> None:
+    if (options.episodes, options.max_steps) != (Playing.episodes, None):
+        terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
+    with terminal.quiet_stdout():
+        data = options.reading.load(options.data)
+        for note in data.notes:
+            terminal.note(note)
+        found = tacit.estimate(
+            options.policy,
+            data,
+            options.method,
+            seed=options.seed,
+            deterministic=not options.stochastic,
+        ).to_dict()
+    if options.json:
+        terminal.print_json(found)
+    else:
+        terminal.print_rows(estimate_rows(found))

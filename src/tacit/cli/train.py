@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,7 +12,8 @@ from tacit.cli import terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.terminal import Inline, Switch
 from tacit.core import storage
-from tacit.core.errors import RunError, SettingError
+from tacit.core.errors import RunError, SettingError, TacitWarning
+from tacit.report.logs import estimate_rows
 from tacit.runs import registry
 from tacit.runs.driver import Driver, Run
 from tacit.runs.job import Job, holds_reward
@@ -39,6 +41,10 @@ class Train(Generic[A]):
     """A learnt reward, or the run that holds one, in place of the environment's."""
     related: tuple[str, ...] = ()
     """For each related task: its episodes, or a reward file or run folder with its reward."""
+    returns: str | None = None
+    """For BAIL, each step's return: an .npy file, or text with one number a line."""
+    record: str | None = None
+    """A file in which to keep every step that the learner takes, as a log."""
     out: str | None = None
     """The run's folder. Default: a new one under runs/."""
     resume: Switch = False
@@ -47,6 +53,8 @@ class Train(Generic[A]):
     """Episodes in the final evaluation. Default: 100 if compiled, else 10."""
     evaluations: int = 20
     """How often the policy is scored along the way, for the learning curve."""
+    no_estimate: Switch = False
+    """After learning from a log, don't estimate the policy's return from it."""
     json: Switch = False
     """Print the result as one JSON object."""
     settings: Inline[A]
@@ -80,6 +88,8 @@ def main(arguments: Sequence[str]) -> None:
             options.out or _new_folder(name),
             [f for f in flags if f not in ("--resume", "--json")],
         )
+    for doubt in run.result.get("estimate", {}).get("doubts", ()):
+        warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
     if options.json:
         terminal.print_json({**run.result, "folder": str(run.folder)})
     else:
@@ -98,6 +108,7 @@ def _train(options: Train[Any], out: str, command: list[str]) -> Run:
         expert_env=options.expert_env,
         reward=options.reward_file,
         related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
+        returns=options.returns,
     )
     for note in job.notes:
         terminal.note(note)
@@ -107,6 +118,8 @@ def _train(options: Train[Any], out: str, command: list[str]) -> Run:
         resume=options.resume,
         episodes=options.episodes,
         evaluations=options.evaluations,
+        estimate=False if options.no_estimate else None,
+        record=options.record,
         command=command,
     ) as driver:
         return driver.run()
@@ -144,7 +157,14 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     if "optimal_return" in result:
         rows.append(("optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
-        rows.append(("expert's return", f"{config['expert_return']:.5g}"))
+        rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
+    if "reused" in result:
+        rows.append(("reused", f"the {' and the '.join(result['reused'])} of an earlier run"))
+    if "kept" in result:
+        kept = f"{result['kept']:,} of {config['data']['steps']:,} steps"
+        rows.append(("kept", f"{kept}, at a threshold of {result['threshold']:.4g}"))
+    if "estimate" in result:
+        rows += estimate_rows(result["estimate"])
     if run.reward is not None:
         rows.append(("reward", f"{run.folder}/reward"))
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]

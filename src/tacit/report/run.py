@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core import journal, storage
-from tacit.report import charts
+from tacit.report import charts, logs
 from tacit.report.charts import Line
 from tacit.report.page import Page
 
@@ -25,6 +25,10 @@ def draw_run(folder: Path) -> Path:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
         page.headline(_headline(config, result))
         _maps(page, folder)
+        if "estimate" in result:
+            logs.show_estimate(page, result["estimate"])
+        if "kept" in result:
+            logs.show_selection(page, folder)
         _learning_curve(page, config, rows, result)
         _diagnostics(page, config, rows)
         _settings(page, config)
@@ -40,7 +44,7 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
     if "optimal_return" in result:
         found.append(("The optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
-        found.append(("The expert's return", f"{config['expert_return']:.5g}"))
+        found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     found += [
         (_title(name), f"{result[name]:.3g}") for name in config["metric_docs"] if name in result
     ]
@@ -80,7 +84,7 @@ def _learning_curve(
             curves,
             x_label=config["step_unit"],
             y_label="return",
-            levels={} if expert is None else {"Expert": expert},
+            levels={} if expert is None else {config["teacher"].capitalize(): expert},
             caption="Returns are undiscounted, on the environment's own reward. Evaluation takes "
             "the most likely actions, and its band is one standard deviation over episodes.",
         )

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
@@ -24,6 +24,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 Metrics: TypeAlias = dict[str, Array]
+Recall: TypeAlias = Callable[[str, Sequence[Any], Callable[[], Array]], Array]
 
 
 class Inputs(NamedTuple):
@@ -36,6 +37,7 @@ class Inputs(NamedTuple):
         expert: It takes a live expert. One of `data` and `expert` must be given if either can be.
         model: It plans with the environment's transition probabilities, and doesn't act in it.
         related: It needs related tasks, and with them it can do without `data`.
+        returns: It can take each stored step's return from the user.
     """
 
     env: bool = False
@@ -44,6 +46,12 @@ class Inputs(NamedTuple):
     expert: bool = False
     model: bool = False
     related: bool = False
+    returns: bool = False
+
+    @property
+    def log(self) -> bool:
+        """Whether it learns from stored episodes and their rewards alone."""
+        return self.data and self.reward and not (self.env or self.model)
 
 
 class Cadence(NamedTuple):
@@ -65,6 +73,9 @@ class Problem:
         task: The environment's tables, if it has them at hand or the algorithm needs them.
         reward: Stands in for the environment's. The loop pays it, and a planner must read it.
         related: For each related task, its demonstrations or the reward inferred from them.
+        returns: The return from each step of `data`, if the user knows them.
+        recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
+            an earlier run with the same data and the same `depends_on`.
     """
 
     observation_space: Space
@@ -75,6 +86,8 @@ class Problem:
     task: TabularTask | None = None
     reward: Reward | None = None
     related: tuple[Episodes | Reward, ...] = ()
+    returns: Array | None = None
+    recall: Recall = lambda name, depends_on, compute: compute()
 
 
 class Constant(Module, Generic[T]):

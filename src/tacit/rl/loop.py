@@ -7,7 +7,7 @@ chunks' sizes nor an interruption changes a bit of the result.
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -46,6 +46,7 @@ class Loop:
         algorithm: Already resolved for the problem.
         steps: Rounded up to whole rounds.
         reward: Stands in for the environment's reward.
+        record: Is given each round's steps, with the environment's own rewards.
     """
 
     def __init__(
@@ -56,12 +57,13 @@ class Loop:
         seed: int,
         demonstrator: Demonstrator | None = None,
         reward: Reward | None = None,
+        record: Callable[[Transitions], None] | None = None,
     ) -> None:
         compilation.enable_cache()
         cadence = algorithm.cadence(problem)
         self.round_steps = cadence.envs * cadence.horizon
         self.rounds = math.ceil(steps / self.round_steps)
-        self.done = 0
+        self.done, self._record = 0, record
         learner = expert = None
         if algorithm.inputs.env:
             assert problem.env is not None
@@ -101,8 +103,9 @@ class Loop:
 
     def advance(self, rounds: int) -> list[dict[str, float]]:
         """Run up to this many rounds, at least one, and return the metrics of each."""
-        if self._host_pools:
-            self._carry, metrics = _round(self._plan, self._carry, np.int32(self.done))
+        if self._host_pools or self._record:
+            number = np.int32(self.done)
+            self._carry, metrics = _round(self._plan, self._carry, number, self._record)
             rows = [{name: float(value) for name, value in metrics.items()}]
         else:
             span = np.array([self.done, min(rounds, LONGEST_CHUNK, self.rounds - self.done)], "i4")
@@ -167,7 +170,9 @@ class _Carry(NamedTuple):
     """The true return so far of each of the learner's open episodes."""
 
 
-def _round(plan: _Plan, carry: _Carry, number: Array) -> tuple[_Carry, Metrics]:
+def _round(
+    plan: _Plan, carry: _Carry, number: Array, record: Callable[[Transitions], None] | None = None
+) -> tuple[_Carry, Metrics]:
     state, position, expert_position, earned = carry
     learner_key, expert_key, update_key = _keys(plan.key, number)
     batch = shown = None
@@ -178,6 +183,8 @@ def _round(plan: _Plan, carry: _Carry, number: Array) -> tuple[_Carry, Metrics]:
     if (learner := plan.learner) is not None:
         player = explorer(plan.algorithm, state, on_host=isinstance(learner.pool, HostPool))
         position, batch = learner.pool.rollout(position, player, learner.horizon, learner_key)
+        if record is not None:
+            record(batch)
     given = (plan.algorithm, plan.reward, batch, shown, update_key, number / plan.rounds)
     (state, earned), metrics = _learn(given, (state, earned))
     return _Carry(state, position, expert_position, earned), metrics

@@ -23,12 +23,13 @@ from tacit.imitation.dagger import DAgger
 from tacit.report import tabular
 from tacit.report.run import draw_run
 from tacit.rl.loop import Loop
-from tacit.runs import interrupts
+from tacit.runs import interrupts, logs
 from tacit.runs.aggregation import Aggregation
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
 from tacit.runs.job import Job, default_episodes, evaluation_seed
 from tacit.runs.progress import progress_bar
+from tacit.runs.recording import Recording
 
 _CHUNK_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 10.0
@@ -77,12 +78,21 @@ class Driver:
         resume: bool = False,
         episodes: int | None = None,
         evaluations: int = 20,
+        estimate: bool | None = None,
+        record: PathLike | None = None,
         command: list[str] | None = None,
     ) -> None:
         if resume and out is None:
             raise SettingError("To resume, name the run's folder with --out (out=).")
         self._episodes = checked("episodes", episodes, int | None, at_least=1)
         self._evaluations = checked("evaluations", evaluations, int, at_least=0)
+        if checked("estimate", estimate, bool | None) and not job.algorithm.inputs.log:
+            raise SettingError(
+                "Only a run on a log ends with an estimate. Use `tacit evaluate --data` afterwards."
+            )
+        self._estimate = out is not None if estimate is None else estimate
+        resumed = resume and out is not None and (Path(out).expanduser() / "recording").is_dir()
+        self._recording = None if record is None else Recording(record, job, resumed=resumed)
         self._job, self._rows, self._written = job, list[dict[str, Any]](), 0
         self._score: Score | None = None
         self._started = self._saved_at = time.monotonic()
@@ -128,7 +138,7 @@ class Driver:
                     raise
                 if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
                     self.checkpoint()
-        return self.finish()
+        return self.finish(progress=progress)
 
     def advance(self, rounds: int) -> list[dict[str, Any]]:
         """Train for at most this many rounds, and return the new rows of metrics."""
@@ -164,6 +174,8 @@ class Driver:
         if self._folder is not None:
             self._folder.append_metrics(self._rows[self._written :])
             self._written = len(self._rows)
+            if self._recording is not None:
+                self._recording.checkpoint(self._folder.path)
             self._folder.write_checkpoint(trainer.done, time.monotonic() - self._started, snapshot)
             self.policy.save(self._folder.path / "policy")
             if (reward := self._reward()) is not None:
@@ -171,22 +183,33 @@ class Driver:
             self._saved_round = trainer.done
         self._saved_at = time.monotonic()
 
-    def finish(self) -> Run:
+    def finish(self, *, progress: bool = False) -> Run:
         """Score the policy, and write the result and the report."""
         self.checkpoint()
         trainer, env = self.trainer, self._job.scored_in
         seconds = round(time.monotonic() - self._started, 3)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))
         state = arrays.to_host(trainer.state)
+        folder = None if self._folder is None else self._folder.path
+        if self._recording is not None:
+            self._recording.save()
         result = {
             **({} if score is None else score.to_dict()),
             **self._job.algorithm.summary(state),
             **tabular.exact_figures(self._job.problem, self.policy),
+            **logs.verdict(
+                self._job.algorithm,
+                self._job.problem,
+                state,
+                folder,
+                seed=self._job.seed,
+                estimate=self._estimate,
+                progress=progress,
+            ),
             "steps": trainer.done * trainer.round_steps,
             "seconds": seconds,
             "path": trainer.path,
         }
-        folder = None if self._folder is None else self._folder.path
         if self._folder is not None:
             tabular.write_maps(self._folder.path, self._job.problem, self.policy, self._reward())
             self._folder.write_result(result)
@@ -222,9 +245,8 @@ class Driver:
         if isinstance(job.algorithm, DAgger):
             self.trainer = Aggregation(job, None if folder is None else folder.path)
         else:
-            self.trainer = Loop(
-                job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward
-            )
+            given = (job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward)
+            self.trainer = Loop(*given, None if self._recording is None else self._recording.add)
         stack.callback(self.trainer.close)
         self._config = {**identity, **description, "path": self.trainer.path, "command": command}
         if folder is None:
@@ -234,6 +256,8 @@ class Driver:
             self._started -= checkpoint.header["seconds"]
             self._saved_round = self.trainer.done
             self._check_length(stored)
+            if self._recording is not None:
+                self._recording.restore(folder.path, self.trainer.done)
         folder.write_config(self._config)
         self._rows = folder.rewind(self.trainer.done)
         self._written = len(self._rows)

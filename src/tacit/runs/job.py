@@ -42,6 +42,8 @@ from tacit.rl.algorithm import Algorithm, Problem
 from tacit.rl.loop import Demonstrator
 from tacit.runs import registry
 from tacit.runs.evaluation import evaluate
+from tacit.runs.logs import supplied_returns
+from tacit.runs.shelf import Shelf
 
 Related: TypeAlias = Episodes | Reward | PathLike
 
@@ -80,6 +82,7 @@ class Job:
         expert_env: EnvLike | None = None,
         reward: Reward | PathLike | None = None,
         related: Sequence[Related] | None = None,
+        returns: Any = None,
         by_hand: bool = False,
     ) -> Self:
         """The arguments are those of `train`. If `by_hand`, demonstrations may come later."""
@@ -88,7 +91,7 @@ class Job:
         steps = checked("steps", steps, int | None, at_least=1, below=2**62)
         seed = checked("seed", seed, int, at_least=0)
         given = {"env": env, "data": data, "expert": expert, "expert_env": expert_env}
-        others = _listed(related)
+        others, given["returns"] = _listed(related), returns
         check_inputs(algorithm, by_hand, reward=reward, init=init, related=others or None, **given)
 
         found = None if env is None else source.resolve(env)
@@ -114,6 +117,8 @@ class Job:
             found and _task(algorithm, found, has_reward=reward is not None),
             reward,
             tuple(_related(algorithm, other, found) for other in others if found is not None),
+            None if returns is None or episodes is None else supplied_returns(returns, episodes),
+            Shelf(episodes),
         )
         algorithm = algorithm.resolve(problem)
         demonstrator = None if expert is None or found is None else _live(expert, found, expert_env)
@@ -141,6 +146,7 @@ class Job:
             "reward": _fingerprint(self.reward),
             "task": _fingerprint(problem.task),
             "related": [_fingerprint(other) for other in problem.related],
+            "returns": _fingerprint(problem.returns),
         }
 
     def description(self) -> dict[str, Any]:
@@ -154,6 +160,7 @@ class Job:
             "action_space": spaces.describe(problem.action_space),
             "data": problem.data and {"episodes": len(problem.data), "steps": problem.data.steps},
             "expert_return": self._expert_return(),
+            "teacher": "log" if self.algorithm.inputs.log else "expert",
             "notes": list(self.notes),
             "device": jax.devices()[0].device_kind,
             "versions": {"tacit": __version__, "python": platform.python_version(), **versions},
@@ -197,6 +204,7 @@ def check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None
         ),
         "init": (not inputs.model, "a starting policy", "Leave out --init."),
         "related": (inputs.related, "related tasks", "Give them to population-irl or meta-airl."),
+        "returns": (inputs.returns, "supplied returns", "Give them to BAIL instead."),
     }
     for key, (accepted, what, remedy) in refusals.items():
         if key in has and not accepted:

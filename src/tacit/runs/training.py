@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
@@ -26,10 +28,13 @@ def train(
     expert_env: EnvLike | None = None,
     reward: Reward | PathLike | None = None,
     related: Sequence[Related] | None = None,
+    returns: ArrayLike | PathLike | None = None,
     out: PathLike | None = None,
     resume: bool = False,
     episodes: int | None = None,
     evaluations: int = 20,
+    estimate: bool | None = None,
+    record: PathLike | None = None,
     callback: Callable[[dict[str, Any]], None] | None = None,
     progress: bool = True,
 ) -> Run:
@@ -50,10 +55,14 @@ def train(
         reward: A learnt reward, or its file, to train on in place of the environment's.
         related: For a method that learns across tasks, one entry for each other task: its
             episodes, or the reward that was inferred from them, or the path of either.
+        returns: For BAIL, the return from each step of `data`, or a file of them.
         out: The folder for checkpoints, metrics and the report. Without it nothing is written.
         resume: Continue the run in `out` if there is one, and otherwise start it.
         episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
         evaluations: How often the policy is scored along the way, for the learning curve.
+        estimate: After learning from a log, estimate the policy's return from that log, as
+            `tacit.estimate` does. Default: if there is a folder for the report.
+        record: A file in which to keep every step that the learner takes, as a log.
         callback: Is given each row of metrics. If it raises, the run is saved and stops.
         progress: Show a progress bar, if standard error is a terminal.
     """
@@ -68,6 +77,15 @@ def train(
         expert_env=expert_env,
         reward=reward,
         related=related,
+        returns=returns,
     )
-    with Driver(job, out, resume=resume, episodes=episodes, evaluations=evaluations) as driver:
+    with Driver(
+        job,
+        out,
+        resume=resume,
+        episodes=episodes,
+        evaluations=evaluations,
+        estimate=estimate,
+        record=record,
+    ) as driver:
         return driver.run(callback=callback, progress=progress)

@@ -1,0 +1,1 @@
+"""Learning from logs of mixed quality, and judging a policy by one. Nothing here simulates."""

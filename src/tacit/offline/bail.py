@@ -1,0 +1,106 @@
+"""Best-action imitation learning (Chen et al. 2020)."""
+
+import functools
+import math
+from typing import ClassVar, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array
+from tacit.core.errors import DivergedError
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.data.buffer import Buffer
+from tacit.data.episodes import Episodes
+from tacit.imitation.cloning import Clone, Examples
+from tacit.offline.best_actions import BestActions
+from tacit.offline.envelope import Envelope, Fit, Sample, heights
+from tacit.offline.learner import ROUND, log_of
+from tacit.offline.selection import Selection, automatic_cap, scores, threshold
+from tacit.rl.algorithm import Constant, Metrics, Problem
+
+
+class State(NamedTuple):
+    clone: Clone
+    examples: Constant[Buffer]
+    selection: Constant[Selection]
+
+
+class StaticEnvelope(Envelope):
+    """An envelope that is fitted once, before any cloning."""
+
+    updates: int = setting(
+        8000, "Gradient updates. With none it is level, and the highest returns win.", at_least=0
+    )
+    batch: int = setting(512, "Steps in each gradient update.", at_least=1)
+    check_every: int = setting(250, "Updates between checks of the held-out loss.", at_least=1)
+
+    def fitted(self, data: Episodes, returns: np.ndarray, seed: int) -> np.ndarray:
+        """Its height at each step of the log."""
+        rng = np.random.default_rng(seed)
+        sample = Sample.of(data, returns, self.validation, rng)
+        training = np.flatnonzero(sample.points.weight).astype(np.int32)
+        fit, sample = jax.device_put((self.start(sample, rng), sample))
+        checks = math.ceil(self.updates / self.check_every)
+        for check in range(checks):
+            rows = rng.choice(training, (self.check_every, self.batch))
+            fit, loss = _improve(self, fit, sample, rows, np.float32(check / checks))
+            if not math.isfinite(loss):
+                raise DivergedError("The envelope diverged. Lower envelope.learning_rate.")
+        return np.asarray(_heights(fit, sample))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _improve(
+    envelope: Envelope, fit: Fit, sample: Sample, rows: Array, progress: Array
+) -> tuple[Fit, Array]:
+    fit, _, held_out_loss = envelope.improve(fit, sample, rows, progress)
+    return fit, held_out_loss
+
+
+@jax.jit
+def _heights(fit: Fit, sample: Sample) -> Array:
+    return sample.in_reward_units(heights(fit.best, sample.points.features))
+
+
+class BAIL(BestActions[State]):
+    """BAIL: find the steps of a log that earned the most from their state, and clone those."""
+
+    envelope: StaticEnvelope = setting(StaticEnvelope(), "The upper envelope of the returns.")
+    cap: float | Literal["auto"] | None = setting(
+        None, "A ceiling on the envelope. `auto` lowers it to where the returns reach it."
+    )
+
+    metrics: ClassVar = {"loss": "The negative log-likelihood of the kept actions."}
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        examples = Examples.of(log_of(problem))
+        selection = self._select(problem, seed=int(rng.integers(2**31)))
+        kept = Buffer.of(trees.take(examples, selection.kept), padded=True)
+        return State(self.new_clone(problem, examples, rng), Constant(kept), Constant(selection))
+
+    def update(
+        self, state: State, batch: None, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        clone, loss = self.fit(state.clone, state.examples.value, key, ROUND, progress)
+        return state._replace(clone=clone), {"loss": loss}
+
+    def learnt(self, state: State) -> Policy:
+        return state.clone.policy
+
+    def selection(self, state: State) -> Selection:
+        return state.selection.value
+
+    def _select(self, problem: Problem, seed: int) -> Selection:
+        returns = self.returns(problem)
+        envelope = problem.recall(
+            "envelope",
+            [returns, self.envelope.to_dict(), seed],
+            lambda: self.envelope.fitted(log_of(problem), returns, seed),
+        )
+        cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
+        ranked = scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap))
+        least = threshold(ranked, self.share)
+        return Selection(ranked >= least, least, returns, envelope, cap)

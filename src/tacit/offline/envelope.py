@@ -1,0 +1,143 @@
+"""The upper envelope: the best return that a log shows from each state."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
+from tacit.core.networks import MLP
+from tacit.core.settings import Settings, setting
+from tacit.data.episodes import Episodes
+from tacit.rl import optimiser
+
+_MOST_HELD_OUT_STEPS = 16_384
+"""A check looks at no more of the held-out steps than this, so that it stays cheap."""
+
+_BLOCK = 1024
+
+
+class Points(NamedTuple):
+    """States with their standardised returns. Those with no `weight` are held out."""
+
+    features: Array
+    returns: Array
+    weight: Array
+
+
+class Sample(NamedTuple):
+    """A log as the envelope sees it. Standardised returns make it blind to the rewards' scale."""
+
+    points: Points
+    held_out: Points
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def of(
+        cls, data: Episodes, returns: np.ndarray, validation: float, rng: np.random.Generator
+    ) -> Self:
+        """The highest return is never held out. If nothing is, the training steps stand in."""
+        features = Encoder.create(data.spaces()[0]).updated(data.observations)(data.observations)
+        mean, scale = returns.mean(), returns.std() or 1.0
+        standard = ((returns - mean) / scale).astype(np.float32)
+        order = rng.permutation(data.steps)
+        held = order[order != returns.argmax()][: int(validation * data.steps)]
+        ones = np.ones(data.steps, np.float32)
+        weight = ones.copy()
+        weight[held] = 0
+        checked = (held if len(held) else order)[:_MOST_HELD_OUT_STEPS]
+        return cls(
+            Points(features, standard, weight),
+            trees.take(Points(features, standard, ones), checked),
+            np.float32(mean),
+            np.float32(scale),
+        )
+
+    def in_reward_units(self, standard: Array) -> Array:
+        return self.mean + self.scale * standard
+
+
+class Fit(NamedTuple):
+    network: MLP
+    moments: optimiser.Moments
+    best: MLP
+    best_loss: Array
+    worse_checks: Array
+
+
+def envelope_loss(values: Array, returns: Array, weight: Array, penalty: float) -> Array:
+    """The squared error, which counts `penalty` times where a value is below its return."""
+    errors = values - returns
+    losses = jnp.where(errors < 0, penalty, 1) * errors**2
+    return (weight * losses).sum() / jnp.maximum(weight.sum(), 1)
+
+
+def heights(network: MLP, features: Array) -> Array:
+    """The envelope over a whole log, in blocks, so that its hidden layers never fill the memory."""
+    return jax.lax.map(lambda row: network(row)[0], features, batch_size=_BLOCK)
+
+
+class Envelope(Settings):
+    """The settings of the upper envelope, and its training."""
+
+    penalty: float = setting(
+        1000.0, "The weight of an error where the envelope is below a return.", at_least=1
+    )
+    hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
+    learning_rate: float = setting(3e-3, "Adam's step size at the start.", above=0)
+    weight_decay: float = setting(2e-2, "Decoupled weight decay.", at_least=0)
+    validation: float = setting(0.2, "The share of steps held out.", at_least=0, below=1)
+    check_every: int = setting(1250, "Updates between checks of the held-out loss.", at_least=1)
+    patience: int = setting(
+        4, "Go back to the best weights after this many worse checks in a row.", at_least=1
+    )
+
+    def start(self, sample: Sample, rng: np.random.Generator) -> Fit:
+        """A level envelope, at the mean return."""
+        sizes = [sample.points.features.shape[1], *self.hidden, 1]
+        network = MLP.create(sizes, rng, "relu", output_gain=0.0)
+        unbeaten = np.finfo(np.float32).max
+        return Fit(network, optimiser.fresh_moments(network), network, unbeaten, np.int32(0))
+
+    def improve(
+        self, fit: Fit, sample: Sample, rows: Array, progress: Array
+    ) -> tuple[Fit, Array, Array]:
+        """One update for each row of `rows`, and a check. Also the training and held-out losses."""
+
+        def loss(network: MLP, chosen: Array) -> tuple[Array, Array]:
+            value = self._loss(network, trees.take(sample.points, chosen))
+            return value, value
+
+        network, moments, training_loss = optimiser.descend(
+            loss,
+            fit.network,
+            fit.moments,
+            rows,
+            rate=self.learning_rate * (1 - progress),
+            weight_decay=self.weight_decay,
+        )
+        held_out_loss = self._loss(network, sample.held_out)
+        fit = self.judged(fit._replace(network=network, moments=moments), held_out_loss)
+        return fit, training_loss, held_out_loss
+
+    def judged(self, fit: Fit, loss: Array) -> Fit:
+        """Keep the weights if their held-out `loss` is the best, or go back if patience ran out."""
+        better = loss < fit.best_loss
+        worse_checks = jnp.where(better, 0, fit.worse_checks + 1)
+        best = _either(better, fit.network, fit.best)
+        network = _either(worse_checks == self.patience, best, fit.network)
+        best_loss = jnp.minimum(loss, fit.best_loss)
+        return Fit(network, fit.moments, best, best_loss, worse_checks % self.patience)
+
+    def _loss(self, network: MLP, points: Points) -> Array:
+        values = network(points.features)[:, 0]
+        return envelope_loss(values, points.returns, points.weight, self.penalty)
+
+
+def _either(condition: Array, yes: MLP, no: MLP) -> MLP:
+    chosen: MLP = jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
+    return chosen

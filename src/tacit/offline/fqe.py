@@ -1,0 +1,106 @@
+"""Fitted Q evaluation (Le, Voloshin and Yue 2019)."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from tacit.core import arrays, seeds
+from tacit.core.arrays import Array
+from tacit.core.networks import MLP
+from tacit.core.settings import Settings, setting
+from tacit.data.buffer import Buffer
+from tacit.data.episodes import Episodes
+from tacit.data.transitions import Transitions
+from tacit.offline.bootstrapping import critic_for
+from tacit.offline.learner import minibatches
+from tacit.rl import optimiser
+from tacit.rl.q_critic import QCritic, backed_up
+
+_TOLERANCE = 0.01
+"""Iterations go on until the discount has shrunk the first guess's error to this share."""
+
+_FEWEST_ITERATIONS = 100
+
+
+class _Task(NamedTuple):
+    """Logged steps, each with the policy's action in the next state, and the values' bounds."""
+
+    steps: Buffer
+    gamma: Array
+    least: Array
+    most: Array
+
+
+class FQE(Settings):
+    """Fitted Q evaluation: learn a policy's Q function from a log, by repeated regression."""
+
+    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    iterations: int | None = setting(
+        None, "Regressions, each of which looks one step further. Default: by gamma.", at_least=1
+    )
+    updates: int | None = setting(
+        None, "Gradient updates in each. Default: 8 to 40, by the log's size.", at_least=1
+    )
+    batch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
+    hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
+
+    def resolve(self, data: Episodes) -> Self:
+        needed = math.ceil(math.log(_TOLERANCE) / math.log(self.gamma)) if self.gamma else 1
+        updates = 8 * min(1 + data.steps // 4096, 5)
+        return self.fill(iterations=max(needed, _FEWEST_ITERATIONS), updates=updates)
+
+    def iterate(
+        self, data: Episodes, steps: Transitions, next_actions: Array, seed: int
+    ) -> Iterator[QCritic]:
+        """The Q function after each iteration. The policy would take `next_actions` in `steps`.
+
+        The policy enters through its actions alone, so any two share their compiled code.
+        """
+        assert self.iterations is not None
+        rng = np.random.default_rng(seed)
+        critic = critic_for(data, self.gamma, self.hidden, 1, rng)
+        numbers = np.float32([self.gamma, *value_bounds(steps, self.gamma)])
+        task = _Task(Buffer.of((steps, next_actions), padded=True), *numbers)
+        moments = optimiser.fresh_moments(critic.networks)
+        task, critic, moments = jax.device_put((task, critic, moments))
+        for done in range(self.iterations):
+            rate = np.float32(self.learning_rate * (1 - done / self.iterations))
+            critic, moments = _regress(
+                (self.updates, self.batch), critic, moments, task, seeds.draw_key(rng), rate
+            )
+            yield jax.block_until_ready(critic)
+
+
+def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
+    """The least and the most that any policy can earn from rewards like these."""
+    rewards = [steps.reward.min(), steps.reward.max()]
+    extremes = [reward / (1 - gamma) for reward in rewards]
+    if steps.terminated.any():
+        extremes += rewards
+    return min(extremes), max(extremes)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _regress(
+    shape: tuple[int, int],
+    critic: QCritic,
+    moments: optimiser.Moments,
+    task: _Task,
+    key: Array,
+    rate: Array,
+) -> tuple[QCritic, optimiser.Moments]:
+    def loss(networks: tuple[MLP, ...], minibatch: Any) -> tuple[Array, None]:
+        return critic.using(networks).loss(*minibatch), None
+
+    steps, next_actions = task.steps[task.steps.draw(arrays.as_key(key), math.prod(shape))]
+    # Without the bounds, errors at actions that the log lacks could feed on each other for ever.
+    next_values = critic(steps.next_observation, next_actions).clip(task.least, task.most)
+    targets = backed_up(steps.reward, next_values, steps.terminated, task.gamma)
+    rows = minibatches((critic.inputs(steps.observation, steps.action), targets), shape[0])
+    networks, moments, _ = optimiser.descend(loss, critic.networks, moments, rows, rate=rate)
+    return critic.using(networks), moments

@@ -1,0 +1,137 @@
+"""Implicit Q-learning (Kostrikov, Nair and Levine 2022)."""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.networks import MLP, Actor
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.data.buffer import Buffer
+from tacit.data.episodes import Episodes
+from tacit.imitation.cloning import Examples
+from tacit.offline.bootstrapping import BLOCK, Bootstrapping, critic_for
+from tacit.offline.learner import log_of, minibatches, weighted_cloning
+from tacit.rl import optimiser
+from tacit.rl.algorithm import Constant, Metrics, Problem
+from tacit.rl.q_critic import QCritic, backed_up, trailing
+
+
+class Weights(NamedTuple):
+    actor: Actor
+    critics: tuple[MLP, ...]
+    value: MLP
+
+
+class State(NamedTuple):
+    policy: Policy
+    critics: tuple[MLP, ...]
+    value: MLP
+    target: QCritic
+    moments: optimiser.Moments
+    reward_scale: Array
+    steps: Constant[Buffer]
+
+
+def expectile_loss(shortfalls: Array, expectile: float) -> Array:
+    """The squared error, weighted by `expectile` where the estimate is too low."""
+    return (jnp.where(shortfalls > 0, expectile, 1 - expectile) * shortfalls**2).mean()
+
+
+def advantage_weights(advantages: Array, temperature: float, most: float) -> Array:
+    return jnp.exp(jnp.minimum(temperature * advantages, math.log(most)))
+
+
+def reward_scale(data: Episodes) -> float:
+    """The paper's: the best episode then earns 1 a step more than the worst.
+
+    Where all episodes earn the same, the rewards' own range stands in.
+    """
+    assert data.returns is not None
+    assert data.rewards is not None
+    gap = np.ptp(data.returns) / data.lengths.max()
+    rewards = data.rewards.astype(np.float64)
+    return 1 / float(gap or np.ptp(rewards) or abs(rewards[0]) or 1)
+
+
+class IQL(Bootstrapping[State]):
+    """IQL: learn what the log's better actions are worth, and clone each by its advantage."""
+
+    expectile: float = setting(
+        0.7, "How far a state's value leans to its best actions: 0.5 is the mean.", above=0, below=1
+    )
+    temperature: float = setting(3.0, "How sharply advantages weigh the actions.", at_least=0)
+    max_weight: float = setting(100.0, "The most that an action can weigh.", at_least=1)
+
+    metrics: ClassVar = {
+        "loss": "The weighted negative log-likelihood of the logged actions.",
+        "q_loss": "The critics' squared error, as a share of the variance of the log's returns.",
+        "value_loss": "The state value's expectile loss, in the same units.",
+        "q": "The mean value of the logged actions.",
+        "weight": "The mean weight of the logged actions.",
+    }
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        data = log_of(problem)
+        policy = self.new_clone(problem, Examples.of(data), rng).policy
+        critic = critic_for(data, self.gamma, self.hidden, 2, rng)
+        value = MLP.create([critic.encoder.size, *self.hidden, 1], rng, "relu", output_gain=0.01)
+        return State(
+            policy,
+            critic.networks,
+            value,
+            critic,
+            optimiser.fresh_moments(Weights(policy.network, critic.networks, value)),
+            np.float32(reward_scale(data)),
+            Constant(self.buffer_of(data)),
+        )
+
+    def block(self, state: State, key: jax.Array, rate: Array) -> tuple[State, Metrics]:
+        policy, target, log = state.policy, state.target, state.steps.value
+        steps = log[log.draw(key, BLOCK * self.batch)]
+
+        def value_of(network: MLP, observations: Any) -> Array:
+            return target.mean + target.scale * network(target.encoder(observations))[:, 0]
+
+        def loss(weights: Weights, minibatch: tuple[Any, ...]) -> tuple[Array, Metrics]:
+            examples, q, q_target = minibatch
+            advantages = q - value_of(weights.value, examples.observation)
+            emphasis = advantage_weights(
+                jax.lax.stop_gradient(advantages) * state.reward_scale,
+                self.temperature,
+                self.max_weight,
+            )
+            losses = {
+                "loss": weighted_cloning(policy, weights.actor, examples, emphasis),
+                "q_loss": target.using(weights.critics).loss(target.inputs(*examples), q_target),
+                "value_loss": expectile_loss(advantages / target.scale, self.expectile),
+            }
+            return sum(losses.values()), {**losses, "weight": emphasis.mean()}
+
+        examples = Examples(steps.observation, steps.action)
+        q, next_values = target(*examples), value_of(state.value, steps.next_observation)
+        q_target = backed_up(steps.reward, next_values, steps.terminated, self.gamma)
+        (actor, critics, value), moments, metrics = optimiser.descend(
+            loss,
+            Weights(policy.network, state.critics, state.value),
+            state.moments,
+            minibatches((examples, q, q_target), BLOCK),
+            rate=rate,
+            weight_decay=self.weight_decay,
+        )
+        target = target.using(trailing(target.networks, critics, self.target_rate, BLOCK))
+        state = state._replace(
+            policy=policy.replace(network=actor),
+            critics=critics,
+            value=value,
+            target=target,
+            moments=moments,
+        )
+        return state, {**metrics, "q": q.mean()}
+
+    def learnt(self, state: State) -> Policy:
+        return state.policy

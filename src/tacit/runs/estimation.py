@@ -1,0 +1,182 @@
+"""Judging a policy from a log alone."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacit.core import arrays, compilation, seeds, spaces, trees
+from tacit.core.errors import DataError, DivergedError, TacitWarning
+from tacit.core.policy import Policy
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.data.formats import load
+from tacit.envs import players
+from tacit.envs.players import Player, PolicyLike
+from tacit.envs.source import Source
+from tacit.offline import support
+from tacit.offline.checks import bootstrappable, check_log
+from tacit.offline.fqe import FQE, value_bounds
+from tacit.offline.returns import continued_returns, discounted_returns
+from tacit.offline.support import Support
+from tacit.runs.progress import progress_bar
+
+_NAME = "Fitted Q evaluation"
+_BLOCK = 16_384
+_MOST_UNTRIED = 0.2
+_MOST_DRIFT = 0.25
+"""How far an estimate may move in its last fifth, in units of the spread of the log's returns."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """What a log says that a policy would earn. Every return here is discounted by `gamma`.
+
+    Attributes:
+        values: The policy's estimated return from the first state of each of the log's episodes.
+            It looks past time limits.
+        log_return: The mean return of those episodes themselves.
+        log_return_continued: The same if the episodes that were cut had gone on as they were
+            going. Compare the estimate with this one.
+        action_distance: The root mean square distance from the policy's actions to the logged
+            ones, where ±1 spans their bounds. For discrete actions, the share that differ.
+        untried: The share of states around which the log has nothing like the policy's action.
+        doubts: The reasons not to trust the estimate, if there are any.
+    """
+
+    values: np.ndarray
+    gamma: float
+    log_return: float
+    log_return_continued: float
+    action_distance: float
+    untried: float
+    doubts: tuple[str, ...]
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def trusted(self) -> bool:
+        return not self.doubts
+
+    def to_dict(self) -> dict[str, Any]:
+        """With the keys of a `Score` first. A log can't tell how long the policy would last."""
+        named = ("gamma", "log_return", "log_return_continued", "action_distance", "untried")
+        return {
+            "return_mean": self.mean,
+            "return_std": float(self.values.std()),
+            "length_mean": None,
+            "episodes": len(self.values),
+            **{name: getattr(self, name) for name in named},
+            "trusted": self.trusted,
+            "doubts": list(self.doubts),
+        }
+
+    def __repr__(self) -> str:
+        doubt = "" if self.trusted else ", not to be trusted"
+        return f"<Estimate: {self.mean:.5g}, where the log has {self.log_return:.5g}{doubt}>"
+
+
+def estimate(
+    policy: PolicyLike,
+    data: Episodes | PathLike,
+    method: FQE | None = None,
+    *,
+    seed: int = 0,
+    deterministic: bool = True,
+    progress: bool = True,
+) -> Estimate:
+    """Estimate a policy's discounted return from a log, with no environment.
+
+    It warns if the estimate is not to be trusted.
+
+    Args:
+        policy: A policy, its file, a run folder, or a function from an observation to an action.
+        data: Episodes with rewards, or the path of a file of them.
+        method: The settings, such as `tacit.FQE(gamma=0.9)`.
+        seed: Decides the fit, and the actions if they are drawn.
+        deterministic: Judge the policy's most likely actions, instead of drawn ones.
+        progress: Show a progress bar, if standard error is a terminal.
+    """
+    method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
+    data = data if isinstance(data, Episodes) else load(data)
+    if not len(data):
+        raise DataError("The data has no episodes. Give at least one step.")
+    check_log(data, _NAME)
+    player, data = _matched(policy, data, deterministic)
+    found = judge(player, data, method, seed, progress=progress)
+    for doubt in found.doubts:
+        warnings.warn(f"Don't trust this estimate. {doubt}", TacitWarning, stacklevel=2)
+    return found
+
+
+def judge(player: Player, data: Episodes, method: FQE, seed: int, *, progress: bool) -> Estimate:
+    """`estimate`, for a log that has been checked and fits the player's spaces."""
+    compilation.enable_cache()
+    method, steps = method.resolve(data), bootstrappable(data, _NAME)
+    rng = seeds.generator(seed, "estimate")
+
+    def actions(observations: Tree) -> np.ndarray:
+        starts = range(0, len(trees.leaves(observations)[0]), _BLOCK)
+        chosen = [player(trees.take(observations, np.s_[i : i + _BLOCK]), rng) for i in starts]
+        return spaces.clip(data.action_space, np.concatenate(chosen)).astype(data.actions.dtype)
+
+    first_states = trees.take(data.observations, data.starts)
+    first_actions, count = actions(first_states), method.iterations or 0
+    critics = method.iterate(data, steps, actions(steps.next_observation), seeds.derive(seed, "q"))
+    with progress_bar("fitted Q evaluation", count, show=progress) as show:
+        for done, critic in enumerate(critics):
+            if done == count * 4 // 5:
+                earlier = arrays.to_host(critic)
+            show(done + 1, "")
+    before, values = (
+        arrays.to_host(each)(first_states, first_actions).clip(*value_bounds(steps, method.gamma))
+        for each in (earlier, critic)
+    )
+    if not np.isfinite(values).all():
+        raise DivergedError(f"{_NAME} diverged. Lower its learning rate.")
+
+    rows = rng.permutation(data.steps)[: support.MOST_ROWS]
+    tried = Support.of(data, rows, actions(trees.take(data.observations, rows)))
+    drift = float(values.mean() - before.mean())
+    return Estimate(
+        values.astype(np.float64),
+        method.gamma,
+        float(discounted_returns(data, method.gamma)[data.starts].mean()),
+        float(continued_returns(data, method.gamma)[data.starts].mean()),
+        *tried,
+        _doubts(tried, drift, float(critic.scale)),
+    )
+
+
+def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Player, Episodes]:
+    """The policy as a player, and the log in its spaces."""
+    seen, played = data.spaces()
+    if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().exists():
+        policy = players.as_policy(policy)
+    if isinstance(policy, Policy):
+        seen, played = policy.observation_space, policy.action_space
+    data = data.fitted_to(seen, played, "the policy")
+    stand_in = Source("the log", seen, played, None, None, make=NotImplemented)
+    return players.player(policy, stand_in, deterministic=deterministic), data
+
+
+def _doubts(tried: Support, drift: float, scale: float) -> tuple[str, ...]:
+    doubts = []
+    if tried.untried > _MOST_UNTRIED:
+        doubts.append(
+            f"Around {tried.untried:.0%} of its states, the log never tried what the policy would "
+            "do, so the outcome is a guess. Log more varied actions, or the policy's own."
+        )
+    if abs(drift) > _MOST_DRIFT * scale:
+        doubts.append(
+            f"It had not settled, and moved by {drift:+.3g} in the last fifth of the fit. "
+            "Give it more updates, or a lower discount."
+        )
+    return tuple(doubts)

@@ -1,0 +1,74 @@
+"""Keeping every step that a learner takes, as a log."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from tacit.core import arrays, storage, trees, values
+from tacit.core.errors import FileError, RunError, SettingError
+from tacit.core.storage import PathLike
+from tacit.data.transitions import Transitions
+from tacit.envs.play import as_episodes
+from tacit.imitation.dagger import DAgger
+from tacit.runs.job import Job
+
+
+class Recording:
+    """A run's rounds. They are saved with its checkpoints, and become one file at its end."""
+
+    def __init__(self, path: PathLike, job: Job, *, resumed: bool) -> None:
+        self._path, name = Path(path).expanduser(), type(job.algorithm).__name__
+        if isinstance(job.algorithm, DAgger):
+            raise SettingError("DAgger keeps its rounds in the run's folder. Leave out --record.")
+        if job.problem.env is None or not job.algorithm.inputs.env:
+            raise SettingError(
+                f"{name} takes no steps in an environment, so there is nothing to record. "
+                "Use `tacit collect` on its policy."
+            )
+        if self._path.is_dir() or (self._path.exists() and not resumed):
+            raise FileError(f"{path} exists. Give --record another name.")
+        self._env, self._rounds, self._saved = job.problem.env, list[Transitions](), 0
+
+    def add(self, batch: Transitions) -> None:
+        self._rounds.append(arrays.to_host(batch))
+
+    def checkpoint(self, folder: Path) -> None:
+        if new := self._rounds[self._saved :]:
+            leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(trees.stack(new)))}
+            storage.write_archive(_part(folder, self._saved), "recording", {}, leaves)
+            self._saved = len(self._rounds)
+
+    def restore(self, folder: Path, rounds: int) -> None:
+        """Take up the first `rounds` rounds again."""
+        seen = values.zeros(self._env.observation_space, 1)
+        structure: Any = jax.tree.structure(Transitions(seen, 0, 0, seen, 0, 0))
+        while len(self._rounds) < rounds:
+            if not (path := _part(folder, len(self._rounds))).exists():
+                raise RunError(
+                    f"The run in {folder} wasn't recorded from its start. Resume it without "
+                    "--record, or start anew."
+                )
+            leaves = storage.read_archive(path, "recording").arrays
+            part = structure.unflatten([leaves[str(i)] for i in range(len(leaves))])
+            self._rounds += [trees.take(part, i) for i in range(len(part.terminated))]
+        del self._rounds[rounds:]
+        self._saved = rounds
+
+    def save(self) -> None:
+        """The episodes, in the order in which they ended. Any left open count as truncated."""
+        steps = trees.concatenate(self._rounds)
+        # A simulator that couldn't be resumed has dropped its episode, with no flag to say so.
+        for reached, seen in zip(
+            trees.leaves(steps.next_observation), trees.leaves(steps.observation), strict=True
+        ):
+            jumped = (reached[:-1] != seen[1:]).any(axis=tuple(range(2, seen.ndim)))
+            steps.truncated[:-1] |= jumped & ~steps.terminated[:-1]
+        length, width = steps.terminated.shape
+        data = as_episodes(self._env, [trees.take(steps, np.s_[:, i]) for i in range(width)])
+        data[np.argsort((data.starts + data.lengths - 1) % length, kind="stable")].save(self._path)
+
+
+def _part(folder: Path, first: int) -> Path:
+    return folder / "recording" / f"from-round-{first:09d}"
