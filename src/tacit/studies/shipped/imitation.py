@@ -48,7 +48,7 @@ class Imitation(Study):
 
     quick: ClassVar = {
         "seeds": 1,
-        "parts": ("pendulum", "labels"),
+        "parts": ("always-left", "labels"),
         "demonstrations": 10,
         "labels": (200, 400),
         "steps": 2048,
@@ -80,7 +80,8 @@ class Imitation(Study):
         else:
             if not (data := storage.existing(self.data) / file).is_file():
                 raise FileError(f"{self.data} holds no {file}. Add it, or leave out --data.")
-            _record(plan, Stage(summarise, data=data), "expert", env, None)
+            if seed == 0:  # The file's returns are the same for every seed.
+                _record(plan, Stage(summarise, data=data), "expert", env, None)
         for name, method in {"bc": BC(), "gail": GAIL(), "airl": AIRL()}.items():
             _record(plan, run := self._train(method, env, seed, data=data), name, env, seed)
         return run
