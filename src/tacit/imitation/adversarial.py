@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees, values
 from tacit.core.arrays import Array
@@ -64,9 +65,7 @@ def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> A
 
 
 class Adversarial(Algorithm[State]):
-    learner: PPO = setting(
-        PPO(gamma=0.95, learning_rate=4e-4), "The learner that maximises the learnt reward."
-    )
+    learner: PPO = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
@@ -112,7 +111,11 @@ class Adversarial(Algorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         if self.learner.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
-        return self.replace(learner=self.learner.resolve(problem))
+        learner = self.learner
+        if not isinstance(problem.action_space, Box):
+            # A policy over choices changes quickly, and would outrun the discriminator.
+            learner = learner.fill(learning_rate=4e-4)
+        return self.replace(learner=learner.resolve(problem))
 
     def cadence(self, problem: Problem) -> Cadence:
         return self.learner.cadence(problem)._replace(steps=800_000)

@@ -35,14 +35,17 @@ class Critic(Module):
     def standardise(self, values: Array) -> Array:
         return (values - self.mean) / self.scale
 
-    def adapted(self, targets: Array) -> Self:
-        """With units that suit these targets. It still gives the same values."""
+    def adapted(self, values: Array, targets: Array) -> Self:
+        """With units that suit these targets, and all values moved by their mean error.
+
+        Gradient steps are in units of the targets' spread, so they would be slow to close a gap
+        that is large against it.
+        """
         share = jnp.maximum(_ADAPTATION, 1 / (self.batches + 1))
         shift = targets.mean() - self.mean
         mean = self.mean + share * shift
         variance = (1 - share) * (self.scale**2 + share * shift**2) + share * targets.var()
         scale = jnp.maximum(jnp.sqrt(variance), 0.01 * jnp.abs(mean) + 1e-6)
-        # A new critic has no values worth keeping, and starts at the first targets' mean.
-        kept = (self.batches > 0) / scale
-        network = self.network.rescaled(kept * self.scale, kept * (self.mean - mean))
+        error = (targets - values).mean()
+        network = self.network.rescaled(self.scale / scale, (self.mean + error - mean) / scale)
         return type(self)(network, mean, scale, self.batches + 1)

@@ -51,7 +51,12 @@ class PPO(Algorithm[State]):
     horizon: int = setting(128, "Steps of each environment in a round.", at_least=1)
     epochs: int = setting(4, "Passes over each round's steps.", at_least=1)
     minibatch: int = setting(256, "Steps in each gradient update.", at_least=1)
-    learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
+    learning_rate: float | None = setting(
+        None,
+        "Adam's step size at the start. Default: 0.001, or 0.0004 for discrete actions when a "
+        "discriminator sets the reward.",
+        above=0,
+    )
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     gae_lambda: float = setting(0.95, "GAE's trade of bias for variance.", at_least=0, at_most=1)
@@ -82,7 +87,7 @@ class PPO(Algorithm[State]):
 
     def resolve(self, problem: Problem) -> Self:
         started = problem.init is not None
-        return self.fill(normalise=not started, warmup=10 if started else 0)
+        return self.fill(learning_rate=1e-3, normalise=not started, warmup=10 if started else 0)
 
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=500_000, horizon=self.horizon, envs=self.envs)
@@ -159,7 +164,7 @@ class PPO(Algorithm[State]):
             self.gamma,
             self.gae_lambda,
         ).ravel()
-        critic = state.critic.adapted(values + advantages)
+        critic = state.critic.adapted(values, values + advantages)
         return critic, Samples(
             features,
             mask,

@@ -77,7 +77,8 @@ class RunFolder:
         return rows
 
     def append_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        journal.append(self._metrics, rows)
+        if rows:
+            journal.append(self._metrics, rows)
 
     def write_checkpoint(
         self, rounds: int, seconds: float, snapshot: Mapping[str, np.ndarray]

@@ -1,0 +1,143 @@
+import json
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+import tacit
+from tacit.core.distributions import Categorical, Gaussian
+
+SEEN = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
+
+
+def policy(seen=SEEN, played=Box(-2, 2, (2,)), **options):  # noqa: B008
+    made = tacit.Policy.create(seen, played, (8,), np.random.default_rng(0), **options)
+    body = made.network.body.rescaled(300, 0)
+    return made.replace(network=type(made.network)(body, made.network.log_std))
+
+
+def test_categorical_by_hand():
+    distribution = Categorical(jnp.log(jnp.array([[[0.25, 0.75], [0.5, 0.5]]])))
+    assert distribution.log_prob(jnp.array([[1, 0]])).item() == pytest.approx(np.log(0.375))
+    assert distribution.entropy().item() == pytest.approx(0.562335 + 0.693147, rel=1e-5)
+
+
+def test_gaussian_by_hand():
+    distribution = Gaussian(jnp.array([[1.0]]), jnp.log(jnp.array([2.0])))
+    assert distribution.log_prob(jnp.array([[3.0]])).item() == pytest.approx(-2.112086, rel=1e-5)
+    assert distribution.entropy().item() == pytest.approx(2.112086, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "source", [jax.random.key(0), np.random.default_rng(0)], ids=["jax", "numpy"]
+)
+def test_samples_follow_the_distribution(source):
+    choices = Categorical(np.log(np.tile([[[0.2, 0.8]]], (5000, 1, 1)))).sample(source)
+    numbers = Gaussian(np.full((5000, 1), 3.0), np.log([0.5])).sample(source)
+    assert choices.mean() == pytest.approx(0.8, abs=0.02)
+    assert (numbers.mean(), numbers.std()) == pytest.approx((3, 0.5), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "played",
+    [
+        Box(0, 5, (2, 2), np.int64),
+        Box(-1, 1, ()),
+        Discrete(3, start=-1),
+        MultiDiscrete([3, 2]),
+        MultiBinary(3),
+    ],
+    ids=str,
+)
+def test_predict_gives_actions_of_the_space_for_one_observation_or_many(played):
+    actor, batch = policy(Box(-9, 9, (2,)), played), np.linspace(-9, 9, 100).reshape(50, 2)
+    actions = actor.predict(batch, deterministic=False, seed=0)
+    assert actions.shape == (50, *played.shape)
+    assert all(actor.predict(row.tolist()) in played for row in batch)
+    assert all(actions[row, ...] in played for row in range(50))
+    assert np.array_equal(actions, actor.predict(batch, deterministic=False, seed=0))
+
+
+def test_numpy_and_compiled_code_agree():
+    actor = policy()
+    batch = {"speed": np.float32([[1, 2], [-3, 0.5]]), "gear": np.int32([2, 0])}
+    with jax.default_matmul_precision("highest"):
+        compiled = jax.jit(tacit.Policy.mode)(actor, batch)
+    np.testing.assert_allclose(actor.mode(batch), compiled, atol=1e-4)
+
+
+def test_dict_keys_may_come_in_any_order_and_a_missing_one_is_named():
+    actor = policy()
+    one, other = {"speed": [0.1, 0.2], "gear": 1}, {"gear": 1, "speed": [0.1, 0.2]}
+    assert np.array_equal(actor.predict(one), actor.predict(other))
+    for key in one:
+        with pytest.raises(tacit.TacitError, match=f"'{key}' is missing"):
+            actor.predict({k: v for k, v in one.items() if k != key})
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ({"speed": [1, 2, 3], "gear": 0}, r"shape \(3,\)"),
+        ({"speed": [1, np.nan], "gear": 0}, "column 1.*not finite"),
+        ({"speed": [1, 2], "gear": 3}, r"Discrete\(3\)"),
+        ({"speed": ["a", "b"], "gear": 0}, "real numbers"),
+    ],
+)
+def test_predict_says_what_is_wrong_with_an_observation(observation, message):
+    with pytest.raises(tacit.TacitError, match=message):
+        policy().predict(observation)
+
+
+def test_the_only_legal_action_is_taken_with_finite_entropy_and_gradients():
+    actor = policy(Dict(observation=Box(-9, 9, (1,)), action_mask=MultiBinary(3)), Discrete(3))
+    batch = {"observation": jnp.ones((3, 1)), "action_mask": jnp.eye(3, dtype=int)}
+    assert actor.predict(batch, deterministic=False).tolist() == [0, 1, 2]
+    entropy, gradient = jax.value_and_grad(
+        lambda network: actor.replace(network=network).distribution(batch).entropy().sum()
+    )(actor.network)
+    assert entropy == 0
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
+def test_a_normalising_policy_acts_alike_in_a_new_process(tmp_path):
+    seen = np.random.default_rng(0).normal([100, 0], [10, 0.01], (20, 2)).astype("f4")
+    actor = policy(Box(-np.inf, np.inf, (2,)), Box(-50, 50, (2,)), examples=(seen, seen))
+    actor.save(tmp_path / "p")
+    program = f"import tacit; print(tacit.load_policy('p').predict({seen.tolist()}).tolist())"
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert json.loads(printed) == actor.predict(seen).tolist()
+
+
+def edit_header(path, change):
+    with safetensors.safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["tacit"])
+    change(header)
+    arrays = {name: array.copy() for name, array in safetensors.numpy.load_file(path).items()}
+    safetensors.numpy.save_file(arrays, path, {"tacit": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged or cut short"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-2] + b"zz"), "checksum"),
+        (lambda path: path.write_text("hello"), "policy"),
+        (lambda path: path.unlink(), "no file"),
+        (lambda path: edit_header(path, lambda h: h.update(format_version=99)), "Upgrade"),
+        (
+            lambda path: edit_header(path, lambda h: h["content"].update(module="os.system")),
+            "damaged",
+        ),
+    ],
+)
+def test_a_bad_policy_file_gets_a_clear_error(harm, message, tmp_path):
+    policy().save(tmp_path / "p")
+    harm(tmp_path / "p")
+    with pytest.raises(tacit.TacitError, match=message):
+        tacit.load_policy(tmp_path / "p")

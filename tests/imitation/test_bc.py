@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+
+import tacit
+from tacit.imitation.bc import hold_out
+
+QUICK = tacit.BC(hidden=(16,), check_every=50)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def in_episodes(observations, actions, length=10, **options):
+    ends = np.arange(1, len(actions) + 1) % length == 0
+    return tacit.Episodes.from_arrays(observations, actions, truncations=ends, **options)
+
+
+@pytest.mark.parametrize("stated", [Box(np.float32([0, -5]), np.float32([100, -1])), None])
+def test_an_expert_that_always_plays_one_lopsided_action(stated):
+    data = in_episodes(noise(200, 3), np.tile([70.0, -2.0], (200, 1)), action_space=stated)
+    policy = tacit.train(QUICK, data=data, steps=1000).policy
+    np.testing.assert_allclose(policy.predict(noise(5, 3)), [[70, -2]] * 5, rtol=0.02)
+
+
+def test_with_no_environment_the_policy_reaches_the_logged_actions():
+    seen = noise(200, 1)
+    policy = tacit.train(QUICK, data=in_episodes(seen, 2 * np.sign(seen)), steps=2000).policy
+    np.testing.assert_allclose(policy.predict([[-1.5], [1.5]]), [[-2], [2]], atol=0.15)
+
+
+@pytest.mark.parametrize(
+    "algorithm", [QUICK, tacit.GAIL(), tacit.AIRL()], ids=["bc", "gail", "airl"]
+)
+def test_a_single_step_is_enough_to_train(algorithm):
+    data = tacit.Episodes.from_arrays([[0.0] * 4], [1], next_observations=[[0.1] * 4])
+    run = tacit.train(algorithm, "CartPole-v1", data, steps=4000, evaluations=0)
+    losses = [row.get("discriminator_loss", row.get("loss")) for row in run.metrics]
+    assert losses[-1] < losses[0]
+
+
+def test_a_constant_column_that_moves_a_little_moves_the_action_a_little():
+    seen = np.c_[noise(200), np.full(200, 0.3)]
+    policy = tacit.train(QUICK, data=in_episodes(seen, seen[:, :1]), steps=1000).policy
+    assert abs(policy.predict([0.5, 0.301]) - policy.predict([0.5, 0.3])).item() < 0.01
+
+
+def test_whole_episodes_are_held_out():
+    data = in_episodes(np.repeat(np.arange(20.0), 10), np.zeros(200, int))
+    training, held = hold_out(data, 0.1, np.random.default_rng(0))
+    assert (training.steps, held.steps) == (180, 20)
+    assert not set(training.observations) & set(held.observations)
+    assert hold_out(data[0], 0.9, np.random.default_rng(0))[1] is None
+
+
+def test_it_stops_early_on_noise_and_keeps_the_best_policy():
+    data = in_episodes(noise(200, 8), np.random.default_rng(1).integers(2, size=200))
+    run = tacit.train(QUICK.replace(patience=3), data=data)
+    losses = [row["held_out_loss"] for row in run.metrics]
+    assert run.result["held_out_loss"] == min(losses) == losses[-4]
+    assert run.result["steps"] == 50 * len(losses) < 1000
+    assert 0 < run.result["held_out_accuracy"] < 1
+
+
+def test_actions_outside_the_bounds_are_clipped_with_a_warning():
+    data = in_episodes(noise(20, 3), np.full((20, 1), 3.5))
+    with pytest.warns(tacit.TacitWarning, match="20 of the data's 20 actions lie outside"):
+        run = tacit.train(QUICK, "Pendulum-v1", data, steps=500, evaluations=0)
+    assert run.policy.predict(data.observations[0]).item() == pytest.approx(2, abs=0.1)

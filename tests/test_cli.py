@@ -1,0 +1,165 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tacit
+
+QUICK = ("--steps", 400, "--evaluations", 2, "--episodes", 3)
+
+
+def balance(seen):
+    print("chatter from the user's code")
+    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+
+
+@pytest.fixture(autouse=True)
+def demos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = tacit.collect(balance, "CartPole-v1,max_episode_steps=30", 10)
+    data.save("demos")
+    return data
+
+
+def test_from_recording_to_report(cli, tmp_path):
+    recorded = cli(
+        "collect",
+        "tests.test_cli:balance",
+        "--env",
+        "CartPole-v1",
+        "--episodes",
+        2,
+        "--out",
+        "long",
+        "--json",
+    ).json
+    assert (recorded["steps"], tacit.load("long").steps) == (1000, 1000)
+
+    result = cli("train", "bc", "--data", "long", "--env", "CartPole-v1", *QUICK, "--json").json
+    folder = tmp_path / "runs" / "bc-1"
+    assert {
+        "config.json",
+        "metrics.jsonl",
+        "result.json",
+        "policy",
+        "checkpoints",
+        "report.html",
+    } <= {p.name for p in folder.iterdir()}
+    stored = json.loads((folder / "result.json").read_text())
+    assert stored | {"folder": "runs/bc-1"} == result | {"format_version": 1}
+    assert (stored["steps"], stored["episodes"], stored["path"]) == (400, 3, "compiled")
+    config = json.loads((folder / "config.json").read_text())
+    assert (config["seed"], config["expert_return"], len(config["data_hash"])) == (0, 500, 64)
+
+    score = cli("evaluate", folder, "--env", "CartPole-v1", "--episodes", 4, "--json").json
+    assert score == tacit.evaluate(folder, "CartPole-v1", 4).to_dict()
+    assert set(score) == {"return_mean", "return_std", "length_mean", "episodes"}
+
+    (folder / "report.html").unlink()
+    assert cli("report", folder).status == 0
+    page = (folder / "report.html").read_text()
+    assert all(text in page for text in ('"name": "Expert"', "Learning curve", "learning_rate"))
+    assert not re.search(r"<(script|link|img)[^>]*(src|href)=.http", page.partition("<script>")[0])
+
+
+def test_with_no_environment_the_inferred_spaces_are_printed(cli, demos):
+    demos.replace(observation_space=None, action_space=None).save("bare")
+    outcome = cli("train", "bc", "--data", "bare", "--steps", 400)
+    assert "action space is inferred from the values: Discrete(2)" in outcome.err
+    assert "held out accuracy" in outcome.out
+
+
+def test_resuming_needs_only_the_folder(cli):
+    assert (
+        cli("train", "bc", "--data", "demos", "--out", "run", "--hidden", 5, "--steps", 200).status
+        == 0
+    )
+    assert (
+        cli("train", "bc", "--out", "run", "--resume", "--steps", 600, "--json").json["steps"]
+        == 600
+    )
+    assert tacit.load_policy("run").network.body.biases[0].shape == (5,)
+    assert "holds a run of bc" in cli("train", "ppo", "--out", "run", "--resume").err
+
+
+def test_users_text_stays_text_in_the_report(cli, demos, tmp_path):
+    demos.replace(notes=("</script><img src=x>",)).save("odd")
+    assert cli("train", "bc", "--data", "odd", "--out", "<b>run", "--steps", 200).status == 0
+    page = (tmp_path / "<b>run" / "report.html").read_text()
+    assert "&lt;b&gt;run" in page
+    assert "&lt;/script&gt;&lt;img src=x&gt;" in page
+    assert "<img src=x>" not in page
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("train", "Name the algorithm"),
+        ("train gial", "Did you mean 'gail'"),
+        ("train ppo", "needs an environment"),
+        ("train ppo --env CartPol-v1", "Did you mean: `CartPole`"),
+        ("train ppo --env nowhere:Thing-v0", "No module named 'nowhere'"),
+        ("train ppo --env CartPole-v1,gravity=3", "gravity"),
+        ("train ppo --env Pendulum-v1,g=heavy", "g must be a finite number"),
+        ("train ppo --env CartPole-v1 --gama 0.9", "--gama"),
+        ("train ppo --env CartPole-v1 --gamma nan", "gamma must be a finite number"),
+        ("train gail --env CartPole-v1 --data demos --learner.clip inf", "clip must be a finite"),
+        ("train ppo --env CartPole-v1 --steps 0", "steps must be at least 1"),
+        ("train ppo --env CartPole-v1 --seed -1", "seed must be at least 0"),
+        ("train ppo --env CartPole-v1 --data demos", "doesn't learn from stored episodes"),
+        ("train ppo --env CartPole-v1 --init demos", "dataset file, not a policy"),
+        ("train ppo --env CartPole-v1 --resume", "--out"),
+        ("train gail --env CartPole-v1", "Give --data (data=) or --expert"),
+        ("train gail --env CartPole-v1 --data demos --expert m:f", "not both"),
+        ("train gail --env CartPole-v1 --data nothing.npz", "no file or folder nothing.npz"),
+        ("train gail --env Pendulum-v1 --data demos", "doesn't fit Pendulum-v1"),
+        ("train dagger --env CartPole-v1 --data demos", "needs an expert"),
+        ("train dagger --env CartPole-v1 --expert nowhere:f", "Can't find the function"),
+        ("train bc --data nan.npz", "row 17, column 2"),
+        ("evaluate nothing --env CartPole-v1", "no file or folder nothing"),
+        ("evaluate . --env CartPole-v1", "no policy"),
+        ("evaluate policy --env Pendulum-v1", "policy's observations are Box(4,)"),
+        ("evaluate policy --env CartPole-v1 --episodes 0", "episodes must be at least 1"),
+        ("collect policy --env CartPole-v1 --out demos", "--overwrite"),
+        ("collect policy --env CartPole-v1 --out new --noise 2", "probability"),
+        ("report .", "holds no"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_its_cause_and_leaves_nothing(
+    cli, demos, tmp_path, command, message
+):
+    tacit.Policy.create(*demos.spaces(), (), np.random.default_rng(0)).save("policy")
+    seen = np.zeros((21, 4))
+    seen[17, 2] = np.nan
+    np.savez("nan", obs=seen, acts=np.zeros(20, int), indices=np.zeros(0, int), terminal=[True])
+    before = set(tmp_path.iterdir())
+    outcome = cli(*command.split())
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_divergence_exits_with_1(cli):
+    outcome = cli("train", "ppo", "--env", "Pendulum-v1", "--learning-rate", 1e30, "--steps", 5000)
+    assert outcome.status == 1
+    assert "diverged" in outcome.err
+
+
+def test_list_names_every_algorithm(cli):
+    assert {"bc", "dagger", "gail", "airl", "ppo"} <= set(cli("list", "--json").json["algorithms"])
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["inspect", "demos"]])
+def test_looking_around_does_not_import_jax(arguments):
+    program = (
+        f"import sys, tacit.cli; sys.exit(tacit.cli.main({arguments}) or 'jax' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_every_public_name_loads():
+    assert all(getattr(tacit, name) is not None for name in tacit.__all__)
