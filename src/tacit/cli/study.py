@@ -44,14 +44,14 @@ def main(arguments: Sequence[str]) -> int:
     with terminal.quiet_stdout():
         study = loading.load(name)
     quick = "--quick" in flags
+    cls = type(study)
     options = terminal.parse(
-        Options[type(study)],  # type: ignore[misc]
+        Options[cls],  # type: ignore[valid-type]
         f"study {name}",
         flags,
         default=Options(settings=study.replace(**study.quick) if quick else study),
         description=study.__doc__,
     )
-    given = {name: getattr(options.settings, name) for name in study.quick}  # Flags overrule it.
     with terminal.quiet_stdout():
         results = run_study(
             options.settings,
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str]) -> int:
             workers=options.workers,
             ray=options.ray,
             quick=quick,
-            **given,
+            **options.settings.to_dict(),  # Flags overrule the quick settings.
         )
     _print(results, as_json=options.json)
     return 1 if results.failures else 0

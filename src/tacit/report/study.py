@@ -54,7 +54,7 @@ def draw_study(folder: Path) -> Path:
     """Write `report.html` for a study, finished or not."""
     study = storage.read_json(folder / MANIFEST)
     with storage.damaged(folder / MANIFEST):
-        page = Page(study["title"], f"Study {study['name']}, in {folder.resolve().name}")
+        page = Page(study["title"], f"The study {study['name']}")
         _caveats(page, study)
         for paragraph in filter(None, study["introduction"].split("\n\n")):
             page.text(paragraph)
@@ -124,8 +124,9 @@ def _curves(
         levels, counts = {}, set()
         for key, rows in _grouped(own, lines).items():
             points = {value: estimate(part) for (value,), part in _grouped(rows, x).items()}
+            points = {at: point for at, point in points.items() if math.isfinite(point.mean)}
             counts |= {point.seeds for point in points.values() if point.seeds}
-            if (level := points.pop(None, None)) is not None and math.isfinite(level.mean):
+            if (level := points.pop(None, None)) is not None:
                 levels[_caption(lines, key)] = level.mean
             if at := [tick for tick in ticks if tick in points]:
                 mean, low, high, _ = zip(*(points[tick] for tick in at), strict=True)

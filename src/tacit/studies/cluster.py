@@ -47,8 +47,8 @@ class Cluster:
                 else:
                     _check_reachable(address)
                     _connect(address)
-            options = {"num_cpus": 1, "max_retries": 0, "runtime_env": {"env_vars": variables}}
-            self._task = ray.remote(**options)(_entry_point(home))
+            as_task = ray.remote(num_cpus=1, max_retries=0, runtime_env={"env_vars": variables})
+            self._task: Any = as_task(_entry_point(home))
             self._sources = ray.put(code.sources)
             self._resources = stack.pop_all()
 

@@ -72,7 +72,9 @@ class Publisher:
             "title": title.removesuffix("."),
             "introduction": introduction.strip(),
             "quick": self.quick,
-            "settings": [[name, str(value), doc] for name, value, doc in self.study.documented()],
+            "settings": [
+                [name, _shown(value), doc] for name, value, doc in self.study.documented()
+            ],
             "versions": {"tacit": __version__, **self.code.libraries},
             "code_version": self.code.version,
             "stages": [
@@ -126,6 +128,10 @@ class _Reader:
     def _fail(self, source: Pending | str, error: TacitError) -> None:
         self.failures.append(Failure(str(source), str(error)))
         warnings.warn(f"{source} can't be reported: {error}", TacitWarning, stacklevel=2)
+
+
+def _shown(setting: Any) -> str:
+    return ", ".join(map(str, setting)) if isinstance(setting, tuple) else str(setting)
 
 
 def _as_charts(value: Any) -> list[Chart]:

@@ -8,7 +8,7 @@ from tacit.core.errors import SettingError
 from tacit.core.settings import Settings, setting
 from tacit.studies.plan import Plan
 
-_FLAGS = ("json", "out", "quick", "ray", "workers")
+_RESERVED = ("json", "out", "progress", "quick", "ray", "study", "workers")
 
 
 def _seeds(default: int) -> int:
@@ -33,8 +33,8 @@ class Study(Settings):
             cls.seeds, cls.__annotations__["seeds"] = _seeds(cls.seeds), int
         cls.__doc__ = inspect.cleandoc(cls.__doc__ or cls.__name__)
         super().__init_subclass__()
-        if taken := [field.name for field in cls._fields() if field.name in _FLAGS]:
-            raise SettingError(f"`tacit study` has its own --{taken[0]}. Rename that setting.")
+        if taken := [field.name for field in cls._fields() if field.name in _RESERVED]:
+            raise SettingError(f"{taken[0]} is an option of every study. Rename that setting.")
 
     def plan(self, plan: Plan) -> None:
         """Tell `plan` which figures to compute and how to show them. This does no work itself."""

@@ -120,7 +120,7 @@ def _sweep(given: Any) -> dict[str, list[Any]]:
 
 def _flat(table: Table, prefix: str = "") -> Table:
     """Nested tables by their dotted names, spelt as the settings are."""
-    flat = {}
+    flat: Table = {}
     for key, value in table.items():
         name = prefix + key.replace("-", "_")
         flat |= _flat(value, f"{name}.") if isinstance(value, dict) else {name: value}
