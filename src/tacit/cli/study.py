@@ -12,6 +12,7 @@ from tacit.core.errors import SettingError
 from tacit.studies import loading, registry
 from tacit.studies.results import Results
 from tacit.studies.running import run_study
+from tacit.studies.study import Study
 
 S = TypeVar("S")
 
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str]) -> int:
         study = loading.load(name)
     quick = "--quick" in flags
     cls = type(study)
-    options = terminal.parse(
+    options: Options[Study] = terminal.parse(
         Options[cls],  # type: ignore[valid-type]
         f"study {name}",
         flags,
