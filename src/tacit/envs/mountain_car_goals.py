@@ -84,7 +84,9 @@ class Car(Environment):
         trough, offset, side = jax.random.uniform(key, (3,))
         position = jnp.floor(trough * (self.peaks - 1)) + 0.5 + self.noise * (2 * offset - 1)
         posts = jnp.array([MARGIN, self.peaks - 1 - MARGIN])
-        posts = jnp.where(side < 0.5 if self.mirrored is None else self.mirrored, posts[::-1], posts)
+        posts = jnp.where(
+            side < 0.5 if self.mirrored is None else self.mirrored, posts[::-1], posts
+        )
         return State(position, jnp.zeros(()), posts[: len(self.worth)])
 
     def observe(self, state: State) -> Array:

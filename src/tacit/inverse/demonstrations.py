@@ -37,13 +37,15 @@ def visits(data: Episodes, task: TabularTask, gamma: float) -> Visits:
     steps, terminal = _steps(data), task.dynamics.terminal
     discounts = gamma ** np.arange(task.dynamics.horizon)
     counts = np.bincount(steps.state, discounts[steps.time], len(terminal))
-    arrived = (steps.successor != _UNKNOWN) & terminal[steps.successor]
-    counts += np.bincount(steps.successor[arrived], discounts[steps.time[arrived]], len(terminal))
-    ended = arrived | (steps.terminated & (steps.successor == _UNKNOWN))
-    for row in np.flatnonzero(ended & ~arrived):
-        counts += discounts[steps.time[row]] * _likely_ends(
-            task, steps.state[row], steps.action[row]
-        )
+    ended = (steps.successor != _UNKNOWN) & terminal[steps.successor]
+    counts += np.bincount(steps.successor[ended], discounts[steps.time[ended]], len(terminal))
+    for row in np.flatnonzero(steps.terminated & (steps.successor == _UNKNOWN)):
+        # The last observation wasn't recorded, so each end that was possible gets its share.
+        successors, chances = _outcomes(task, steps.state[row], steps.action[row])
+        ends = terminal * np.bincount(successors, chances, len(terminal))
+        if ends.any():
+            counts += discounts[steps.time[row]] * ends / ends.sum()
+            ended[row] = True
     cut = ~ended[data.starts + data.lengths - 1]
     weights = discounts * _still_recorded(data.lengths, cut, len(discounts))
     return Visits(counts / len(data) / weights.sum(), weights / weights.sum())
@@ -58,8 +60,9 @@ def check(data: Episodes, task: TabularTask, name: str = "the demonstrations") -
     unreachable = known & ~np.isin(taken, np.ravel_multi_index(outcomes[:3], sizes))
     can_end = np.logical_or.reduceat(dynamics.terminal[outcomes.successor], task.offsets[:-1])
     ends = np.where(known, dynamics.terminal[steps.successor], can_end[taken // states])
-    # A file may mark the time limit as a termination, and that does no harm.
-    early = steps.terminated & (steps.time < dynamics.horizon - 1)
+    # A reader may have guessed at a termination, and a file may mark the time limit as one.
+    stated = steps.terminated & ~data.end_assumed[steps.episode]
+    early = stated & (steps.time < dynamics.horizon - 1)
     faults = {
         "no episode starts in {here}": (steps.time == 0) & (dynamics.start[steps.state] == 0),
         "it starts in {here}, where the episode would have ended": dynamics.terminal[steps.state],
@@ -116,16 +119,9 @@ def _steps(data: Episodes) -> _Steps:
     state = data.observations - seen.start
     successor, terminated = np.roll(state, -1), np.zeros(data.steps, bool)
     successor[last] = np.where(data.has_final, data.final_observations - seen.start, _UNKNOWN)
-    terminated[last] = data.terminated & ~data.end_assumed
+    terminated[last] = data.terminated
     time = np.arange(data.steps) - data.starts[episode]
     return _Steps(episode, time, state, data.actions - played.start, successor, terminated)
-
-
-def _likely_ends(task: TabularTask, state: int, action: int) -> np.ndarray:
-    """Where an episode ended whose last observation wasn't recorded."""
-    terminal = task.dynamics.terminal
-    chances: np.ndarray = terminal * np.bincount(*_outcomes(task, state, action), len(terminal))
-    return chances / (chances.sum() or 1)
 
 
 def _still_recorded(lengths: np.ndarray, cut: np.ndarray, horizon: int) -> np.ndarray:

@@ -6,6 +6,9 @@ from tacit.studies.study import Study
 
 STUDIES = {
     "imitation": "tacit.studies.shipped.imitation:Imitation",
+    "bail": "tacit.studies.shipped.bail:LearningFromLogs",
+    "few-shot-jungle": "tacit.studies.shipped.few_shot_jungle:FewShotJungle",
+    "meta-airl": "tacit.studies.shipped.meta_airl:MetaAIRLStudy",
 }
 
 
