@@ -85,6 +85,20 @@ def test_resuming_needs_only_the_folder(cli):
     assert "holds a run of bc" in cli("train", "ppo", "--out", "run", "--resume").err
 
 
+def test_a_module_in_the_working_folder_is_imported_only_when_the_user_names_it(cli, tmp_path):
+    (tmp_path / "my_rig.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('Rig-v0', 'tests.probes:Walk')\n"
+        "def expert(place): return -place.clip(-1, 1)\n"
+    )
+    named = ("--env", "my_rig:Rig-v0", "--expert=my_rig:expert")
+    first = cli("train", "dagger", *named, "--steps", 200, "--out", "run", "--json")
+    assert first.json["path"] == "host"
+    refused = cli("train", "dagger", "--out", "run", "--resume", *named[:2])
+    assert "repeat its --expert my_rig:expert" in refused.err
+    assert cli("train", "dagger", "--out", "run", "--resume", *named).status == 0
+
+
 def test_users_text_stays_text_in_the_report(cli, demos, tmp_path):
     demos.replace(notes=("</script><img src=x>",)).save("odd")
     assert cli("train", "bc", "--data", "odd", "--out", "<b>run", "--steps", 200).status == 0

@@ -147,3 +147,10 @@ def test_an_unsupported_action_space_is_refused_at_once():
 
     with pytest.raises(tacit.TacitError, match="flatten"):
         source.resolve(Nested)
+
+
+def test_a_policy_plays_within_its_own_bounds_as_predict_does():
+    seen = source.resolve("Pendulum-v1").observation_space
+    policy = tacit.Policy.create(seen, Box(-0.5, 0.5, (1,)), (), np.random.default_rng(0))
+    played = tacit.collect(policy, "Pendulum-v1", 1, deterministic=False).actions
+    assert (played.min(), played.max()) == (-0.5, 0.5)

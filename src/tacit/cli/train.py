@@ -16,7 +16,8 @@ from tacit.core.errors import RunError, SettingError, TacitWarning
 from tacit.report.logs import estimate_rows
 from tacit.runs import registry
 from tacit.runs.driver import Driver, Run
-from tacit.runs.job import Job, holds_reward
+from tacit.runs.job import Job
+from tacit.runs.opening import holds_reward
 
 A = TypeVar("A")
 
@@ -135,7 +136,22 @@ def _stored_flags(name: str, flags: list[str]) -> list[str]:
     config = storage.read_json(path)
     if config["algorithm"] != name:
         raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
-    return config["command"] or []
+    stored: list[str] = config["command"] or []
+    # A folder may come from someone else, so what it says is not enough to import a module.
+    for flag, value in itertools.pairwise(_words(stored)):
+        names_code = flag in ("--env", "--expert", "--expert-env") and ":" in value
+        if names_code and flag not in _words(flags):
+            raise RunError(f"This run imports code. To allow that, repeat its {flag} {value}.")
+    return stored
+
+
+def _words(flags: list[str]) -> list[str]:
+    """With each `--some_flag=value` as `--some-flag` and `value`."""
+    words = []
+    for flag in flags:
+        name, *value = flag.split("=", 1) if flag.startswith("--") else [flag]
+        words += [name.replace("_", "-") if name.startswith("--") else name, *value]
+    return words
 
 
 def _new_folder(name: str) -> str:

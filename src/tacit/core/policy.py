@@ -119,14 +119,22 @@ class Policy(modules.Module):
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
-    def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
-        """The same behaviour within another's action bounds, or an error if the spaces differ."""
+    def fitted_to(
+        self, observation_space: Space, action_space: Space, where: str, *, widen: bool = False
+    ) -> Self:
+        """The same behaviour within another's action bounds, or an error if the spaces differ.
+
+        With `widen`, for a policy that is to learn on, it can take every action of that space.
+        """
+        own: Any = self.action_space
         if not spaces.holds(self.observation_space, observation_space):
             raise misfit("policy", "observations", self.observation_space, where, observation_space)
-        if not spaces.holds(action_space, self.action_space):
-            raise misfit("policy", "actions", self.action_space, where, action_space)
-        if not isinstance(self.action_space, Box):
+        if not spaces.holds(action_space, own) or (widen and not spaces.holds(own, action_space)):
+            raise misfit("policy", "actions", own, where, action_space)
+        if not (isinstance(own, Box) and isinstance(action_space, Box)):
             return self
-        return self.replace(
-            codec=dataclasses.replace(self.codec, frozen=spaces.Frozen(action_space))
-        )
+        if not widen:
+            low, high = spaces.deliver(action_space, np.stack([own.low, own.high]))
+            action_space = Box(np.asarray(low), np.asarray(high), dtype=low.dtype.type)
+        frozen = spaces.Frozen(action_space)
+        return self.replace(codec=dataclasses.replace(self.codec, frozen=frozen))

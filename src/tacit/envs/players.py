@@ -14,6 +14,7 @@ from tacit.core import arrays, spaces, trees, values
 from tacit.core.actions import Choices, action_mask
 from tacit.core.arrays import Array, Randomness
 from tacit.core.errors import SettingError
+from tacit.core.imports import from_working_folder
 from tacit.core.modules import Module
 from tacit.core.policy import Policy
 from tacit.core.storage import PathLike
@@ -32,9 +33,11 @@ class PolicyPlayer(Module):
     deterministic: bool = eqx.field(static=True, default=True)
 
     def __call__(self, observations: Tree, source: Randomness) -> Array:
-        if self.deterministic:
-            return self.policy.mode(observations)
-        return self.policy.sample(observations, source)
+        policy = self.policy
+        chosen = (
+            policy.mode(observations) if self.deterministic else policy.sample(observations, source)
+        )
+        return spaces.clip(policy.action_space, chosen)
 
 
 class FunctionPlayer:
@@ -55,7 +58,8 @@ def player(policy: PolicyLike, env: Source, *, deterministic: bool = True) -> Pl
     """A player for `env`, from a policy, its file, a function, or `module:function`."""
     if isinstance(policy, str) and _names_function(policy):
         try:
-            policy = pkgutil.resolve_name(policy)
+            with from_working_folder():
+                policy = pkgutil.resolve_name(policy)
         except (ImportError, AttributeError) as error:
             raise SettingError(f"Can't find the function {policy}: {error}.") from error
     if callable(policy):

@@ -1,5 +1,6 @@
 """From whatever a user calls an environment to one description of it."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -16,6 +17,7 @@ from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces
 from tacit.core.errors import EnvError, MissingExtraError, TacitError, install_line
+from tacit.core.imports import from_working_folder
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.envs import registration
@@ -96,7 +98,8 @@ def _literal(text: str) -> Any:
 
 def _make(env_id: str, options: dict[str, Any]) -> gymnasium.Env:
     try:
-        return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
+        with from_working_folder() if ":" in env_id else contextlib.nullcontext():
+            return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
     except TacitError:
         raise
     except gymnasium.error.DependencyNotInstalled as error:

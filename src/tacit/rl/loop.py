@@ -17,6 +17,7 @@ import numpy as np
 
 from tacit.core import arrays, compilation, seeds
 from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.reward import Reward
 from tacit.core.trees import Tree
@@ -63,6 +64,8 @@ class Loop:
         cadence = algorithm.cadence(problem)
         self.round_steps = cadence.envs * cadence.horizon
         self.rounds = math.ceil(steps / self.round_steps)
+        if self.rounds >= 2**31:
+            raise SettingError(f"{steps:,} steps are more rounds than a run can count. Take fewer.")
         self.done, self._record = 0, record
         learner = expert = None
         if algorithm.inputs.env:

@@ -13,7 +13,8 @@ from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike
 from tacit.rl.algorithm import Algorithm
 from tacit.runs.driver import Driver, Run
-from tacit.runs.job import Job, Related
+from tacit.runs.job import Job
+from tacit.runs.opening import Related
 
 
 def train(

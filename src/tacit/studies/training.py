@@ -87,6 +87,7 @@ def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -
     from tacit.envs import source
     from tacit.rl.algorithm import Algorithm
     from tacit.runs import job
+    from tacit.runs.inputs import check_inputs
 
     known = {name: value for name, value in options.items() if not _is_pending(value)}
     for name, least in _COUNTS.items():
@@ -96,7 +97,7 @@ def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -
         job.Job.prepare(algorithm, env, **inputs)
         return
     checked("A stage's algorithm", algorithm, Algorithm)
-    job.check_inputs(algorithm, False, env=env, **options)
+    check_inputs(algorithm, False, env=env, **options)
     if env is not None and not _is_pending(env):
         source.resolve(env)
 

@@ -1,0 +1,165 @@
+"""A run's inputs, opened and fitted to one pair of spaces."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from tacit.core import spaces, storage
+from tacit.core.errors import (
+    DataError,
+    EnvError,
+    FileError,
+    SpaceError,
+    TacitWarning,
+)
+from tacit.core.policy import Policy
+from tacit.core.reward import Reward
+from tacit.core.storage import PathLike
+from tacit.data.episodes import Episodes
+from tacit.data.formats import load
+from tacit.data.formats.policies import load_reward
+from tacit.envs import players, source
+from tacit.envs.players import PolicyLike
+from tacit.envs.source import EnvLike, Source
+from tacit.envs.tabular.task import TabularTask
+from tacit.envs.tabular.toy_text import tabulate
+from tacit.rl.algorithm import Algorithm, Problem
+from tacit.rl.loop import Demonstrator
+from tacit.runs.logs import supplied_returns
+from tacit.runs.shelf import Shelf
+
+Related: TypeAlias = Episodes | Reward | PathLike
+
+
+def problem(
+    algorithm: Algorithm[Any],
+    env: Source | None,
+    data: Episodes | None,
+    init: Policy | None,
+    reward: Reward | None,
+    related: Sequence[Related],
+    returns: Any,
+) -> Problem:
+    seen, played, where = _spaces(env, data, init)
+    _check_spaces(algorithm, played, env, has_reward=reward is not None)
+    if data is not None:
+        data = _for_algorithm(algorithm, data.fitted_to(seen, played, where))
+    if reward is not None:
+        reward.check_fits(seen, played, where)
+    return Problem(
+        seen,
+        played,
+        env,
+        data,
+        init and init.fitted_to(seen, played, where, widen=True),
+        env and _task(algorithm, env, has_reward=reward is not None),
+        reward,
+        tuple(_related(algorithm, other, env) for other in related if env is not None),
+        None if returns is None or data is None else supplied_returns(returns, data),
+        Shelf(data),
+    )
+
+
+def episodes(data: Episodes | PathLike, env: Source | None) -> Episodes:
+    if isinstance(data, Episodes):
+        found = data
+    elif isinstance(data, str | os.PathLike | list | tuple) or hasattr(data, "columns"):
+        found = load(data)
+    else:
+        raise DataError(f"data must be tacit.Episodes or a path, not {type(data).__name__}.")
+    if not len(found):
+        raise DataError("The data has no episodes. Give at least one step.")
+    return found if env is None else found.with_time_limit(env.time_limit)
+
+
+def _task(algorithm: Algorithm[Any], env: Source, has_reward: bool) -> TabularTask | None:
+    if not (algorithm.inputs.model or isinstance(env.compiled, TabularTask)):
+        return None
+    task = tabulate(env)
+    if algorithm.inputs.reward and not (task.rewarded or has_reward or algorithm.inputs.data):
+        raise EnvError(
+            f"{env.name} has no reward, and {type(algorithm).__name__} needs one. Give the task "
+            "its rewards, or give an inferred one with --reward-file (reward=)."
+        )
+    return task
+
+
+def _related(algorithm: Algorithm[Any], given: Related, env: Source) -> Episodes | Reward:
+    """A related task's demonstrations, or the reward that a file or a run's folder holds."""
+    if isinstance(given, str | os.PathLike) and holds_reward(given):
+        given = load_reward(given)
+    if isinstance(given, Reward):
+        given.check_fits(env.observation_space, env.action_space, env.name)
+        return given
+    data = episodes(given, env).fitted_to(env.observation_space, env.action_space, env.name)
+    return _for_algorithm(algorithm, data)
+
+
+def holds_reward(given: PathLike) -> bool:
+    """Whether a path is a reward file or a run's folder, and not episodes."""
+    if not storage.is_archive(path := Path(given).expanduser()):
+        return (path / "config.json").is_file() and (path / "policy").is_file()
+    with contextlib.suppress(FileError):
+        return bool(storage.read_archive(path, "reward"))
+    return False
+
+
+def _spaces(
+    env: Source | None, data: Episodes | None, init: Policy | None
+) -> tuple[Space, Space, str]:
+    """The run's spaces, and whose they are."""
+    if env is not None:
+        return env.observation_space, env.action_space, env.name
+    if init is not None:
+        return init.observation_space, init.action_space, "the starting policy"
+    assert data is not None
+    return *data.spaces(), "its own spaces"
+
+
+def _check_spaces(
+    algorithm: Algorithm[Any], played: Space, env: Source | None, has_reward: bool
+) -> None:
+    name = type(algorithm).__name__
+    if not isinstance(played, algorithm.action_spaces):
+        kinds = ", ".join(kind.__name__ for kind in algorithm.action_spaces)
+        raise SpaceError(
+            f"{name} can't act in {spaces.describe(played)}. It takes {kinds} actions; "
+            "`tacit list` shows the other algorithms."
+        )
+    reads_env_reward = algorithm.inputs.env and algorithm.inputs.reward and not has_reward
+    if reads_env_reward and env is not None and env.reward_space is not None:
+        raise EnvError(f"{env.name} has several objectives, and {name} needs one. Weight them.")
+
+
+def _for_algorithm(algorithm: Algorithm[Any], data: Episodes) -> Episodes:
+    clipped = spaces.clip(data.action_space, data.actions)
+    moved = np.abs(clipped - data.actions).reshape(data.steps, -1) > 1e-5
+    if outside := int(moved.any(axis=1).sum()):
+        warnings.warn(
+            f"{outside:,} of the data's {data.steps:,} actions lie outside the bounds of "
+            f"{spaces.describe(data.spaces()[1])}. They are clipped, as the environment would.",
+            TacitWarning,
+            stacklevel=4,
+        )
+    if not algorithm.inputs.reward:
+        return data.replace(actions=clipped, rewards=None)
+    if data.rewards is None:
+        raise DataError(f"{type(algorithm).__name__} needs rewards, and the data has none. Try BC.")
+    return data.replace(actions=clipped)
+
+
+def demonstrator(expert: PolicyLike, env: Source, expert_env: EnvLike | None) -> Demonstrator:
+    own = env if expert_env is None else source.resolve(expert_env)
+    for what, ours, theirs in (
+        ("observations", env.observation_space, own.observation_space),
+        ("actions", env.action_space, own.action_space),
+    ):
+        if not spaces.holds(ours, theirs):
+            raise spaces.misfit("demonstrator", what, theirs, env.name, ours)
+    return Demonstrator(players.player(expert, own), own)
