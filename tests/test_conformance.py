@@ -1,5 +1,6 @@
 """What holds for every algorithm. One gets all of these tests by being in the registry."""
 
+import copy
 import functools
 import json
 
@@ -25,6 +26,9 @@ SMALL = {
 }
 """Whichever of these settings an algorithm has, at any depth, take these values."""
 
+FROM_LOGS = {"gamma": 0.3, "updates": 200}
+"""The same for a method that learns from a log. An answer in a quiz matters for one step only."""
+
 ROUNDS = 40
 SPACES = [("box", "discrete"), ("discrete", "box"), ("nested", "multi-discrete")]
 MORE_SPACES = [("box", "multi-binary"), ("discrete", "discrete"), ("nested", "box")]
@@ -35,7 +39,8 @@ pytestmark = pytest.mark.parametrize("name", registry.ALGORITHMS)
 def small(name):
     algorithm = registry.find(name)()
     paths = {path: path.rpartition(".")[2] for path in algorithm.to_dict()}
-    return algorithm.replace(**{path: SMALL[key] for path, key in paths.items() if key in SMALL})
+    sizes = SMALL | FROM_LOGS if algorithm.inputs.log else SMALL
+    return algorithm.replace(**{path: sizes[key] for path, key in paths.items() if key in sizes})
 
 
 def plans(name):
@@ -54,6 +59,15 @@ def demonstrations(quiz):
     return tacit.collect(quiz.expert(), quiz, 20)
 
 
+@functools.cache
+def mixed_log(quiz):
+    """Two episodes in three are random, so a method must read the rewards to do well."""
+    space = copy.deepcopy(quiz.action_space)
+    space.seed(0)
+    random = tacit.collect(lambda observation: space.sample(), quiz, 40, seed=1)
+    return tacit.Episodes.concatenate([random, demonstrations(quiz)])
+
+
 def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
     algorithm, quiz = small(name), quiz or (table() if plans(name) else Quiz())
     if plans(name) and isinstance(quiz, Quiz):
@@ -63,6 +77,8 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
     env = on_host(quiz) if host else quiz
     if name == "dagger":
         options = {"expert": quiz.expert(), **options}
+    elif algorithm.inputs.log:
+        options = {"data": mixed_log(quiz), "estimate": False, **options}
     elif algorithm.inputs.data:
         options = {"data": demonstrations(None if plans(name) else quiz), **options}
     if algorithm.inputs.related:
@@ -143,6 +159,7 @@ def test_reads_rewards_only_if_it_says_so(name):
     inputs, data = registry.find(name).inputs, demonstrations(None if plans(name) else Quiz())
     options = {"rounds": 3}
     if inputs.data and name != "dagger":
+        data = mixed_log(Quiz()) if inputs.log else data
         options["data"] = data.replace(rewards=np.arange(float(data.steps)))
     honest = train(name, rounds=3)
     perverse = train(name, table(pay=-1) if plans(name) else Perverse(), **options)

@@ -28,7 +28,12 @@ if TYPE_CHECKING:
     from tacit.inverse.meta_airl import MetaAIRL
     from tacit.inverse.pooled import PooledIRL
     from tacit.inverse.population import PopulationIRL
+    from tacit.offline.bail import BAIL
     from tacit.offline.fqe import FQE
+    from tacit.offline.iql import IQL
+    from tacit.offline.progressive import ProgressiveBAIL
+    from tacit.offline.td3bc import TD3BC
+    from tacit.offline.top_share import TopShare
     from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
     from tacit.rl.value_iteration import ValueIteration
@@ -42,11 +47,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AIRL",
+    "BAIL",
     "BC",
     "FQE",
     "GAIL",
+    "IQL",
     "MCEIRL",
     "PPO",
+    "TD3BC",
     "DAgger",
     "DAggerRounds",
     "Discriminator",
@@ -59,6 +67,7 @@ __all__ = [
     "Policy",
     "PooledIRL",
     "PopulationIRL",
+    "ProgressiveBAIL",
     "Reward",
     "Run",
     "Score",
@@ -66,6 +75,7 @@ __all__ = [
     "TabularTask",
     "TacitError",
     "TacitWarning",
+    "TopShare",
     "ValueIteration",
     "__version__",
     "collect",

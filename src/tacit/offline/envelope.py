@@ -17,6 +17,10 @@ from tacit.rl import optimiser
 _MOST_HELD_OUT_STEPS = 16_384
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
 
+_GRAIN = 2.0**-8
+"""Standardised returns are rounded to this. Rewards in other units differ in their last bits, and
+gradient descent would blow that up into another envelope."""
+
 _BLOCK = 1024
 
 
@@ -43,7 +47,7 @@ class Sample(NamedTuple):
         """The highest return is never held out. If nothing is, the training steps stand in."""
         features = Encoder.create(data.spaces()[0]).updated(data.observations)(data.observations)
         mean, scale = returns.mean(), returns.std() or 1.0
-        standard = ((returns - mean) / scale).astype(np.float32)
+        standard = (np.round((returns - mean) / scale / _GRAIN) * _GRAIN).astype(np.float32)
         order = rng.permutation(data.steps)
         held = order[order != returns.argmax()][: int(validation * data.steps)]
         ones = np.ones(data.steps, np.float32)
@@ -97,9 +101,13 @@ class Envelope(Settings):
     )
 
     def start(self, sample: Sample, rng: np.random.Generator) -> Fit:
-        """A level envelope, at the mean return."""
+        """A level envelope, at the highest return.
+
+        From below, the penalty's first gradients would stall Adam for thousands of updates.
+        """
         sizes = [sample.points.features.shape[1], *self.hidden, 1]
         network = MLP.create(sizes, rng, "relu", output_gain=0.0)
+        network = network.rescaled(np.float32(1), sample.points.returns.max())
         unbeaten = np.finfo(np.float32).max
         return Fit(network, optimiser.fresh_moments(network), network, unbeaten, np.int32(0))
 

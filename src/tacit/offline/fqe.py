@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -54,12 +54,18 @@ class FQE(Settings):
         updates = 8 * min(1 + data.steps // 4096, 5)
         return self.fill(iterations=max(needed, _FEWEST_ITERATIONS), updates=updates)
 
-    def iterate(
-        self, data: Episodes, steps: Transitions, next_actions: Array, seed: int
-    ) -> Iterator[QCritic]:
-        """The Q function after each iteration. The policy would take `next_actions` in `steps`.
+    def fit(
+        self,
+        data: Episodes,
+        steps: Transitions,
+        next_actions: Array,
+        seed: int,
+        report: Callable[[int], None],
+    ) -> QCritic:
+        """The Q function of a policy that would take `next_actions` after the log's `steps`.
 
         The policy enters through its actions alone, so any two share their compiled code.
+        `report` is told how many iterations are done.
         """
         assert self.iterations is not None
         rng = np.random.default_rng(seed)
@@ -73,7 +79,9 @@ class FQE(Settings):
             critic, moments = _regress(
                 (self.updates, self.batch), critic, moments, task, seeds.draw_key(rng), rate
             )
-            yield jax.block_until_ready(critic)
+            report(done + 1)
+        fitted: QCritic = arrays.to_host(critic)
+        return fitted
 
 
 def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
@@ -83,6 +91,13 @@ def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
     if steps.terminated.any():
         extremes += rewards
     return min(extremes), max(extremes)
+
+
+def drift(critic: QCritic, steps: Transitions, next_actions: Array, gamma: float) -> float:
+    """About how far more iterations would move the values: the mean error, paid at every step."""
+    next_values = critic(steps.next_observation, next_actions).clip(*value_bounds(steps, gamma))
+    targets = backed_up(steps.reward, next_values, steps.terminated, gamma)
+    return float((targets - critic(steps.observation, steps.action)).mean() / (1 - gamma))
 
 
 @functools.partial(jax.jit, static_argnums=0)

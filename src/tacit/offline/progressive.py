@@ -25,6 +25,7 @@ class State(NamedTuple):
     clone: Clone
     envelope: Fit
     examples: Constant[Buffer]
+    returns: Constant[Array]
     sample: Constant[Sample]
 
 
@@ -55,12 +56,13 @@ class ProgressiveBAIL(BestActions[State]):
         return super().cadence(problem)._replace(horizon=self.envelope.check_every)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        data = log_of(problem)
-        sample = Sample.of(data, self.returns(problem), self.envelope.validation, rng)
+        data, returns = log_of(problem), self.returns(problem)
+        sample = Sample.of(data, returns, self.envelope.validation, rng)
         return State(
             self.new_clone(problem, Examples.of(data), rng),
             self.envelope.start(sample, rng),
             Constant(Buffer.of(Examples.of(data))),
+            Constant(returns),
             Constant(sample),
         )
 
@@ -74,7 +76,7 @@ class ProgressiveBAIL(BestActions[State]):
         """
         policy, examples = state.clone.policy, state.examples.value
         rows = examples.draw(key, self.envelope.check_every, self.batch)
-        _, envelope, ranked = _rank(self, state)
+        envelope, ranked = _rank(self, state)
         share = self.share + (1 - self.share) * (1 - progress) * (self.schedule == "linear")
         least = threshold(ranked[rows] if self.threshold_from == "batch" else ranked, share)
         selected = ranked[rows] >= least[..., None]
@@ -112,15 +114,14 @@ class ProgressiveBAIL(BestActions[State]):
 
     def selection(self, state: State) -> Selection:
         """What the best envelope selects from the whole log, at the final share."""
-        returns, envelope, ranked = to_host(_rank(self, state))
+        envelope, ranked = to_host(_rank(self, state))
         least = threshold(ranked, self.share)
-        return Selection(ranked >= least, least, returns, envelope)
+        return Selection(ranked >= least, least, state.returns.value, envelope)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _rank(bail: ProgressiveBAIL, state: State) -> tuple[Array, Array, Array]:
-    """Each step's return, the best envelope there, and its score."""
+def _rank(bail: ProgressiveBAIL, state: State) -> tuple[Array, Array]:
+    """The best envelope at each step of the log, and the step's score."""
     sample = state.sample.value
-    returns = sample.in_reward_units(sample.points.returns)
     envelope = sample.in_reward_units(heights(state.envelope.best, sample.points.features))
-    return returns, envelope, scores(bail.rule, returns, envelope)
+    return envelope, scores(bail.rule, state.returns.value, envelope)

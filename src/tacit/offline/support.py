@@ -10,9 +10,6 @@ from tacit.core.actions import Continuous
 from tacit.core.encoder import Encoder
 from tacit.data.episodes import Episodes
 
-MOST_ROWS = 32_768
-"""A sample of this many steps is enough to judge by."""
-
 _PROBES, _NEIGHBOURS = 512, 16
 _NEAR_ENOUGH = 0.1
 """A miss this small, where ±1 spans the actions' bounds, is taken for the same action."""

@@ -79,6 +79,7 @@ def show_selection(page: Page, folder: Path) -> None:
     )
     if enveloped:
         page.charts(_envelope_chart(steps))
+    page.text("The kept steps come from these parts of the log.")
     page.charts(*_where_charts(steps))
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Self, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array, namespace
@@ -66,7 +65,7 @@ class QCritic(Module):
 
 def backed_up(rewards: Array, next_values: Array, terminated: Array, gamma: Array) -> Array:
     """The one-step target. A truncated step bootstraps, and a terminated one doesn't."""
-    return rewards + gamma * jnp.where(terminated, 0, next_values)
+    return rewards + gamma * namespace(next_values).where(terminated, 0, next_values)
 
 
 def trailing(target: T, online: T, rate: float, updates: int) -> T:

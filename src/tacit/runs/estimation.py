@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import arrays, compilation, seeds, spaces, trees
+from tacit.core import compilation, seeds, spaces, trees
 from tacit.core.errors import DataError, DivergedError, TacitWarning
 from tacit.core.policy import Policy
 from tacit.core.settings import checked
@@ -19,18 +19,20 @@ from tacit.data.formats import load
 from tacit.envs import players
 from tacit.envs.players import Player, PolicyLike
 from tacit.envs.source import Source
-from tacit.offline import support
 from tacit.offline.checks import bootstrappable, check_log
-from tacit.offline.fqe import FQE, value_bounds
+from tacit.offline.fqe import FQE, drift, value_bounds
 from tacit.offline.returns import continued_returns, discounted_returns
 from tacit.offline.support import Support
 from tacit.runs.progress import progress_bar
 
 _NAME = "Fitted Q evaluation"
 _BLOCK = 16_384
+_SAMPLE = 32_768
+"""The steps by which an estimate's soundness is judged."""
+
 _MOST_UNTRIED = 0.2
-_MOST_DRIFT = 0.25
-"""How far an estimate may move in its last fifth, in units of the spread of the log's returns."""
+_MOST_DRIFT = 0.5
+"""In units of the deviation of the log's returns."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -127,31 +129,24 @@ def judge(player: Player, data: Episodes, method: FQE, seed: int, *, progress: b
         chosen = [player(trees.take(observations, np.s_[i : i + _BLOCK]), rng) for i in starts]
         return spaces.clip(data.action_space, np.concatenate(chosen)).astype(data.actions.dtype)
 
-    first_states = trees.take(data.observations, data.starts)
-    first_actions, count = actions(first_states), method.iterations or 0
-    critics = method.iterate(data, steps, actions(steps.next_observation), seeds.derive(seed, "q"))
-    with progress_bar("fitted Q evaluation", count, show=progress) as show:
-        for done, critic in enumerate(critics):
-            if done == count * 4 // 5:
-                earlier = arrays.to_host(critic)
-            show(done + 1, "")
-    before, values = (
-        arrays.to_host(each)(first_states, first_actions).clip(*value_bounds(steps, method.gamma))
-        for each in (earlier, critic)
-    )
+    upcoming = actions(steps.next_observation)
+    with progress_bar("fitted Q evaluation", method.iterations or 0, show=progress) as show:
+        critic = method.fit(data, steps, upcoming, seeds.derive(seed, "q"), lambda n: show(n, ""))
+    starts = trees.take(data.observations, data.starts)
+    values = critic(starts, actions(starts)).clip(*value_bounds(steps, method.gamma))
     if not np.isfinite(values).all():
         raise DivergedError(f"{_NAME} diverged. Lower its learning rate.")
 
-    rows = rng.permutation(data.steps)[: support.MOST_ROWS]
+    rows, outcomes = (rng.permutation(count)[:_SAMPLE] for count in (data.steps, steps.size))
     tried = Support.of(data, rows, actions(trees.take(data.observations, rows)))
-    drift = float(values.mean() - before.mean())
+    unsettled = drift(critic, trees.take(steps, outcomes), upcoming[outcomes], method.gamma)
     return Estimate(
         values.astype(np.float64),
         method.gamma,
         float(discounted_returns(data, method.gamma)[data.starts].mean()),
         float(continued_returns(data, method.gamma)[data.starts].mean()),
         *tried,
-        _doubts(tried, drift, float(critic.scale)),
+        _doubts(tried, unsettled, float(critic.scale)),
     )
 
 
@@ -167,16 +162,16 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Player, 
     return players.player(policy, stand_in, deterministic=deterministic), data
 
 
-def _doubts(tried: Support, drift: float, scale: float) -> tuple[str, ...]:
+def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:
     doubts = []
     if tried.untried > _MOST_UNTRIED:
         doubts.append(
             f"Around {tried.untried:.0%} of its states, the log never tried what the policy would "
             "do, so the outcome is a guess. Log more varied actions, or the policy's own."
         )
-    if abs(drift) > _MOST_DRIFT * scale:
+    if abs(unsettled) > _MOST_DRIFT * scale:
         doubts.append(
-            f"It had not settled, and moved by {drift:+.3g} in the last fifth of the fit. "
-            "Give it more updates, or a lower discount."
+            f"The fit has not settled: its values would move by about {unsettled:+.3g} more. "
+            "Give it more iterations or updates, or a lower discount."
         )
     return tuple(doubts)

@@ -1,5 +1,6 @@
 """Keeping every step that a learner takes, as a log."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,11 @@ class Recording:
             )
         if self._path.is_dir() or (self._path.exists() and not resumed):
             raise FileError(f"{path} exists. Give --record another name.")
+        try:  # Now, and not when the run's steps would be lost.
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._path.parent).close()
+        except OSError as error:
+            raise storage.write_error(path, error) from error
         self._env, self._rounds, self._saved = job.problem.env, list[Transitions](), 0
 
     def add(self, batch: Transitions) -> None:

@@ -1,0 +1,82 @@
+"""Stages that make logs of mixed quality, each of an exact number of steps."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+import tacit
+from tacit.core import seeds, spaces, trees
+from tacit.core.arrays import Array, Randomness
+from tacit.core.modules import Module
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.data.transitions import Transitions
+from tacit.envs import players, source
+from tacit.envs.play import as_episodes, play
+from tacit.envs.players import Player
+from tacit.envs.source import Source
+from tacit.offline.returns import discounted_returns
+from tacit.rl.ppo import PPO
+
+
+def noisy_player(policy: Any, env: Source, noise: float) -> Player:
+    within_bounds = _Clipped(players.player(policy, env), spaces.Frozen(env.action_space))
+    return players.noisy(within_bounds, env.action_space, noise)
+
+
+def noisy_log(expert: Any, env: str, noises: Sequence[float], steps: int, seed: int) -> Episodes:
+    """Equal numbers of the expert's steps at each level of action noise."""
+    found, stretches = source.resolve(env), []
+    for number, noise in enumerate(noises):
+        episodes = play(
+            found, noisy_player(expert, found, noise), steps, seeds.derive(seed, number)
+        )
+        stretches += _first_steps(episodes, steps // len(noises))
+    return as_episodes(found, stretches)
+
+
+def replay_log(env: str, steps: int, seed: int) -> Episodes:
+    """What PPO saw in its first steps. Its rounds are of 2,000, so that they add up."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, learner = Path(folder) / "log", PPO(horizon=125, epochs=10)
+        tacit.train(learner, env, steps=steps, seed=seed, record=path, evaluations=0, episodes=1)
+        return tacit.load(path)
+
+
+def oracle_log(
+    expert: Any, env: str, noises: Sequence[float], steps: int, gamma: float, seed: int
+) -> dict[str, Any]:
+    """A noisy log whose episodes ran on to twice their limit, to learn their true `returns`."""
+    found = source.resolve(env)
+    limit = found.time_limit
+    assert limit is not None
+    long = noisy_log(expert, f"{env},max_episode_steps={2 * limit}", noises, 2 * steps, seed)
+    early = np.arange(long.steps) - np.repeat(long.starts, long.lengths) < limit
+    stretches = [trees.take(episode.transitions(), np.s_[:limit]) for episode in long]
+    return {
+        "log": as_episodes(found, stretches),
+        "returns": discounted_returns(long, gamma)[early],
+    }
+
+
+class _Clipped(Module):
+    """Noise goes on the action as it is played. A network's own may lie far beyond the bounds."""
+
+    inner: Player
+    frozen: spaces.Frozen = eqx.field(static=True)
+
+    def __call__(self, observations: Tree, randomness: Randomness) -> Array:
+        return spaces.clip(self.frozen.space, self.inner(observations, randomness))
+
+
+def _first_steps(episodes: Iterable[Transitions], steps: int) -> list[Transitions]:
+    kept = []
+    for episode in episodes:
+        kept.append(trees.take(episode, np.s_[:steps]))
+        if (steps := steps - episode.size) <= 0:
+            break
+    return kept
