@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import tacit
 from tacit import Episodes, TacitWarning
@@ -63,6 +64,19 @@ def test_it_warns_of_actions_that_the_log_never_tried():
     with pytest.warns(TacitWarning, match="Around 100% of its states, the log never tried"):
         found = tacit.estimate(lambda observation: 1, two_steps(), SMALL)
     assert (found.trusted, found.action_distance) == (False, 1)
+
+
+def test_a_function_is_not_held_to_the_range_of_the_logged_actions():
+    with pytest.warns(TacitWarning, match="never tried"):
+        found = tacit.estimate(lambda observation: [8.0], bandit(), SMALL)
+    assert found.action_distance == pytest.approx(np.sqrt(64 + 2.125) / 2)
+
+
+def test_logged_actions_beyond_the_bounds_are_mentioned():
+    data = bandit().replace(action_space=Box(-1, 1, (1,)))
+    with pytest.warns(TacitWarning, match="outside the bounds"):
+        found = tacit.estimate(lambda observation: [0.5], data, SMALL)
+    assert found.mean == pytest.approx(-2, abs=0.05)
 
 
 def test_the_seed_decides_the_estimate():

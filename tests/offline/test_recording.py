@@ -56,11 +56,14 @@ def test_a_recording_that_cannot_be_whole_is_refused(tmp_path):
         tacit.train(tacit.BC(), data=fork(), record=tmp_path / "log")
 
 
-@pytest.mark.parametrize("resume", [False, True])
-def test_a_file_is_never_overwritten(tmp_path, resume):
+def test_a_run_replaces_no_file_but_its_own(tmp_path):
     (tmp_path / "log").write_text("mine")
-    with pytest.raises(FileError, match="exists"):
-        train(Walk, record=tmp_path / "log", out=tmp_path / "run", resume=resume)
+    options = {"out": tmp_path / "run", "resume": True}
+    for _ in range(2):
+        with pytest.raises(FileError, match="exists"):
+            train(Walk, record=tmp_path / "log", **options)
+        train(Walk, record=tmp_path / "own", **options)
+    assert tacit.load(tmp_path / "own").steps == 96
     assert (tmp_path / "log").read_text() == "mine"
 
 

@@ -80,7 +80,8 @@ def _estimate(options: Evaluate) -> None:
         terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
     with terminal.quiet_stdout():
         data = options.reading.load(options.data)
-        for note in data.notes:
+        seen, played = data.spaces()  # The policy has its own, so these are no guess to mention.
+        for note in data.replace(observation_space=seen, action_space=played).guesses():
             terminal.note(note)
         found = tacit.estimate(
             options.policy,

@@ -58,4 +58,4 @@ def _about_rewards(data: Episodes, rewards: np.ndarray) -> str | None:
         meaning = f"so all that it can teach is that {better} episodes are better."
     else:
         meaning = "so it shows no action to be better than another. BC will do as well."
-    return f"The log's rewards are constant, at {rewards[0]:g} a step, {meaning}"
+    return f"The log's rewards are constant, at {float(rewards[0]):g} a step, {meaning}"

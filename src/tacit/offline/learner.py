@@ -6,7 +6,6 @@ import math
 from typing import Any, ClassVar, Self, TypeVar
 
 import jax.numpy as jnp
-import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array, namespace
@@ -73,7 +72,7 @@ def weighted_cloning(policy: Policy, network: Actor, examples: Examples, weights
     if network.log_std is not None:
         network = dataclasses.replace(network, log_std=jnp.maximum(network.log_std, _LEAST_LOG_STD))
     losses = negative_log_likelihood(policy.replace(network=network), examples)
-    return (weights * losses).sum() / jnp.maximum(weights.sum(), np.finfo(np.float32).tiny ** 0.25)
+    return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-9)
 
 
 def minibatches(rows: Tree, count: int) -> Any:

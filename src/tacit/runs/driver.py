@@ -91,8 +91,8 @@ class Driver:
                 "Only a run on a log ends with an estimate. Use `tacit evaluate --data` afterwards."
             )
         self._estimate = out is not None if estimate is None else estimate
-        resumed = resume and out is not None and (Path(out).expanduser() / "recording").is_dir()
-        self._recording = None if record is None else Recording(record, job, resumed=resumed)
+        resumed = out if resume else None
+        self._recording = None if record is None else Recording(record, job, resumed)
         self._job, self._rows, self._written = job, list[dict[str, Any]](), 0
         self._score: Score | None = None
         self._started = self._saved_at = time.monotonic()

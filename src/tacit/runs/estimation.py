@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core import compilation, seeds, spaces, trees
 from tacit.core.errors import DataError, DivergedError, TacitWarning
@@ -157,7 +158,16 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Player, 
         policy = players.as_policy(policy)
     if isinstance(policy, Policy):
         seen, played = policy.observation_space, policy.action_space
+    elif data.action_space is None and isinstance(played, Box):
+        played = Box(-np.inf, np.inf, played.shape)  # A function may go where the log never did.
     data = data.fitted_to(seen, played, "the policy")
+    if not np.allclose(spaces.clip(played, data.actions), data.actions, atol=1e-5):
+        warnings.warn(
+            f"Some of the log's actions lie outside the bounds of {spaces.describe(played)}. They "
+            "are taken as they were logged. Check that the log and the policy use the same units.",
+            TacitWarning,
+            stacklevel=3,
+        )
     stand_in = Source("the log", seen, played, None, None, make=NotImplemented)
     return players.player(policy, stand_in, deterministic=deterministic), data
 

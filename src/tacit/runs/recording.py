@@ -17,9 +17,12 @@ from tacit.runs.job import Job
 
 
 class Recording:
-    """A run's rounds. They are saved with its checkpoints, and become one file at its end."""
+    """A run's rounds. They are saved with its checkpoints, and become one file at its end.
 
-    def __init__(self, path: PathLike, job: Job, *, resumed: bool) -> None:
+    The file may exist only if the run whose folder is `resumed` has written it.
+    """
+
+    def __init__(self, path: PathLike, job: Job, resumed: PathLike | None) -> None:
         self._path, name = Path(path).expanduser(), type(job.algorithm).__name__
         if isinstance(job.algorithm, DAgger):
             raise SettingError("DAgger keeps its rounds in the run's folder. Leave out --record.")
@@ -28,7 +31,7 @@ class Recording:
                 f"{name} takes no steps in an environment, so there is nothing to record. "
                 "Use `tacit collect` on its policy."
             )
-        if self._path.is_dir() or (self._path.exists() and not resumed):
+        if self._path.exists() and not (resumed and self._was_written_by(Path(resumed))):
             raise FileError(f"{path} exists. Give --record another name.")
         try:  # Now, and not when the run's steps would be lost.
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +46,7 @@ class Recording:
     def checkpoint(self, folder: Path) -> None:
         if new := self._rounds[self._saved :]:
             leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(trees.stack(new)))}
-            storage.write_archive(_part(folder, self._saved), "recording", {}, leaves)
+            storage.write_archive(_part(folder, self._saved), "recording", self._header, leaves)
             self._saved = len(self._rounds)
 
     def restore(self, folder: Path, rounds: int) -> None:
@@ -74,6 +77,15 @@ class Recording:
         length, width = steps.terminated.shape
         data = as_episodes(self._env, [trees.take(steps, np.s_[:, i]) for i in range(width)])
         data[np.argsort((data.starts + data.lengths - 1) % length, kind="stable")].save(self._path)
+
+    @property
+    def _header(self) -> dict[str, str]:
+        return {"file": str(self._path.resolve())}
+
+    def _was_written_by(self, folder: Path) -> bool:
+        first = _part(folder.expanduser(), 0)
+        header = storage.read_archive(first, "recording").header if first.exists() else {}
+        return header.get("file") == self._header["file"]
 
 
 def _part(folder: Path, first: int) -> Path:
