@@ -23,6 +23,11 @@ def test_the_learnt_value(env, value):
     assert run.state.critic(np.zeros((1, 1), "f4")).item() == pytest.approx(value, rel=0.01)
 
 
+def test_the_policy_keeps_exploring_while_every_reward_is_the_same():
+    run = tacit.train(tacit.PPO(), "MountainCar-v0,goal_velocity=1", steps=150_000, evaluations=0)
+    assert run.metrics[-1]["entropy"] > 0.8
+
+
 def test_training_episodes_are_tallied_across_rounds():
     run = tacit.train(SMALL, OneState(time_limit=29, pay=2.0), steps=48 * 5, evaluations=0)
     assert [row.get("episode_return") for row in run.metrics] == [None, None, 58, None, 58]

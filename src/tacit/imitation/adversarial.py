@@ -111,7 +111,7 @@ class Adversarial(Algorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         if self.learner.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
-        learner = self.learner
+        learner = self.learner.fill(entropy=0.0)
         if not isinstance(problem.action_space, Box):
             # A policy over choices changes quickly, and would outrun the discriminator.
             learner = learner.fill(learning_rate=4e-4)

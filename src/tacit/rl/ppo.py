@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
@@ -61,7 +62,12 @@ class PPO(Algorithm[State]):
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     gae_lambda: float = setting(0.95, "GAE's trade of bias for variance.", at_least=0, at_most=1)
     clip: float = setting(0.2, "How far an action's probability ratio may leave 1.", above=0)
-    entropy: float = setting(0.0, "The weight of the entropy bonus.", at_least=0)
+    entropy: float | None = setting(
+        None,
+        "The weight of the entropy bonus. Default: 0.01 for discrete actions, and 0 for "
+        "continuous ones or when a discriminator sets the reward.",
+        at_least=0,
+    )
     max_grad_norm: float = setting(1.0, "Gradients are clipped to this length.", above=0)
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("tanh", "The hidden layers' activation.")
@@ -87,7 +93,10 @@ class PPO(Algorithm[State]):
 
     def resolve(self, problem: Problem) -> Self:
         started = problem.init is not None
-        return self.fill(learning_rate=1e-3, normalise=not started, warmup=10 if started else 0)
+        entropy = 0.0 if isinstance(problem.action_space, Box) else 0.01
+        return self.fill(
+            learning_rate=1e-3, entropy=entropy, normalise=not started, warmup=10 if started else 0
+        )
 
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=500_000, horizon=self.horizon, envs=self.envs)
@@ -165,12 +174,17 @@ class PPO(Algorithm[State]):
             self.gae_lambda,
         ).ravel()
         critic = state.critic.adapted(values, values + advantages)
+        spread = advantages.std() + 1e-4 * critic.scale
+        if self.entropy:
+            # Until a sparse goal is found, every reward is the same and the advantages are the
+            # critic's noise. Scaled up to 1, that would outweigh the bonus and end all exploring.
+            spread = jnp.maximum(spread, jnp.abs(batch.reward).mean())
         return critic, Samples(
             features,
             mask,
             codes,
             log_probs,
-            (advantages - advantages.mean()) / (advantages.std() + 1e-4 * critic.scale),
+            (advantages - advantages.mean()) / spread,
             critic.standardise(values + advantages),
         )
 
