@@ -18,7 +18,7 @@ _MEMORY = 16
 _OVERSHOOT = 0.8
 """A step is refused if the slope at its end climbs by more than this share of that at its start."""
 
-_REACH = 1e-4, 10.0
+_REACH = 1e-4, 100.0
 """Bounds on the longest step allowed. The upper keeps a problem with no minimum finite."""
 
 

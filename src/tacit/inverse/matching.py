@@ -42,7 +42,8 @@ class Evidence(Module):
     basis: Array | None
     prior: Array
     regularisation: Array
-    episodes: Array
+    firmness: Array
+    """What λ is multiplied by in each state."""
     seen: spaces.Frozen = eqx.field(static=True)
     played: spaces.Frozen = eqx.field(static=True)
 
@@ -141,13 +142,16 @@ class Matching(Algorithm[State]):
             shown = demonstrations.Visits(zeros, np.zeros(dynamics.horizon))
         else:
             shown = demonstrations.visits(data, task, self.gamma)
+        # A terminal state is paid once, yet must outweigh a whole episode of other rewards. So its
+        # prior is wider by an episode's length.
+        firmness = np.where(dynamics.terminal, self.unit_prior(task) ** 2, 1)
         evidence = Evidence(
             dynamics,
             *shown,
             basis,
             zeros if prior is None else prior,
             np.float32(self.unit_prior(task) if regularisation is None else regularisation),
-            np.float32(1 if data is None else len(data)),
+            firmness / (1 if data is None else len(data)),
             spaces.Frozen(problem.observation_space),
             spaces.Frozen(problem.action_space),
         )
@@ -184,7 +188,7 @@ class Matching(Algorithm[State]):
 
     def _descend(self, state: State) -> tuple[State, Metrics]:
         search, given = state.search, state.evidence.value
-        dynamics, pull = given.dynamics, given.regularisation / given.episodes
+        dynamics, pull = given.dynamics, given.regularisation * given.firmness
         rewards = given.rewards(search.position + search.step)
         _, policy = planning.solve(dynamics, dynamics.pay(rewards), self.planner, self.gamma)
         flow = planning.occupancy(dynamics, policy[0] if self.stationary else policy, given.weights)

@@ -146,7 +146,7 @@ class MetaAIRL(Algorithm[State]):
         active = state.active._replace(expert=tasks.demonstrations(state.task))
         active, metrics = self.airl.update(active, batch, airl_key, own_progress)
         metrics["task"] = state.task
-        state = state._replace(active=active._replace(expert=None), rounds=state.rounds + 1)
+        state = state._replace(active=_bare(active), rounds=state.rounds + 1)
 
         last = progress >= tasks.meta_share
         due = ~state.fine_tuning & (last | (state.rounds % self.rounds == 0))
@@ -192,12 +192,15 @@ def _with_reward(state: adversarial.State, network: MLP) -> adversarial.State:
     return state._replace(weights=state.weights._replace(networks=networks))
 
 
-def _started_from(state: Any, reward: Reward) -> adversarial.State:
-    """AIRL's first state with this reward, and without demonstrations of its own."""
+def _bare(state: adversarial.State) -> adversarial.State:
+    """Without its demonstrations, which `Tasks` holds once for all."""
+    return state._replace(expert=None)  # type: ignore[arg-type]
+
+
+def _started_from(state: adversarial.State, reward: Reward) -> adversarial.State:
     state = _with_reward(state, reward.network)
-    return state._replace(  # type: ignore[no-any-return]
+    return _bare(state)._replace(
         encoder=reward.encoder,
         action_encoder=reward.action_encoder or state.action_encoder,
         moments=optimiser.fresh_moments(state.weights),
-        expert=None,
     )

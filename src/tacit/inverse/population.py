@@ -74,7 +74,7 @@ class PopulationIRL(Matching):
         if len(rewards) == 1:
             return _UNTESTED_PRECISION * unit
         strengths = unit * np.array(_PRECISIONS)
-        held_out = np.resize(rng.permutation(len(rewards)), _REHEARSALS)
+        held_out = np.resize(rng.permutation(len(rewards)), _REHEARSALS).tolist()
         errors = [
             self._rehearse(
                 rewards[task], np.delete(rewards, task, 0).mean(0), strengths, problem, rng

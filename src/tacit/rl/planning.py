@@ -8,6 +8,7 @@ import numpy as np
 
 from tacit.core.arrays import Array
 from tacit.envs.tabular.dynamics import Dynamics
+from tacit.envs.tabular.sparse import fold
 
 Backup: TypeAlias = Literal["optimal", "causal", "maxent"]
 """Bellman's, that of maximum causal entropy (Ziebart 2010), or of maximum entropy (2008)."""
@@ -22,12 +23,12 @@ def back_up(
     """The states' values and the policy, one step before `values`."""
     ahead = dynamics.log_expect_exp(values) if backup == "maxent" else dynamics.expect(values)
     q = rewards + gamma * ahead
-    best = q.max(axis=0)
+    best = fold(jnp.maximum, q)
     if backup == "optimal":
         tied = best - q <= _TIE * jnp.finfo(q.dtype).eps * jnp.abs(best)
         return best, tied / tied.sum(axis=0, dtype=q.dtype)
     odds = jnp.exp(q - best)
-    total = odds.sum(axis=0)
+    total = fold(jnp.add, odds)
     return best + jnp.log(total), odds / total
 
 

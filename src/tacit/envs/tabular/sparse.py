@@ -1,13 +1,24 @@
 """A sparse matrix whose product with a vector is quick in compiled code."""
 
+import functools
 import math
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
+
+
+def fold(operation: Any, rows: Array) -> Array:
+    """`operation.reduce(rows)`, for a few rows that may be very long.
+
+    On a CPU, XLA hands a large reduction to a library that is several times slower at this shape.
+    """
+    if len(rows) <= 16 and rows.size > 2048:
+        return functools.reduce(operation, list(rows))
+    return operation.reduce(rows)
 
 
 class Sparse(Module):
@@ -44,7 +55,7 @@ class Sparse(Module):
         """log(M @ exp(`logs`)), without overflow. No row may be empty."""
         held, spilt = self._entries(logs)
         held = jnp.where(self.weights > 0, held, -jnp.inf)
-        peak = held.max(axis=0).at[self.spilt_rows].max(spilt)
+        peak = fold(jnp.maximum, held).at[self.spilt_rows].max(spilt)
         sums = self._row_sums(
             self.weights * jnp.exp(held - peak),
             self.spilt_weights * jnp.exp(spilt - peak[self.spilt_rows]),
@@ -56,4 +67,4 @@ class Sparse(Module):
         return vector.at[self.columns].get(mode="promise_in_bounds"), vector[self.spilt_columns]
 
     def _row_sums(self, held: Array, spilt: Array) -> Array:
-        return held.sum(axis=0).at[self.spilt_rows].add(spilt, indices_are_sorted=True)
+        return fold(jnp.add, held).at[self.spilt_rows].add(spilt, indices_are_sorted=True)

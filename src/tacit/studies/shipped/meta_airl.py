@@ -22,7 +22,7 @@ class MetaAIRLStudy(Study):
     Plain AIRL has those m alone. Both rewards see only the state (Gleave and Habryka 2018).
     """
 
-    seeds = 3
+    seeds: int = 3
     cars: tuple[Car, ...] = setting(("left-target", "right-target"), "The cars' tasks.")
     methods: tuple[Literal["meta-airl", "airl"], ...] = setting(
         ("meta-airl", "airl"), "The methods that the cars use."
