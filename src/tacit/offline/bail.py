@@ -2,30 +2,21 @@
 
 import functools
 import math
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal
 
 import jax
 import numpy as np
 
-from tacit.core import trees
 from tacit.core.arrays import Array
 from tacit.core.errors import DivergedError
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
-from tacit.imitation.cloning import Clone, Examples
 from tacit.offline.best_actions import BestActions
 from tacit.offline.envelope import Envelope, Fit, Sample, heights
-from tacit.offline.learner import ROUND, log_of
+from tacit.offline.filtering import Filtering, State
+from tacit.offline.learner import log_of
 from tacit.offline.selection import Selection, automatic_cap, scores, threshold
-from tacit.rl.algorithm import Constant, Metrics, Problem
-
-
-class State(NamedTuple):
-    clone: Clone
-    examples: Constant[Buffer]
-    selection: Constant[Selection]
+from tacit.rl.algorithm import Problem
 
 
 class StaticEnvelope(Envelope):
@@ -65,7 +56,7 @@ def _heights(fit: Fit, sample: Sample) -> Array:
     return sample.in_reward_units(heights(fit.best, sample.points.features))
 
 
-class BAIL(BestActions[State]):
+class BAIL(BestActions[State], Filtering):
     """BAIL: find the steps of a log that earned the most from their state, and clone those."""
 
     envelope: StaticEnvelope = setting(StaticEnvelope(), "The upper envelope of the returns.")
@@ -73,28 +64,8 @@ class BAIL(BestActions[State]):
         None, "A ceiling on the envelope. `auto` lowers it to where the returns reach it."
     )
 
-    metrics: ClassVar = {"loss": "The negative log-likelihood of the kept actions."}
-
-    def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        examples = Examples.of(log_of(problem))
-        selection = self._select(problem, seed=int(rng.integers(2**31)))
-        kept = Buffer.of(trees.take(examples, selection.kept), padded=True)
-        return State(self.new_clone(problem, examples, rng), Constant(kept), Constant(selection))
-
-    def update(
-        self, state: State, batch: None, key: jax.Array, progress: Array
-    ) -> tuple[State, Metrics]:
-        clone, loss = self.fit(state.clone, state.examples.value, key, ROUND, progress)
-        return state._replace(clone=clone), {"loss": loss}
-
-    def learnt(self, state: State) -> Policy:
-        return state.clone.policy
-
-    def selection(self, state: State) -> Selection:
-        return state.selection.value
-
-    def _select(self, problem: Problem, seed: int) -> Selection:
-        returns = self.returns(problem)
+    def select(self, problem: Problem, rng: np.random.Generator) -> Selection:
+        returns, seed = self.returns(problem), int(rng.integers(2**31))
         envelope = problem.recall(
             "envelope",
             [returns, self.envelope.to_dict(), seed],

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, in_blocks
 from tacit.core.networks import MLP, Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
@@ -79,7 +79,9 @@ class TD3BC(Bootstrapping[State]):
             value = target.using(critics).loss(*minibatch)
             return value, value
 
-        rows = (target.inputs(*examples), self._targets(state, steps, noise_key))
+        noise = jax.random.normal(noise_key, steps.action.shape)
+        targets = in_blocks(lambda rows: self._targets(state, *rows), (steps, noise), self.batch)
+        rows = (target.inputs(*examples), targets)
         critics, moments, q_loss = optimiser.descend(
             loss, state.critics, state.moments, minibatches(rows, BLOCK), rate=rate
         )
@@ -98,9 +100,9 @@ class TD3BC(Bootstrapping[State]):
     def learnt(self, state: State) -> Policy:
         return state.clone.policy
 
-    def _targets(self, state: State, steps: Transitions, key: jax.Array) -> Array:
+    def _targets(self, state: State, steps: Transitions, noise: Array) -> Array:
         policy = state.clone.policy.replace(network=state.target_actor)
-        space, noise = policy.action_space, jax.random.normal(key, steps.action.shape)
+        space = policy.action_space
         noise = (self.target_noise * noise).clip(-self.noise_limit, self.noise_limit)
         chosen = spaces.clip(space, policy.mode(steps.next_observation))
         chosen = spaces.clip(space, chosen + _radius(policy) * noise)
