@@ -32,9 +32,8 @@ def algorithm(method: str) -> "tacit.BC | tacit.GAIL | tacit.AIRL":
         envs=8, horizon=2048, minibatch=64, epochs=5, gamma=0.95, learning_rate=4e-4, anneal=False
     )
     cls = tacit.GAIL if method == "gail" else tacit.AIRL
-    return cls(
-        learner=learner, hidden=(32, 32), batch=1024, replay=512, updates=8, gradient_penalty=0
-    )
+    sizes = {"hidden": (32, 32), "batch": 1024, "replay": 512, "updates": 8}
+    return cls(learner=learner, **sizes, memory=0, gradient_penalty=0)
 
 
 def time_tacit(method: str, path: str) -> dict[str, float]:
