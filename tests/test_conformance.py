@@ -68,8 +68,15 @@ def mixed_log(quiz):
     return tacit.Episodes.concatenate([random, demonstrations(quiz)])
 
 
+def answers_for(name):
+    """The plainest kind that the algorithm can give."""
+    claimed = registry.find(name).action_spaces
+    return "discrete" if isinstance(ANSWERS["discrete"][0], claimed) else "box"
+
+
 def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
-    algorithm, quiz = small(name), quiz or (table() if plans(name) else Quiz())
+    algorithm = small(name)
+    quiz = quiz or (table() if plans(name) else Quiz(answers=answers_for(name)))
     if plans(name) and isinstance(quiz, Quiz):
         pytest.skip(f"{name} needs a tabular task")
     if not isinstance(quiz.action_space, algorithm.action_spaces):
@@ -93,7 +100,9 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
 )
 def test_learns_in_every_space_and_its_file_acts_alike(name, cues, answers, tmp_path):
     quiz = Quiz(cues=cues, answers=answers)
-    run = train(name, quiz, rounds=150 if answers == "box" and name != "dagger" else ROUNDS)
+    rounds = 150 if answers == "box" and name != "dagger" else ROUNDS
+    phases = 2 if registry.find(name).inputs.related else 1  # Related tasks take their half.
+    run = train(name, quiz, rounds=phases * rounds)
     assert run.score.mean > 4.5
 
     run.policy.save(tmp_path / "policy")
@@ -137,7 +146,7 @@ def test_starts_from_a_policy(name):
     if plans(name):
         pytest.skip(f"{name} computes its policy from a reward")
     start = train("bc").policy
-    assert train(name, init=start, rounds=1).score.mean == 5
+    assert train(name, Quiz(), init=start, rounds=1).score.mean == 5
 
 
 def test_documents_its_settings_and_metrics(name):
@@ -159,8 +168,9 @@ def test_reads_rewards_only_if_it_says_so(name):
     inputs, data = registry.find(name).inputs, demonstrations(None if plans(name) else Quiz())
     options = {"rounds": 3}
     if inputs.data and name != "dagger":
-        data = mixed_log(Quiz()) if inputs.log else data
+        data = mixed_log(Quiz(answers=answers_for(name))) if inputs.log else data
         options["data"] = data.replace(rewards=np.arange(float(data.steps)))
     honest = train(name, rounds=3)
-    perverse = train(name, table(pay=-1) if plans(name) else Perverse(), **options)
+    other = table(pay=-1) if plans(name) else Perverse(answers=answers_for(name))
+    perverse = train(name, other, **options)
     assert (bits(honest.policy) != bits(perverse.policy)) == inputs.reward

@@ -19,7 +19,7 @@ from tacit.studies.five_steps import RETRAINED, RETURN, FiveSteps, Method
 Taste = Literal["soda", "water", "both"]
 
 _TASTES = ("soda", "water", "both")
-_SINGLE, _POOLED, _POPULATION = "mce-irl", "pooled-irl", "population-irl"
+_METHODS = _POPULATION, _SINGLE, _POOLED = "population-irl", "mce-irl", "pooled-irl"
 
 
 class FewShotJungle(Study):
@@ -67,20 +67,16 @@ class FewShotJungle(Study):
 
     def _report(self, plan: Plan, fixed: list[str]) -> None:
         shown: dict[str, Any] = {"x": "m", "log_x": True, "lines": ["method", "n"][: len(self.n)]}
-        plan.curves(
-            "Value iteration on the inferred reward",
-            metric=RETRAINED,
-            method=[_POPULATION, _SINGLE, _POOLED, "optimal"],
-            **shown,
-        )
-        plan.table("The same in figures", rows=["method", "n", "m"], metric=RETRAINED)
+        compared: dict[str, Any] = {"metric": RETRAINED, "method": [*_METHODS, "optimal"]}
+        plan.curves("Value iteration on the inferred reward", **compared, **shown)
+        plan.table("The same in figures", rows=["method", "n", "m"], **compared)
         if fixed:
-            chosen = [_POPULATION, *fixed, "optimal"]
-            plan.curves("The choice of λ", metric=RETRAINED, method=chosen, **shown)
+            compared["method"] = [_POPULATION, *fixed, "optimal"]
+            plan.curves("The choice of λ, over all tastes", panels=[], **compared, **shown)
         plan.curves(
             "The methods' own policies",
             metric=RETURN,
-            method=[_POPULATION, _SINGLE, _POOLED, "expert"],
+            method=[*_METHODS, "expert"],
             caption="They draw their actions as the expert does, so its return is theirs to match.",
             **shown,
         )
