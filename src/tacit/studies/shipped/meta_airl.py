@@ -76,7 +76,7 @@ class MetaAIRLStudy(Study):
             "PPO on their rewards": RETRAINED,
         }.items():
             plan.curves(title, x="m", log_x=True, metric=metric, **chosen)
-        plan.table("The cars", rows=["method", "m"], columns=["metric", "task"], **chosen)
+        plan.table("The cars", rows=["task", "method", "m"], columns="metric", **chosen)
 
     def _reachers(self, plan: Plan) -> None:
         tasks = {f"reacher {task}": f"tacit/ReacherGoal-v0,task={task}" for task in self.reachers}
