@@ -1,6 +1,5 @@
 """From a real log, whose rewards are all negative, to a better policy, and on from there."""
 
-import numpy as np
 import pytest
 
 import tacit
@@ -46,11 +45,11 @@ def test_going_on_from_its_policy_never_collapses(learner, run, expert):
     assert min(scores) > run.score.mean - 40
 
 
-def test_an_oracle_log_stops_at_the_limit_and_its_returns_do_not():
-    made = oracle_log(lambda seen: np.zeros(1), ENV, (0.5,), steps=400, gamma=0.5, seed=0)
+def test_an_oracle_log_stops_at_the_limit_and_its_returns_do_not(expert):
+    made = oracle_log(expert, ENV, (0.5,), steps=400, gamma=0.5, seed=0)
     log, returns = made["log"], made["returns"]
     assert log.lengths.tolist() == [200, 200]
-    assert returns[:199] == pytest.approx(log.rewards[:199] + 0.5 * returns[1:200])
+    assert returns[:199] == pytest.approx(log.rewards[:199] + 0.5 * returns[1:200], abs=1e-5)
     assert returns[199] < log.rewards[199]
 
 

@@ -70,7 +70,7 @@ class FQE(Settings):
         assert self.iterations is not None
         rng = np.random.default_rng(seed)
         critic = critic_for(data, self.gamma, self.hidden, 1, rng)
-        numbers = np.float32([self.gamma, *value_bounds(steps, self.gamma)])
+        numbers = np.array([self.gamma, *value_bounds(steps, self.gamma)], np.float32)
         task = _Task(Buffer.of((steps, next_actions), padded=True), *numbers)
         moments = optimiser.fresh_moments(critic.networks)
         task, critic, moments = jax.device_put((task, critic, moments))

@@ -68,7 +68,7 @@ class LearningFromLogs(Study):
     A score runs from a random policy's return, at 0, to the expert's, at 100.
     """
 
-    seeds = 3
+    seeds: int = 3
     experts: str | None = setting(
         None,
         "A folder with the policies hopper.npz, walker2d.npz and halfcheetah.npz. "

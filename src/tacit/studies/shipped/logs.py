@@ -12,6 +12,8 @@ import tacit
 from tacit.core import seeds, spaces, trees
 from tacit.core.arrays import Array, Randomness
 from tacit.core.modules import Module
+from tacit.core.policy import Policy
+from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
@@ -23,8 +25,9 @@ from tacit.offline.returns import discounted_returns
 from tacit.rl.ppo import PPO
 
 
-def noisy_player(policy: Any, env: Source, noise: float) -> Player:
-    within_bounds = _Clipped(players.player(policy, env), spaces.Frozen(env.action_space))
+def noisy_player(policy: Policy | PathLike, env: Source, noise: float) -> Player:
+    plain = players.player(players.as_policy(policy), env)
+    within_bounds = _Clipped(plain, spaces.Frozen(env.action_space))
     return players.noisy(within_bounds, env.action_space, noise)
 
 
