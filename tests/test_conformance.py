@@ -22,6 +22,7 @@ SMALL = {
     "round_steps": 20,
     "replay": 256,
     "learning_rate": 0.01,
+    "gradient_penalty": 0.01,  # A quiz has one right number, and the default blurs it.
     "state_only": False,  # A quiz pays for actions, and they don't change the next state.
 }
 """Whichever of these settings an algorithm has, at any depth, take these values."""

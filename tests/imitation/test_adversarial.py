@@ -127,3 +127,12 @@ def test_an_expert_that_always_pushes_left_is_not_mistaken_for_a_good_one():
     data = tacit.collect(lambda _: 0, "CartPole-v1", 50)
     run = tacit.train(tacit.GAIL(), "CartPole-v1", data, steps=200_000, evaluations=0)
     assert run.score.lengths.max() <= 12
+
+
+@pytest.mark.slow
+@both
+def test_the_defaults_copy_an_expert_that_always_plays_one_lopsided_action(cls):
+    quiz = Quiz(cues="discrete", answers="box")
+    data = tacit.collect(lambda _: [70, -2], quiz, 20)
+    policy = tacit.train(cls(), quiz, data, steps=300_000, evaluations=0).policy
+    assert policy.predict(10) == pytest.approx([70, -2], rel=0.05)

@@ -24,9 +24,8 @@ def main(arguments: Sequence[str]) -> None:
     studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]
     if options.json:
-        terminal.print_json(
-            {"algorithms": algorithms, "studies": studies, "environments": environments}
-        )
+        listed = {"algorithms": algorithms, "studies": studies, "environments": environments}
+        terminal.print_json({**listed, "host_environments": [*registration.HOSTED]})
         return
     print("Algorithms")
     terminal.print_rows((f"  {name}", summary) for name, summary in algorithms.items())
@@ -34,6 +33,8 @@ def main(arguments: Sequence[str]) -> None:
     terminal.print_rows((f"  {name}", summary) for name, summary in studies.items())
     print("\nCompiled environments (any other Gymnasium id runs on the host)")
     print("\n".join(f"  {name}" for name in environments))
+    print("\nTacit's environments that run on the host")
+    print("\n".join(f"  {name}" for name in registration.HOSTED))
 
 
 def _summary(cls: type) -> str:

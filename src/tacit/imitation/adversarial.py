@@ -105,7 +105,7 @@ class Adversarial(Algorithm[State]):
         """The log-odds that each step is the expert's."""
 
     @abc.abstractmethod
-    def pay(self, logits: Array) -> Array:
+    def pay(self, logits: Array, offset: Array) -> Array:
         """The learner's reward for a step with this logit."""
 
     def resolve(self, problem: Problem) -> Self:
@@ -130,7 +130,9 @@ class Adversarial(Algorithm[State]):
         expert: Constant[Buffer] | Buffer = replay
         if problem.data is not None:
             expert = Constant(self.buffer_of(problem.data, action_encoder))
-            encoder = encoder.updated(expert.value.rows.observation)
+            encoder = encoder.updated(
+                trees.take(expert.value.rows.observation, slice(expert.value.size))
+            )
         weights = Weights(self.networks(encoder.size, action_encoder.size, rng), np.float32(0))
         return State(
             self.learner.init(problem, rng),
@@ -155,8 +157,9 @@ class Adversarial(Algorithm[State]):
     ) -> tuple[State, Metrics]:
         learner_key, sample_key, history_key, discriminator_key = jax.random.split(key, 4)
         steps = self.kept(batch.flattened(), state.action_encoder)
-        rewards = self.pay(self.logits(state.weights.networks, self.evidence(state, steps)))
-        absorbing = self.pay(absorbing_logit(state.weights))
+        evidence = self.evidence(state, steps)
+        rewards = self.pay(self.logits(state.weights.networks, evidence), evidence.offset)
+        absorbing = self.pay(absorbing_logit(state.weights), jnp.mean(evidence.offset))
         paid = rewards + steps.terminated * self.value_after_end(absorbing)
         relabelled = batch._replace(reward=paid.reshape(batch.terminated.shape))
         learner, metrics = self.learner.update(state.learner, relabelled, learner_key, progress)
@@ -195,7 +198,7 @@ class Adversarial(Algorithm[State]):
                 f"{type(self).__name__} needs next observations, and no step of the data has one. "
                 "Record them, or use GAIL or BC."
             )
-        return Buffer.of(self.kept(steps, action_encoder))
+        return Buffer.of(self.kept(steps, action_encoder), padded=True)
 
     def adapt(self, state: State, steps: Transitions) -> State:
         """Merge the learner's steps into the discriminator's normalisers."""

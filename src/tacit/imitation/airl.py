@@ -1,11 +1,12 @@
 """Adversarial inverse reinforcement learning (Fu, Luo and Levine 2018)."""
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core.arrays import Array
 from tacit.core.networks import MLP
@@ -13,6 +14,7 @@ from tacit.core.reward import Reward
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, Evidence, State, absorbing_logit
+from tacit.rl.algorithm import Problem
 
 
 def shaped(
@@ -26,8 +28,18 @@ class AIRL(Adversarial):
     """AIRL: imitate the expert, and recover a reward that other learners can reuse."""
 
     state_only: bool = setting(False, "The reward sees the state alone, and not the action.")
+    temperature: float | None = setting(
+        None,
+        "The weight of the entropy in the learner's reward. Default: 1, or 0.25 for continuous "
+        "actions, where more would keep the policy too wide to play the expert's.",
+        at_least=0,
+    )
 
     needs_next: ClassVar = True
+
+    def resolve(self, problem: Problem) -> Self:
+        continuous = isinstance(problem.action_space, Box)
+        return super().resolve(problem).fill(temperature=0.25 if continuous else 1.0)
 
     def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
         """The reward *r*, and the potential *h*."""
@@ -46,14 +58,16 @@ class AIRL(Adversarial):
         return Evidence(features, steps.terminated, offset=log_probs)
 
     def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
-        """*f* − log π. As a reward, that is *f* plus the policy's entropy."""
+        """*f* − log π."""
         (reward, potential), (seen, played, reached) = networks, evidence.features
         paid = reward(seen if self.state_only else jnp.concatenate([seen, played], axis=1))
         parts = (paid[:, 0], potential(seen)[:, 0], potential(reached)[:, 0])
         return shaped(*parts, evidence.terminated, self.learner.gamma) - evidence.offset
 
-    def pay(self, logits: Array) -> Array:
-        return logits
+    def pay(self, logits: Array, offset: Array) -> Array:
+        """*f* plus the weighted entropy."""
+        assert self.temperature is not None
+        return logits + (1 - self.temperature) * offset
 
     def reward(self, state: State) -> Reward:
         """*r* without the shaping.

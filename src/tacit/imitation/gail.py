@@ -32,5 +32,5 @@ class GAIL(Adversarial):
     def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
         return networks[0](evidence.features[0])[:, 0]
 
-    def pay(self, logits: Array) -> Array:
+    def pay(self, logits: Array, offset: Array) -> Array:
         return jax.nn.softplus(logits) if self.reward_form == "softplus" else logits

@@ -58,7 +58,7 @@ def problem(
         env,
         data,
         init and init.fitted_to(seen, played, where, widen=True),
-        env and _task(algorithm, env, has_reward=reward is not None),
+        None if env is None else _task(algorithm, env, has_reward=reward is not None),
         reward,
         tuple(_related(algorithm, other, env) for other in related if env is not None),
         None if returns is None or data is None else supplied_returns(returns, data),
