@@ -61,8 +61,8 @@ _ENVELOPES: dict[str, dict[str, Any]] = {
 class LearningFromLogs(Study):
     """Learning from logs: BAIL and its rivals.
 
-    A `noisy` log is the expert with action noise 0.5, a `mixed` one has equal parts at noise 0.1,
-    0.3, 0.5 and 1, and a `replay` log is what PPO saw as it learnt. Each is made once, and the
+    A "noisy" log is the expert with action noise 0.5, a "mixed" one has equal parts at noise 0.1,
+    0.3, 0.5 and 1, and a "replay" log is what PPO saw as it learnt. Each is made once, and the
     seeds are the learners'. Methods have their default settings, and BC has BAIL's network.
 
     A score runs from a random policy's return, at 0, to the expert's, at 100.
