@@ -105,6 +105,11 @@ def test_noise_is_in_the_actions_units_and_what_is_recorded_is_what_was_played(f
     assert np.abs(tacit.collect(policy, "Pendulum-v1", 5, noise=9).actions).max() == 2
 
 
+def test_noise_is_added_to_an_action_that_is_already_within_bounds():
+    actions = tacit.collect(lambda _: [50.0], "Pendulum-v1", 2, noise=0.5).actions
+    assert (actions < 2).mean() == pytest.approx(0.5, abs=0.1)
+
+
 def test_noise_on_choices_is_the_chance_of_a_random_one():
     data = tacit.collect(lambda _: 0, "MountainCar-v0", 10, noise=0.3)
     assert np.bincount(data.actions) / data.steps == pytest.approx([0.8, 0.1, 0.1], abs=0.03)

@@ -102,7 +102,8 @@ class _Noisy(Module):
         own, first, second = [source] * 3 if on_host else jax.random.split(source, 3)  # type: ignore[arg-type]
         actions = self.inner(observations, own)
         if isinstance(self.frozen.space, Box):
-            return actions + self.noise * arrays.normal(first, actions.shape)
+            played = spaces.clip(self.frozen.space, actions)
+            return played + self.noise * arrays.normal(first, actions.shape)
         xp, codec = arrays.namespace(actions), Choices(self.frozen)
         mask = action_mask(observations, self.frozen.space)
         uniform = codec.distribution(xp.zeros((len(actions), codec.outputs)), None, mask)

@@ -142,9 +142,8 @@ def _from_function(make: Callable[[], Any]) -> Source:
     second = make()
     if second.unwrapped is first.unwrapped:
         return resolve(first)
-    with first, second:
-        found = _from_host(first, make)
-    return found
+    with contextlib.closing(first), contextlib.closing(second):
+        return _from_host(first, make)
 
 
 def _from_compiled(name: str, env: Environment, make: Callable[[], gymnasium.Env]) -> Source:

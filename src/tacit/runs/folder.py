@@ -1,19 +1,18 @@
 """A run's folder. Whenever the process dies, what is in it can be resumed."""
 
+import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
-from tacit.core import journal, storage
+from tacit.core import journal, locks, storage
 from tacit.core.errors import FileError, RunError, TacitWarning
 from tacit.core.storage import Archive, PathLike
 
 _KEPT_CHECKPOINTS = 2
-_LOCK = ".lock"
 
 
 class RunFolder:
@@ -23,26 +22,13 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self._config, self._checkpoints = self.path / "config.json", self.path / "checkpoints"
         self._metrics = self.path / "metrics.jsonl"
-        self._lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            self._check_free(resume)
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-            self._check_free(resume)
-        except filelock.Timeout:
-            raise RunError(
-                f"Another process is training in {path}. Choose another --out."
-            ) from None
-        except OSError as error:
-            raise storage.write_error(path, error) from error
-        except RunError:
-            self.release()
-            raise
+        self._held = contextlib.ExitStack()
+        self._held.enter_context(locks.exclusive(self.path, lambda: self._check_free(resume)))
         for leftover in self.path.rglob(f".*{storage.TEMPORARY_SUFFIX}"):
             leftover.unlink()
 
     def release(self) -> None:
-        self._lock.release(force=True)
+        self._held.close()
 
     def stored_config(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
         """The config of the run that is here, if any. Raises if that is another run."""

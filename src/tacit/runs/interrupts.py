@@ -20,7 +20,10 @@ def deferred() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         asked.set()
 
-    usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    usual: dict[int, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+    }
     # A handler that the host program installed stays in place.
     taken = [number for number, handler in usual.items() if signal.getsignal(number) == handler]
     for number in taken:

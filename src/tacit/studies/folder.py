@@ -6,9 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import filelock
-
-from tacit.core import storage
+from tacit.core import locks, storage
 from tacit.core.errors import FileError, RunError, TacitWarning
 from tacit.core.storage import PathLike
 from tacit.report.study import MANIFEST
@@ -19,25 +17,11 @@ from tacit.studies import products
 def held(out: PathLike, name: str) -> Iterator[Path]:
     """The folder of the study called `name`, which no other process gets until the block ends."""
     path = Path(out).expanduser()
-    lock = filelock.FileLock(path / ".lock", blocking=False)
-    try:
-        _check_free(path, name)
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise RunError(
-            f"Another process is working in {out}. Wait, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise storage.write_error(out, error) from error
-    try:
-        _check_free(path, name)
+    with locks.exclusive(path, lambda: _check_free(path, name)):
         for place in (path, path / "stages"):
             for leftover in place.glob(f".*{storage.TEMPORARY_SUFFIX}"):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield path
-    finally:
-        lock.release(force=True)
 
 
 def _check_free(path: Path, name: str) -> None:

@@ -5,16 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 
 import tacit
-from tacit.core import seeds, spaces, trees
-from tacit.core.arrays import Array, Randomness
-from tacit.core.modules import Module
+from tacit.core import seeds, trees
 from tacit.core.policy import Policy
 from tacit.core.storage import PathLike
-from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs import players, source
@@ -27,8 +23,7 @@ from tacit.rl.ppo import PPO
 
 def noisy_player(policy: Policy | PathLike, env: Source, noise: float) -> Player:
     plain = players.player(players.as_policy(policy), env)
-    within_bounds = _Clipped(plain, spaces.Frozen(env.action_space))
-    return players.noisy(within_bounds, env.action_space, noise)
+    return players.noisy(plain, env.action_space, noise)
 
 
 def noisy_log(expert: Any, env: str, noises: Sequence[float], steps: int, seed: int) -> Episodes:
@@ -64,16 +59,6 @@ def oracle_log(
         "log": as_episodes(found, stretches),
         "returns": discounted_returns(long, gamma)[early],
     }
-
-
-class _Clipped(Module):
-    """Noise goes on the action as it is played. A network's own may lie far beyond the bounds."""
-
-    inner: Player
-    frozen: spaces.Frozen = eqx.field(static=True)
-
-    def __call__(self, observations: Tree, randomness: Randomness) -> Array:
-        return spaces.clip(self.frozen.space, self.inner(observations, randomness))
 
 
 def _first_steps(episodes: Iterable[Transitions], steps: int) -> list[Transitions]:
