@@ -135,7 +135,7 @@ def test_users_text_stays_text_in_the_report(cli, demos, tmp_path):
         ("train dagger --env CartPole-v1 --expert nowhere:f", "Can't find the function"),
         ("train bc --data nan.npz", "row 17, column 2"),
         ("evaluate nothing --env CartPole-v1", "no file or folder nothing"),
-        ("evaluate . --env CartPole-v1", "no policy"),
+        ("evaluate .. --env CartPole-v1", "holds no policy"),
         ("evaluate policy --env Pendulum-v1", "policy's observations are Box(4,)"),
         ("evaluate policy --env CartPole-v1 --episodes 0", "episodes must be at least 1"),
         ("collect policy --env CartPole-v1 --out demos", "--overwrite"),

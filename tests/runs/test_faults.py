@@ -50,7 +50,7 @@ def test_a_full_disk_at_any_write(tmp_path, monkeypatch):
         monkeypatch.setattr(os, "fsync", real)
         assert bits(train(out=out, resume=True).state) == unbroken()
         assert [row["round"] for row in journal.read(out / "metrics.jsonl")] == [*range(1, 11)]
-    assert failing >= 10
+    assert failing >= 9  # The config, the result, the report, and three files at each of two saves.
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
