@@ -45,7 +45,7 @@ def timed(study: Study, out: Path, workers: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--steps", type=int, default=400_000, help="of each run")
     options = parser.parse_args()
     study = Workload(seeds=options.seeds, steps=options.steps)
