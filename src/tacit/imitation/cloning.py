@@ -17,7 +17,7 @@ from tacit.data.episodes import Episodes
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Problem
 
-_LEAST_LOG_STD = -4.0
+LEAST_LOG_STD = -4.0
 """Against an expert who never varies, the likelihood would otherwise grow without bound."""
 
 
@@ -90,5 +90,5 @@ def _floored(network: Actor) -> Actor:
     if network.log_std is None:
         return network
     # The gradient passes the floor, so that a spread which reached it can grow again.
-    lift = jax.lax.stop_gradient(jnp.maximum(_LEAST_LOG_STD - network.log_std, 0))
+    lift = jax.lax.stop_gradient(jnp.maximum(LEAST_LOG_STD - network.log_std, 0))
     return dataclasses.replace(network, log_std=network.log_std + lift)

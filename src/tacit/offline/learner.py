@@ -14,7 +14,7 @@ from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
-from tacit.imitation.cloning import Cloning, Examples, negative_log_likelihood
+from tacit.imitation.cloning import LEAST_LOG_STD, Cloning, Examples, negative_log_likelihood
 from tacit.offline.checks import check_log
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Problem
 
@@ -23,7 +23,7 @@ S = TypeVar("S")
 ROUND = 100
 """The updates in a round."""
 
-_LEAST_LOG_STD, _MOST_FINAL_LOG_STD = -4.0, math.log(0.1)
+_MOST_FINAL_LOG_STD = math.log(0.1)
 
 
 class LogLearner(Cloning, Algorithm[S]):
@@ -53,7 +53,7 @@ class LogLearner(Cloning, Algorithm[S]):
         policy = self.learnt(state)
         if (log_std := policy.network.log_std) is None:
             return policy
-        narrow = namespace(log_std).clip(log_std, _LEAST_LOG_STD, _MOST_FINAL_LOG_STD)
+        narrow = namespace(log_std).clip(log_std, LEAST_LOG_STD, _MOST_FINAL_LOG_STD)
         return policy.replace(network=dataclasses.replace(policy.network, log_std=narrow))
 
 
@@ -70,7 +70,7 @@ def time_limit(problem: Problem) -> int:
 def weighted_cloning(policy: Policy, network: Actor, examples: Examples, weights: Array) -> Array:
     """The weighted mean of the examples' negative log-likelihoods under `network`."""
     if network.log_std is not None:
-        network = dataclasses.replace(network, log_std=jnp.maximum(network.log_std, _LEAST_LOG_STD))
+        network = dataclasses.replace(network, log_std=jnp.maximum(network.log_std, LEAST_LOG_STD))
     losses = negative_log_likelihood(policy.replace(network=network), examples)
     return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-9)
 
