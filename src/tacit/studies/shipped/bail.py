@@ -65,6 +65,9 @@ class LearningFromLogs(Study):
     0.3, 0.5 and 1, and a "replay" log is what PPO saw as it learnt. Each is made once, and the
     seeds are the learners'. Methods have their default settings, and BC has BAIL's network.
 
+    The first environment has all three logs, and the estimates. The other MuJoCo ones have "noisy"
+    and "mixed", and Pendulum beside them has "mixed".
+
     A score runs from a random policy's return, at 0, to the expert's, at 100.
     """
 
@@ -100,7 +103,7 @@ class LearningFromLogs(Study):
         for env in envs:
             for name, earned in self._yardsticks[env].items():
                 plan.record(earned, method=name, task=env, seed=None, metric="return")
-            for kind in self.logs:
+            for kind in self._kinds(env):
                 self._record(plan, Stage(summarise, log=self._log(env, kind)), "the log", env, kind)
         for seed in range(self.seeds):
             if "methods" in self.parts:
@@ -117,8 +120,7 @@ class LearningFromLogs(Study):
                 shared = Stage(scaled_overlap, bail=bail, log=log, factor=1000, seed=seed)
                 plan.record(shared, method="bail", task="Pendulum mixed", seed=seed, metric="same")
             if "estimates" in self.parts:
-                for env in envs:
-                    self._estimate(plan, env, seed)
+                self._estimate(plan, envs[0], seed)
         self._report(plan)
 
     @property
@@ -131,8 +133,14 @@ class LearningFromLogs(Study):
             return [(_PENDULUM, "mixed"), (_PENDULUM, "replay")]
         return [("Hopper-v5", "mixed"), ("Hopper-v5", "replay")]
 
+    def _kinds(self, env: str) -> list[Kind]:
+        if env == self._envs[0]:
+            return list(self.logs)
+        made = ("mixed",) if env == _PENDULUM else ("noisy", "mixed")
+        return [kind for kind in self.logs if kind in made]
+
     def _compare(self, plan: Plan, env: str, seed: int) -> None:
-        for kind in self.logs:
+        for kind in self._kinds(env):
             for name, method in {**_METHODS, "bail": self._bail()}.items():
                 run = self._train(method, env, seed, data=self._log(env, kind))
                 self._record(plan, run, name, env, kind, seed)
