@@ -38,6 +38,8 @@ class Inputs(NamedTuple):
         model: It plans with the environment's transition probabilities, and doesn't act in it.
         related: It needs related tasks, and with them it can do without `data`.
         returns: It can take each stored step's return from the user.
+        partners: It needs a two-player game, and partners to play it with.
+        objectives: It needs a vector reward, with one number for each objective.
     """
 
     env: bool = False
@@ -47,6 +49,8 @@ class Inputs(NamedTuple):
     model: bool = False
     related: bool = False
     returns: bool = False
+    partners: bool = False
+    objectives: bool = False
 
     @property
     def log(self) -> bool:

@@ -133,8 +133,18 @@ def _check_spaces(
             "`tacit list` shows the other algorithms."
         )
     reads_env_reward = algorithm.inputs.env and algorithm.inputs.reward and not has_reward
-    if reads_env_reward and env is not None and env.reward_space is not None:
-        raise EnvError(f"{env.name} has several objectives, and {name} needs one. Weight them.")
+    if env is None or not reads_env_reward:
+        return
+    if algorithm.inputs.objectives and env.reward_space is None:
+        raise EnvError(
+            f"{env.name} has one reward, and {name} needs several objectives. Give it a "
+            "reward_space and a vector reward, as in MO-Gymnasium, or train PPO instead."
+        )
+    if not algorithm.inputs.objectives and env.reward_space is not None:
+        raise EnvError(
+            f"{env.name} has several objectives, and {name} needs one. Train goal-dqn or nsga2 "
+            "for the whole front, or dqn with --weights for one point of it."
+        )
 
 
 def _for_algorithm(algorithm: Algorithm[Any], data: Episodes) -> Episodes:
