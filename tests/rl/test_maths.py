@@ -2,7 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
+from tacit.core.encoder import Encoder
 from tacit.data.buffer import Buffer
 from tacit.rl import optimiser
 from tacit.rl.critic import Critic
@@ -44,7 +46,10 @@ def test_the_surrogate_is_clipped_only_where_it_would_gain(ratio, advantage, los
 
 
 def test_new_units_move_the_critics_values_by_their_mean_error_alone():
-    features, critic = jnp.eye(3), Critic.create(3, (), "tanh", np.random.default_rng(0))
+    features, critic = (
+        jnp.eye(3),
+        Critic.create(Encoder.create(Discrete(3)), (), "tanh", np.random.default_rng(0)),
+    )
     critic = jax.tree.map(lambda leaf: leaf + 1, critic)
     adapted = critic.adapted(jnp.array([12.0, 42.0]), jnp.array([10.0, 50.0]))
     assert adapted.scale > 5 * critic.scale

@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-from typing import Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
-from gymnasium.spaces import Box, MultiBinary, Space
+from gymnasium.spaces import Box, Dict, MultiBinary, Space
 
-from tacit.core import spaces
+from tacit.core import images, spaces
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module, storable
 from tacit.core.normaliser import Normaliser
@@ -17,15 +17,23 @@ from tacit.core.trees import Tree
 
 @storable("encoder")
 class Encoder(Module):
-    """Maps a batch of values to rows: the normalised Box parts, then the choices, one-hot."""
+    """Maps a batch of values to rows: images, normalised Box parts, and then choices, one-hot.
+
+    An `action_mask` is left out, as it limits the choice and is no input to it.
+
+    Attributes:
+        flat: Images and masks are parts like any other, as networks from elsewhere expect.
+    """
 
     frozen: spaces.Frozen = eqx.field(static=True)
     normaliser: Normaliser
+    flat: bool = eqx.field(static=True, default=True)
 
     @classmethod
     def create(cls, space: Space) -> Self:
-        boxes = [part for part, _ in spaces.parts(space) if isinstance(part, Box)]
-        return cls(spaces.Frozen(space), Normaliser.create(sum(map(_width, boxes))))
+        blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False)
+        width = sum(_width(part) for part, _ in blank._parts().boxes)
+        return dataclasses.replace(blank, normaliser=Normaliser.create(width))
 
     @property
     def space(self) -> Space:
@@ -33,29 +41,49 @@ class Encoder(Module):
 
     @property
     def size(self) -> int:
-        return sum(_width(part) for part, _ in spaces.parts(self.space))
+        return sum(_width(part) for kind in self._parts() for part, _ in kind)
+
+    @property
+    def images(self) -> list[tuple[int, int, int]]:
+        """The shapes of the images that the rows start with, for `MLP.create`."""
+        return [images.shape_of(part) for part, _ in self._parts().images]
 
     def __call__(self, values: Tree) -> Array:
-        continuous = self._continuous(values)
-        columns = [] if continuous is None else [self.normaliser(continuous)]
-        for part, value in spaces.parts(self.space, values):
-            if not isinstance(part, Box):
-                columns.append(_indicators(part, value))
-        return _join(columns)
+        parts = self._parts(values)
+        columns = [images.as_rows(*image) for image in parts.images]
+        if parts.boxes:
+            columns.append(self.normaliser(_numbers(parts.boxes)))
+        return _join(columns + [_indicators(*choice) for choice in parts.choices])
 
     def updated(self, values: Tree) -> Self:
         """With a batch of values merged into the normaliser."""
-        if (continuous := self._continuous(values)) is None:
+        if not (boxes := self._parts(values).boxes):
             return self
-        return dataclasses.replace(self, normaliser=self.normaliser.updated(continuous))
+        return dataclasses.replace(self, normaliser=self.normaliser.updated(_numbers(boxes)))
 
-    def _continuous(self, values: Tree) -> Array | None:
-        columns = [
-            value.reshape(len(value), _width(part)).astype(np.float32)
-            for part, value in spaces.parts(self.space, values)
-            if isinstance(part, Box)
-        ]
-        return _join(columns) if columns else None
+    def _parts(self, values: Tree = None) -> "_Parts":
+        found, space = _Parts([], [], []), self.space
+        masked = not self.flat and isinstance(space, Dict) and len(space) > 1
+        for part, value in spaces.parts(space, values, but="action_mask" if masked else None):
+            if not isinstance(part, Box):
+                found.choices.append((part, value))
+            elif self.flat or images.height_axis(part) is None:
+                found.boxes.append((part, value))
+            else:
+                found.images.append((part, value))
+        return found
+
+
+class _Parts(NamedTuple):
+    """Spaces, each with its values."""
+
+    images: list[tuple[Box, Array]]
+    boxes: list[tuple[Box, Array]]
+    choices: list[tuple[Space, Array]]
+
+
+def _numbers(boxes: list[tuple[Box, Array]]) -> Array:
+    return _join([rows.reshape(len(rows), _width(box)).astype(np.float32) for box, rows in boxes])
 
 
 def _width(space: Space) -> int:

@@ -1,36 +1,33 @@
-"""Networks over batches of rows.
-
-Weights are drawn with NumPy: that compiles nothing, and gives the same start on every device.
-"""
+"""Networks over batches of rows."""
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Sequence
+from typing import Self
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from tacit.core import layers
 from tacit.core.arrays import Array, namespace
+from tacit.core.images import Convolutions
+from tacit.core.layers import Activation
 from tacit.core.modules import Module, storable
 
-Activation: TypeAlias = Literal["tanh", "relu"]
-
-_ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
-    "tanh": lambda xp, x: xp.tanh(x),
-    "relu": lambda xp, x: np.maximum(x, 0) if xp is np else jax.nn.relu(x),
-}
+_LOG_STD_RANGE = (-5.0, 2.0)
 
 
 @storable("mlp")
 class MLP(Module):
-    """Layers `x @ weight + bias`, with the activation between them."""
+    """Layers `x @ weight + bias`, with the activation between them.
+
+    If the rows start with images, each passes through one of the `stems` first.
+    """
 
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
     activation: Activation = eqx.field(static=True)
+    stems: tuple[Convolutions, ...] = ()
 
     @classmethod
     def create(
@@ -39,66 +36,65 @@ class MLP(Module):
         rng: np.random.Generator,
         activation: Activation = "tanh",
         output_gain: float = 1.0,
+        images: Sequence[tuple[int, int, int]] = (),
     ) -> Self:
         """Orthogonal weights and zero biases. `sizes` runs from the input to the output."""
-        shapes = list(itertools.pairwise(sizes))
+        stems = tuple(Convolutions.create(shape, rng) for shape in images)
+        first = sizes[0] + sum(stem.outputs - stem.inputs for stem in stems)
+        shapes = list(itertools.pairwise([first, *sizes[1:]]))
         gains = [2**0.5] * (len(shapes) - 1) + [output_gain]
-        weights = tuple(g * _orthogonal(s, rng) for g, s in zip(gains, shapes, strict=True))
-        return cls(weights, tuple(np.zeros(size, np.float32) for size in sizes[1:]), activation)
+        weights = tuple(g * layers.orthogonal(s, rng) for g, s in zip(gains, shapes, strict=True))
+        biases = tuple(np.zeros(size, np.float32) for size in sizes[1:])
+        return cls(weights, biases, activation, stems)
 
     def __call__(self, rows: Array) -> Array:
-        xp, activate = namespace(rows), _ACTIVATIONS[self.activation]
+        return self.head(self.latent(rows))
+
+    def latent(self, rows: Array) -> Array:
+        """The last hidden layer."""
+        if self.stems:
+            xp, cuts = namespace(rows), np.cumsum([stem.inputs for stem in self.stems])
+            *pixels, rest = xp.split(rows, cuts.tolist(), axis=1)
+            read = [stem(image) for stem, image in zip(self.stems, pixels, strict=True)]
+            rows = xp.concatenate([*read, rest], axis=1)
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            rows = activate(xp, _product(rows, weight) + bias)
-        return _product(rows, self.weights[-1]) + self.biases[-1]
+            rows = layers.activate(self.activation, layers.product(rows, weight) + bias)
+        return rows
+
+    def head(self, latent: Array) -> Array:
+        return layers.product(latent, self.weights[-1]) + self.biases[-1]
 
     def rescaled(self, factor: Array, shift: Array) -> Self:
         """The network that computes `factor * self(x) + shift`."""
-        return dataclasses.replace(
-            self,
-            weights=(*self.weights[:-1], self.weights[-1] * factor),
-            biases=(*self.biases[:-1], self.biases[-1] * factor + shift),
-        )
+        return self.with_head(self.weights[-1] * factor, self.biases[-1] * factor + shift)
 
-
-def _product(rows: Array, weight: Array) -> Array:
-    narrow = namespace(rows) is jnp and rows.ndim == 2 and 1 < min(weight.shape) <= 4
-    return _narrow_product(rows, weight) if narrow else rows @ weight
-
-
-@jax.custom_vjp
-def _narrow_product(rows: Array, weight: Array) -> Array:
-    """A layer with very few inputs or outputs, whose gradient is built one vector at a time.
-
-    XLA has a quick CPU kernel for each of those, and a slow one for the whole. At the sizes of
-    classic control this saves about a twelfth of PPO's time.
-    """
-    return rows @ weight
-
-
-def _narrow_gradient(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    rows, weight = inputs
-    if weight.shape[0] < weight.shape[1]:
-        return slope @ weight.T, jnp.stack([column @ slope for column in rows.T])
-    return slope @ weight.T, jnp.stack([column @ rows for column in slope.T], axis=1)
-
-
-_narrow_product.defvjp(lambda rows, weight: (rows @ weight, (rows, weight)), _narrow_gradient)
-
-
-def _orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
-    q *= np.sign(np.diag(r))
-    return np.ascontiguousarray(q if shape[0] >= shape[1] else q.T, np.float32)
+    def with_head(self, weight: Array, bias: Array) -> Self:
+        weights, biases = (*self.weights[:-1], weight), (*self.biases[:-1], bias)
+        return dataclasses.replace(self, weights=weights, biases=biases)
 
 
 @storable("actor")
 class Actor(Module):
-    """The trained part of a policy. Continuous actions have a spread that ignores the state."""
+    """The trained part of a policy.
+
+    Continuous actions have a spread that ignores the state, unless the body has a second output
+    for each of them, which is added to `log_std`.
+    """
 
     body: MLP
     log_std: Array | None
 
     def __call__(self, features: Array) -> tuple[Array, Array | None]:
         """The logits or means, and the logarithms of the standard deviations if there are any."""
-        return self.body(features), self.log_std
+        outputs, log_std = self.body(features), self.log_std
+        if log_std is None or outputs.shape[-1] == (size := log_std.shape[-1]):
+            return outputs, log_std
+        return outputs[..., :size], (log_std + outputs[..., size:]).clip(*_LOG_STD_RANGE)
+
+    def with_varying_spread(self) -> Self:
+        """The same distributions, from a network that can learn a spread for each state."""
+        weight, bias = self.body.weights[-1], self.body.biases[-1]
+        if self.log_std is None or len(bias) > len(self.log_std):
+            return self
+        widened = (np.concatenate([part, 0 * part], axis=-1) for part in (weight, bias))
+        return dataclasses.replace(self, body=self.body.with_head(*widened))

@@ -98,12 +98,16 @@ def describe(space: Space) -> str:
     return str(space)
 
 
-def parts(space: Space, values: Tree = None) -> Iterator[tuple[Any, Any]]:
-    """The array spaces within `space`, in a fixed order, each with its share of `values`."""
+def parts(space: Space, values: Tree = None, but: str | None = None) -> Iterator[tuple[Any, Any]]:
+    """The array spaces within `space`, in a fixed order, each with its share of `values`.
+
+    `but` is a key of the outermost Dict to pass over.
+    """
     if isinstance(space, Dict | Tuple):
         keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
         for key in keys:
-            yield from parts(space[key], None if values is None else values[key])
+            if key != but:
+                yield from parts(space[key], None if values is None else values[key])
     else:
         yield space, values
 

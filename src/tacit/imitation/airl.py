@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
 from tacit.core.networks import MLP
 from tacit.core.reward import Reward
 from tacit.core.settings import setting
@@ -41,11 +42,11 @@ class AIRL(Adversarial):
         continuous = isinstance(problem.action_space, Box)
         return super().resolve(problem).fill(temperature=0.25 if continuous else 1.0)
 
-    def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
+    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
         """The reward *r*, and the potential *h*."""
-        widths = (seen if self.state_only else seen + played, seen)
+        widths = (seen.size + (0 if self.state_only else played), seen.size)
         return tuple(
-            MLP.create([w, *self.hidden, 1], rng, "relu", output_gain=0.01) for w in widths
+            MLP.create([width, *self.hidden, 1], rng, "relu", 0.01, seen.images) for width in widths
         )
 
     def evidence(self, state: State, steps: Transitions) -> Evidence:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.networks import Activation, Actor
+from tacit.core.layers import Activation
+from tacit.core.networks import Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import Settings, setting
 from tacit.core.trees import Tree

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
 from tacit.core.networks import MLP
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
@@ -22,8 +23,8 @@ class GAIL(Adversarial):
 
     needs_next: ClassVar = False
 
-    def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
-        return (MLP.create([seen + played, *self.hidden, 1], rng, "relu", output_gain=0.01),)
+    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
+        return (MLP.create([seen.size + played, *self.hidden, 1], rng, "relu", 0.01, seen.images),)
 
     def evidence(self, state: State, steps: Transitions) -> Evidence:
         parts = [state.encoder(steps.observation), state.action_encoder(steps.action)]

@@ -12,7 +12,7 @@ from tacit.core.errors import DivergedError
 from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.offline.best_actions import BestActions
-from tacit.offline.envelope import Envelope, Fit, Sample, heights
+from tacit.offline.envelope import Envelope, Fit, Sample
 from tacit.offline.filtering import Filtering, State
 from tacit.offline.learner import log_of
 from tacit.offline.selection import Selection, automatic_cap, scores, threshold
@@ -40,7 +40,7 @@ class StaticEnvelope(Envelope):
             fit, loss = _improve(self, fit, sample, rows, np.float32(check / checks))
             if not math.isfinite(loss):
                 raise DivergedError("The envelope diverged. Lower envelope.learning_rate.")
-        return np.asarray(_heights(fit, sample))
+        return np.asarray(_heights(sample, fit.best))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -51,9 +51,7 @@ def _improve(
     return fit, held_out_loss
 
 
-@jax.jit
-def _heights(fit: Fit, sample: Sample) -> Array:
-    return sample.in_reward_units(heights(fit.best, sample.points.features))
+_heights = jax.jit(Sample.heights)
 
 
 class BAIL(BestActions[State], Filtering):

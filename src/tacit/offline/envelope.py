@@ -11,6 +11,7 @@ from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
 from tacit.core.networks import MLP
 from tacit.core.settings import Settings, setting
+from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.rl import optimiser
 
@@ -27,7 +28,7 @@ _BLOCK = 1024
 class Points(NamedTuple):
     """States with their standardised returns. Those with no `weight` are held out."""
 
-    features: Array
+    observations: Tree
     returns: Array
     weight: Array
 
@@ -35,6 +36,7 @@ class Points(NamedTuple):
 class Sample(NamedTuple):
     """A log as the envelope sees it. Standardised returns make it blind to the rewards' scale."""
 
+    encoder: Encoder
     points: Points
     held_out: Points
     mean: Array
@@ -45,7 +47,6 @@ class Sample(NamedTuple):
         cls, data: Episodes, returns: np.ndarray, validation: float, rng: np.random.Generator
     ) -> Self:
         """The highest return is never held out. If nothing is, the training steps stand in."""
-        features = Encoder.create(data.spaces()[0]).updated(data.observations)(data.observations)
         mean, scale = returns.mean(), returns.std() or 1.0
         standard = (np.round((returns - mean) / scale / _GRAIN) * _GRAIN).astype(np.float32)
         order = rng.permutation(data.steps)
@@ -55,14 +56,24 @@ class Sample(NamedTuple):
         weight[held] = 0
         checked = (held if len(held) else order)[:_MOST_HELD_OUT_STEPS]
         return cls(
-            Points(features, standard, weight),
-            trees.take(Points(features, standard, ones), checked),
+            Encoder.create(data.spaces()[0]).updated(data.observations),
+            Points(data.observations, standard, weight),
+            trees.take(Points(data.observations, standard, ones), checked),
             np.float32(mean),
             np.float32(scale),
         )
 
-    def in_reward_units(self, standard: Array) -> Array:
-        return self.mean + self.scale * standard
+    def heights(self, network: MLP) -> Array:
+        """The envelope at every step of the log, in the rewards' units."""
+        return self.mean + self.scale * self.values(network, self.points)
+
+    def values(self, network: MLP, points: Points) -> Array:
+        """In blocks, so that the hidden layers never fill the memory."""
+
+        def value(observation: Tree) -> Array:
+            return network(self.encoder(trees.take(observation, np.newaxis)))[0, 0]
+
+        return jax.lax.map(value, points.observations, batch_size=_BLOCK)
 
 
 class Fit(NamedTuple):
@@ -78,11 +89,6 @@ def envelope_loss(values: Array, returns: Array, weight: Array, penalty: float) 
     errors = values - returns
     losses = jnp.where(errors < 0, penalty, 1) * errors**2
     return (weight * losses).sum() / jnp.maximum(weight.sum(), 1)
-
-
-def heights(network: MLP, features: Array) -> Array:
-    """The envelope over a whole log, in blocks, so that its hidden layers never fill the memory."""
-    return jax.lax.map(lambda row: network(row)[0], features, batch_size=_BLOCK)
 
 
 class Envelope(Settings):
@@ -105,8 +111,8 @@ class Envelope(Settings):
 
         From below, the penalty's first gradients would stall Adam for thousands of updates.
         """
-        sizes = [sample.points.features.shape[1], *self.hidden, 1]
-        network = MLP.create(sizes, rng, "relu", output_gain=0.0)
+        sizes = [sample.encoder.size, *self.hidden, 1]
+        network = MLP.create(sizes, rng, "relu", 0.0, sample.encoder.images)
         network = network.rescaled(np.float32(1), sample.points.returns.max())
         unbeaten = np.finfo(np.float32).max
         return Fit(network, optimiser.fresh_moments(network), network, unbeaten, np.int32(0))
@@ -117,7 +123,8 @@ class Envelope(Settings):
         """One update for each row of `rows`, and a check. Also the training and held-out losses."""
 
         def loss(network: MLP, chosen: Array) -> tuple[Array, Array]:
-            value = self._loss(network, trees.take(sample.points, chosen))
+            points = trees.take(sample.points, chosen)
+            value = self._loss(network(sample.encoder(points.observations))[:, 0], points)
             return value, value
 
         network, moments, training_loss = optimiser.descend(
@@ -128,7 +135,7 @@ class Envelope(Settings):
             rate=self.learning_rate * (1 - progress),
             weight_decay=self.weight_decay,
         )
-        held_out_loss = self._loss(network, sample.held_out)
+        held_out_loss = self._loss(sample.values(network, sample.held_out), sample.held_out)
         fit = self.judged(fit._replace(network=network, moments=moments), held_out_loss)
         return fit, training_loss, held_out_loss
 
@@ -141,8 +148,7 @@ class Envelope(Settings):
         best_loss = jnp.minimum(loss, fit.best_loss)
         return Fit(network, fit.moments, best, best_loss, worse_checks % self.patience)
 
-    def _loss(self, network: MLP, points: Points) -> Array:
-        values = network(points.features)[:, 0]
+    def _loss(self, values: Array, points: Points) -> Array:
         return envelope_loss(values, points.returns, points.weight, self.penalty)
 
 

@@ -79,7 +79,8 @@ class IQL(Bootstrapping[State]):
         data = log_of(problem)
         policy = self.new_clone(problem, Examples.of(data), rng).policy
         critic = critic_for(data, self.gamma, self.hidden, 2, rng)
-        value = MLP.create([critic.encoder.size, *self.hidden, 1], rng, "relu", output_gain=0.01)
+        sizes = [critic.encoder.size, *self.hidden, 1]
+        value = MLP.create(sizes, rng, "relu", 0.01, critic.encoder.images)
         return State(
             policy,
             critic.networks,

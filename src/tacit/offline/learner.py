@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from tacit.core import trees
 from tacit.core.arrays import Array, namespace
-from tacit.core.networks import Activation, Actor
+from tacit.core.layers import Activation
+from tacit.core.networks import Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree

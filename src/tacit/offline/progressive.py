@@ -14,7 +14,7 @@ from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.imitation.cloning import Clone, Examples
 from tacit.offline.best_actions import BestActions
-from tacit.offline.envelope import Envelope, Fit, Sample, heights
+from tacit.offline.envelope import Envelope, Fit, Sample
 from tacit.offline.learner import log_of, weighted_cloning
 from tacit.offline.selection import Selection, scores, threshold
 from tacit.rl import optimiser
@@ -122,6 +122,5 @@ class ProgressiveBAIL(BestActions[State]):
 @functools.partial(jax.jit, static_argnums=0)
 def _rank(bail: ProgressiveBAIL, state: State) -> tuple[Array, Array]:
     """The best envelope at each step of the log, and the step's score."""
-    sample = state.sample.value
-    envelope = sample.in_reward_units(heights(state.envelope.best, sample.points.features))
+    envelope = state.sample.value.heights(state.envelope.best)
     return envelope, scores(bail.rule, state.returns.value, envelope)

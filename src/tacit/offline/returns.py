@@ -8,6 +8,9 @@ from tacit.core import trees
 from tacit.core.encoder import Encoder
 from tacit.data.episodes import Episodes
 
+_BLOCK_NUMBERS = 2**20
+"""So many numbers are encoded at a time. A log of images would not fit in memory as floats."""
+
 
 def discounted_returns(data: Episodes, gamma: float) -> np.ndarray:
     """From each step to its episode's end. Every pass doubles the terms that a sum holds."""
@@ -58,14 +61,16 @@ def _nearest_so_far(data: Episodes) -> np.ndarray:
     encoder = Encoder.create(data.spaces()[0])
     raw = dataclasses.replace(encoder.normaliser, limit=None)
     encoder = dataclasses.replace(encoder, normaliser=raw)
-    states = encoder(data.observations)
-    last = states[data.starts + data.lengths - 1]
+    last = encoder(trees.take(data.observations, data.starts + data.lengths - 1))
     if data.has_final.any():
         last[data.has_final] = encoder(trees.take(data.final_observations, data.has_final))
-    offsets = states - np.repeat(last, data.lengths, axis=0)
-    distances = np.einsum("ij,ij->i", offsets, offsets).astype(np.float32)
+    episodes, distances = np.repeat(np.arange(len(data)), data.lengths), np.empty(data.steps, "f4")
+    for first in range(0, data.steps, size := max(1, _BLOCK_NUMBERS // encoder.size)):
+        rows = slice(first, first + size)
+        offsets = encoder(trees.take(data.observations, rows)) - last[episodes[rows]]
+        distances[rows] = np.einsum("ij,ij->i", offsets, offsets)
     # Positive floats sort as their bits do. With each episode's bits put below all of the one
     # before, a single running minimum starts afresh in every episode.
-    keys = distances.view(np.int32) - (np.repeat(np.arange(len(data)), data.lengths) << 32)
+    keys = distances.view(np.int32) - (episodes << 32)
     records = np.where(keys == np.minimum.accumulate(keys), np.arange(data.steps), 0)
     return np.maximum.accumulate(records)

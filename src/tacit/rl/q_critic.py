@@ -39,7 +39,7 @@ class QCritic(Module):
     ) -> Self:
         """`count` networks that start near the mean of some `typical` values."""
         sizes = [encoder.size + action_encoder.size, *hidden, 1]
-        networks = tuple(MLP.create(sizes, rng, "relu", output_gain=0.01) for _ in range(count))
+        networks = tuple(MLP.create(sizes, rng, "relu", 0.01, encoder.images) for _ in range(count))
         scale = max(typical.std(), 0.01 * abs(typical.mean())) or 1
         return cls(encoder, action_encoder, networks, np.float32(typical.mean()), np.float32(scale))
 

@@ -132,7 +132,7 @@ def _clipped(layers: list[Layer], limit: float, activation: str) -> list[Layer]:
 
 def _encoder(space: Space, path: Path) -> Encoder:
     """A zip doesn't hold `VecNormalize`'s statistics. RL Zoo saves them in a folder beside it."""
-    size = len(Encoder.create(space).normaliser.mean)
+    size = sum(part.low.size for part, _ in spaces.parts(space) if isinstance(part, Box))
     normaliser = Normaliser.create(size, limit=None)
     places = (path.with_suffix("") / "vecnormalize.pkl", path.with_name("vecnormalize.pkl"))
     if saved := next((place for place in places if place.is_file()), None):

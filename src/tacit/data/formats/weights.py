@@ -12,7 +12,8 @@ from tacit.core import spaces
 from tacit.core.actions import Choices, Codec, Continuous
 from tacit.core.encoder import Encoder
 from tacit.core.errors import DataError
-from tacit.core.networks import MLP, Activation, Actor
+from tacit.core.layers import Activation
+from tacit.core.networks import MLP, Actor
 from tacit.core.normaliser import Normaliser
 from tacit.core.policy import Policy
 from tacit.data.wording import listed, shown
