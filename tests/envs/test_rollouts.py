@@ -10,7 +10,7 @@ import tacit
 from tacit.core import seeds
 from tacit.envs import source
 from tacit.envs.compiled import CompiledPool
-from tacit.envs.host import HostPool
+from tacit.envs.host.pools import HostPool
 from tacit.envs.players import PolicyPlayer
 from tests.probes import Counter, OneState, Walk, on_host
 
@@ -26,7 +26,7 @@ def untrained(env):
 
 def rollout(env, horizon):
     found = source.resolve(env)
-    pool = HostPool(found, 2) if found.compiled is None else CompiledPool(found.compiled, 2)
+    pool = HostPool.open(found, 2) if found.compiled is None else CompiledPool(found.compiled, 2)
     return pool.rollout(
         pool.start(seeds.key(0)), PolicyPlayer(untrained(env)), horizon, seeds.key(1)
     )[1]

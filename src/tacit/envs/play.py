@@ -3,6 +3,7 @@
 Exactly the episodes that start are finished, so short ones are not counted more often.
 """
 
+import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -13,8 +14,9 @@ from tacit.core.errors import TacitWarning
 from tacit.core.modules import Module
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs import host
 from tacit.envs.compiled import CompiledPool
+from tacit.envs.host.placement import open_simulators
+from tacit.envs.host.steps import assemble, checked, step_all
 from tacit.envs.players import Player
 from tacit.envs.source import Source
 
@@ -71,43 +73,37 @@ def _compiled(
 ) -> Iterator[Transitions]:
     assert env.compiled is not None
     compilation.enable_cache()
-    pool = CompiledPool(env.compiled, min(episodes, _COMPILED_WIDTH))
+    pool, stride = CompiledPool(env.compiled, min(episodes, _COMPILED_WIDTH)), min(_BLOCK, cap)
     for first in range(0, episodes, pool.width):
         rng = seeds.generator(seed, "episodes", first)
         position, blocks = pool.start(seeds.draw_key(rng)), list[Transitions]()
         over = np.zeros(pool.width, bool)
-        while not over.all() and len(blocks) * _BLOCK < cap:
-            position, block = pool.rollout(position, player, _BLOCK, seeds.draw_key(rng))
+        while not over.all() and len(blocks) * stride < cap:
+            position, block = pool.rollout(position, player, stride, seeds.draw_key(rng))
             blocks.append(arrays.to_host(block))
             over |= blocks[-1].ended.any(axis=0)
         steps = trees.concatenate(blocks)
         lengths = np.where(over, steps.ended.argmax(axis=0) + 1, cap).clip(max=cap)
         for copy, length in enumerate(lengths[: episodes - first]):
-            yield host.checked(env, trees.take(steps, np.s_[:length, copy]))
+            yield checked(env, trees.take(steps, np.s_[:length, copy]))
 
 
 def _on_host(
     env: Source, player: Player, episodes: int, seed: int, cap: int
 ) -> Iterator[Transitions]:
     # A user's function may have a memory, so it sees one episode after another.
-    parallel = isinstance(player, Module) and not env.borrowed
-    width = min(episodes, _HOST_WIDTH) if parallel else 1
-    simulators = [host.Simulator(env) for _ in range(width)]
+    copies = env.vector.num_envs if env.vector else 1 if env.borrowed else _HOST_WIDTH
+    width = min(episodes, copies) if isinstance(player, Module) else 1
     rng = seeds.generator(seed, "actions")
-    try:
+    with contextlib.closing(open_simulators(env, width, briefly=True)) as simulators:
         for first in range(0, episodes, width):
-            paths: dict[host.Simulator, list[Transitions]] = {}
-            for number, simulator in enumerate(simulators[: episodes - first], first):
-                simulator.reset(seeds.derive(seed, "episode", number))
-                paths[simulator] = []
-            going = list(paths)
-            while going:
-                for simulator, step in zip(
-                    going, host.step_all(env, going, player, rng), strict=True
-                ):
-                    paths[simulator].append(step)
-                going = [s for s in going if not paths[s][-1].ended and len(paths[s]) < cap]
-            yield from (host.assemble(env, path) for path in paths.values())
-    finally:
-        for simulator in simulators:
-            simulator.close()
+            numbers = enumerate(range(first, min(first + width, episodes)))
+            seen = simulators.reset({c: seeds.derive(seed, "episode", n) for c, n in numbers})
+            paths: dict[int, list[Transitions]] = {copy: [] for copy in seen}
+            while seen:
+                for copy, step in step_all(env, simulators, seen, player, rng).items():
+                    paths[copy].append(step)
+                    seen[copy] = step.next_observation
+                    if step.ended or len(paths[copy]) == cap:
+                        del seen[copy]
+            yield from (assemble(env, path) for path in paths.values())

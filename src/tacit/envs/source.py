@@ -10,18 +10,20 @@ import pkgutil
 import re
 import typing
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import gymnasium
 from gymnasium.spaces import Box, Space
+from gymnasium.vector import VectorEnv
 
 from tacit.core import spaces
-from tacit.core.errors import EnvError, MissingExtraError, TacitError, install_line
-from tacit.core.imports import from_working_folder
+from tacit.core.errors import EnvError, SettingError
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.envs import registration
+from tacit.envs import gymnax, registration
 from tacit.envs.environment import Environment
+from tacit.envs.host.crew import Crew
+from tacit.envs.host.making import Maker
 from tacit.envs.tabular import files
 from tacit.envs.wrappers import AsGymnasium
 
@@ -34,6 +36,11 @@ class Source:
         make: Gives a Gymnasium copy, for the host path.
         compiled: The same for the compiled path, if there is one.
         borrowed: `make` always gives the user's one instance, which Tacit must not close.
+        vector: That instance, if it is a vector environment.
+        portable: `make` is known to work in another process.
+        isolated: It is a user's own code, and worth a process of its own in case it dies.
+        workers: The processes in which copies run. None leaves that to `host.placement`.
+        timeout: The seconds that a step of all copies may take.
     """
 
     name: str
@@ -41,9 +48,15 @@ class Source:
     action_space: Space
     reward_space: Box | None
     time_limit: int | None
-    make: Callable[[], gymnasium.Env]
+    make: Callable[[], Any]
     compiled: Environment | None = None
     borrowed: bool = False
+    vector: VectorEnv | None = None
+    portable: bool = False
+    isolated: bool = False
+    workers: int | None = None
+    timeout: float | None = None
+    crew: Crew = dataclasses.field(default_factory=Crew, init=False, compare=False)
 
     def __post_init__(self) -> None:
         spaces.to_json(self.observation_space)
@@ -53,8 +66,19 @@ class Source:
                 "MultiDiscrete and MultiBinary spaces; flatten others with a Gymnasium wrapper."
             )
 
+    def hosted(self, workers: int | None, timeout: float | None) -> Self:
+        """With the arguments of `tacit.train` that say how simulators run."""
+        workers = checked("workers", workers, int | None, at_least=0)
+        if workers and self.borrowed:
+            raise SettingError(
+                f"Workers make their own copies, and {self.name} was given as one instance. Give "
+                "its id, or a function that makes it."
+            )
+        timeout = checked("timeout", timeout, float | None, at_least=0)
+        return dataclasses.replace(self, workers=workers, timeout=timeout)
 
-EnvLike: TypeAlias = PathLike | gymnasium.Env | Callable[[], gymnasium.Env] | Environment | Source
+
+EnvLike: TypeAlias = PathLike | gymnasium.Env | VectorEnv | Callable[[], Any] | Environment | Source
 
 
 def resolve(env: EnvLike) -> Source:
@@ -67,26 +91,44 @@ def resolve(env: EnvLike) -> Source:
         return _from_compiled(type(env).__name__, env, functools.partial(AsGymnasium, env))
     if isinstance(env, gymnasium.Env):
         return _from_host(env, lambda: env, borrowed=True)
+    if isinstance(env, VectorEnv):
+        return _from_vector(env)
+    if (adapted := gymnax.adapted(env)) is not None:
+        return _from_compiled(adapted.name, adapted, functools.partial(AsGymnasium, adapted))
     if callable(env):
         return _from_function(env)
     raise EnvError(
-        "env must be a Gymnasium id, a single Gymnasium environment, a function that makes one, "
-        f"or a tacit.Environment, not {type(env).__name__}."
+        "env must be a Gymnasium id, environment or vector environment, a function that makes "
+        f"one, a tacit.Environment or a gymnax one, not {type(env).__name__}."
     )
 
 
-def _from_id(name: str) -> Source:
+def split_id(name: str) -> tuple[str, dict[str, Any]]:
+    """An id, and the arguments that follow it."""
     env_id, *pairs = re.split(r",\s*(?=\w+=)", name)
-    options = {key: _literal(text) for key, _, text in (pair.partition("=") for pair in pairs)}
+    return env_id, {key: _literal(text) for key, _, text in (p.partition("=") for p in pairs)}
+
+
+def _from_id(name: str) -> Source:
+    env_id, options = split_id(name)
     checked("max_episode_steps", options.get("max_episode_steps"), int | None, at_least=1)
     if env_id not in gymnasium.registry and files.names_file(env_id):
         task = files.read(env_id, options)
         return _from_compiled(name, task, functools.partial(AsGymnasium, task))
-    make = functools.partial(_make, env_id, options)
+    if env_id.startswith(gymnax.PREFIX):
+        adapted = gymnax.make(env_id, options)
+        return _from_compiled(name, adapted, functools.partial(AsGymnasium, adapted))
+    spec = gymnasium.registry.get(env_id)
+    make = Maker(env_id, options, spec)
     with make() as env:
         source = _from_host(env, make, name=name)
         twin = _twin(env.spec.id if env.spec else env_id, options, source.time_limit)
-    return source if twin is None else _from_compiled(name, twin, make)
+    if twin is not None:
+        return _from_compiled(name, twin, make)
+    own = ":" in env_id
+    importable = spec is not None and isinstance(spec.entry_point, str)
+    portable = own or (importable and not str(spec and spec.entry_point).startswith("__main__"))
+    return dataclasses.replace(source, portable=portable, isolated=own)
 
 
 def _literal(text: str) -> Any:
@@ -94,25 +136,6 @@ def _literal(text: str) -> Any:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except ValueError:
         return text
-
-
-def _make(env_id: str, options: dict[str, Any]) -> gymnasium.Env:
-    try:
-        with from_working_folder() if ":" in env_id else contextlib.nullcontext():
-            return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
-    except TacitError:
-        raise
-    except gymnasium.error.DependencyNotInstalled as error:
-        extra = next((name for name in ("mujoco", "box2d") if name in str(error).lower()), None)
-        remedy = install_line(extra) if extra else str(error)
-        raise MissingExtraError(f"{env_id} needs a package that is missing. {remedy}") from error
-    except gymnasium.error.UnregisteredEnv as error:
-        raise EnvError(
-            f"There is no environment {env_id!r}. {error} "
-            "If a module of yours registers it, write the id as module:Id."
-        ) from error
-    except Exception as error:
-        raise EnvError(f"Can't make the environment {env_id!r}: {error}") from error
 
 
 def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Environment | None:
@@ -135,7 +158,7 @@ def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Envir
 
 def _from_function(make: Callable[[], Any]) -> Source:
     first = make()
-    if isinstance(first, Environment):
+    if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
         return resolve(first)
     if not isinstance(first, gymnasium.Env):
         raise EnvError(f"The env function must return a Gymnasium environment, not {first!r}.")
@@ -157,6 +180,20 @@ def _from_host(
     name = name or (env.spec.id if env.spec else type(env.unwrapped).__name__)
     found = (env.observation_space, env.action_space, _optional(env, "reward_space"))
     return Source(name, *found, _optional(env, "_max_episode_steps"), make, borrowed=borrowed)
+
+
+def _from_vector(env: VectorEnv) -> Source:
+    spec, inner = env.spec, env.unwrapped
+    found = (env.single_observation_space, env.single_action_space)
+    return Source(
+        spec.id if spec else type(inner).__name__,
+        *found,
+        getattr(inner, "single_reward_space", getattr(inner, "reward_space", None)),
+        spec and spec.max_episode_steps,
+        lambda: env,
+        borrowed=True,
+        vector=env,
+    )
 
 
 def _optional(env: gymnasium.Env, attribute: str) -> Any:

@@ -132,9 +132,6 @@ class MetaAIRL(Algorithm[State]):
         parked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
         return State(start.network, np.int32(0), np.int32(0), each[0], parked, Constant(tasks))
 
-    def act(self, state: State, observations: Any, key: jax.Array) -> Array:
-        return self.airl.act(state.active, observations, key)
-
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:

@@ -17,13 +17,14 @@ import numpy as np
 
 from tacit.core import arrays, compilation, seeds
 from tacit.core.arrays import Array
-from tacit.core.errors import SettingError
+from tacit.core.errors import EnvError, SettingError
 from tacit.core.modules import Module
+from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.compiled import CompiledPool
-from tacit.envs.host import HostPool
+from tacit.envs.host.pools import HostPool
 from tacit.envs.play import compiles
 from tacit.envs.players import Player
 from tacit.envs.source import Source
@@ -62,6 +63,10 @@ class Loop:
     ) -> None:
         compilation.enable_cache()
         cadence = algorithm.cadence(problem)
+        if problem.env is not None and problem.env.vector is not None and algorithm.inputs.env:
+            width = problem.env.vector.num_envs
+            horizon = max(1, round(cadence.envs * cadence.horizon / width))
+            cadence = cadence._replace(envs=width, horizon=horizon)
         self.round_steps = cadence.envs * cadence.horizon
         self.rounds = math.ceil(steps / self.round_steps)
         if self.rounds >= 2**31:
@@ -107,8 +112,13 @@ class Loop:
     def advance(self, rounds: int) -> list[dict[str, float]]:
         """Run up to this many rounds, at least one, and return the metrics of each."""
         if self._host_pools or self._record:
-            number = np.int32(self.done)
-            self._carry, metrics = _round(self._plan, self._carry, number, self._record)
+            number, marks = np.int32(self.done), {p: p.mark for p in self._host_pools.values()}
+            try:
+                self._carry, metrics = _round(self._plan, self._carry, number, self._record)
+            except EnvError:  # A snapshot must be of the round's start, in every pool.
+                for pool, mark in marks.items():
+                    pool.mark = mark
+                raise
             rows = [{name: float(value) for name, value in metrics.items()}]
         else:
             span = np.array([self.done, min(rounds, LONGEST_CHUNK, self.rounds - self.done)], "i4")
@@ -149,9 +159,10 @@ def _collector(
         return _Collector(CompiledPool(env.compiled, cadence.envs), cadence.horizon, player)
     # One instance makes up for its missing copies with time. So does a user's function, which
     # may have a memory and should see one episode after another.
-    alone = env.borrowed or not (player is None or isinstance(player, Module))
-    width = 1 if alone else cadence.envs
-    return _Collector(HostPool(env, width), cadence.horizon * cadence.envs // width, player)
+    width = env.vector.num_envs if env.vector else 1 if env.borrowed else cadence.envs
+    width = width if player is None or isinstance(player, Module) else 1
+    horizon = max(1, cadence.horizon * cadence.envs // width)
+    return _Collector(HostPool.open(env, width), horizon, player)
 
 
 class _Plan(NamedTuple):
@@ -266,6 +277,9 @@ def explorer(algorithm: Algorithm[Any], state: Any, *, on_host: bool) -> Player:
     """The algorithm's `act` as a player."""
     if not on_host:
         return _Explorer(algorithm, state)
+    if type(algorithm).act is Algorithm.act:  # NumPy is quicker, and never waits for a device.
+        policy: Policy = arrays.to_host(algorithm.policy(state))
+        return policy.sample
     leaves, structure = jax.tree.flatten(state)  # Once, and not at every step.
     act = _flat_act(algorithm, structure)
     return lambda observations, rng: act(leaves, observations, seeds.draw_key(rng))

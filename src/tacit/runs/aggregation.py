@@ -13,7 +13,7 @@ from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
-from tacit.envs.host import HostPool
+from tacit.envs.host.pools import HostPool
 from tacit.envs.play import as_episodes
 from tacit.envs.players import Player
 from tacit.imitation.cloning import Clone, Examples
@@ -59,7 +59,7 @@ class Aggregation:
 
         taken = len(self._files(self.done))
         rng = seeds.generator(self._job.seed, "round", self.done, taken)
-        pool = HostPool(self._env, 1)
+        pool = HostPool.open(self._env, 1)
         try:
             pool.start(seeds.draw_key(rng))
             _, steps = pool.rollout(None, mixture, self.round_steps, seeds.draw_key(rng))

@@ -14,17 +14,6 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-IN_WORKER = "TACIT_WORKER"
-
-ENVIRONMENT = {
-    # One thread a worker, so that they share the cores and a result doesn't depend on how many.
-    **dict.fromkeys(
-        ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
-    ),
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    IN_WORKER: "1",
-}
-
 Sources = Mapping[str, tuple[str, bytes]]
 
 

@@ -20,8 +20,8 @@ from typing import Any
 import ray
 from ray._private import ray_constants
 
+from tacit.core import processes
 from tacit.core.errors import SettingError
-from tacit.studies import bootstrap, local
 from tacit.studies.code import Code
 from tacit.studies.executor import WorkerLostError
 
@@ -34,7 +34,7 @@ class Cluster:
     def __init__(self, code: Code, address: str) -> None:
         # Ray reuses a worker only for the same variables, and so only for the same code.
         copy = hashlib.sha256(pickle.dumps(code.sources)).hexdigest()
-        variables = {**bootstrap.ENVIRONMENT, "TACIT_CODE": copy}
+        variables = {**processes.WORKER_ENVIRONMENT, "TACIT_CODE": copy}
         self._running: set[Any] = set()
         home = None
         with contextlib.ExitStack() as stack:
@@ -43,7 +43,7 @@ class Cluster:
                 if address == "local":
                     home = str(Path.home())
                     with isolated():
-                        _connect(address, num_cpus=local.cores(), include_dashboard=False)
+                        _connect(address, num_cpus=processes.cores(), include_dashboard=False)
                 else:
                     _check_reachable(address)
                     _connect(address)

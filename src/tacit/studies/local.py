@@ -7,7 +7,6 @@ user's script again.
 import contextlib
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,13 +14,10 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from tacit.core import processes
 from tacit.studies import bootstrap
 from tacit.studies.code import Code
 from tacit.studies.executor import WorkerLostError
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Local:
@@ -75,7 +71,7 @@ class Local:
             [sys.executable, "-P", "-c", script.decode()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **bootstrap.ENVIRONMENT, "TMPDIR": self._scratch.name},
+            env={**os.environ, **processes.WORKER_ENVIRONMENT, "TMPDIR": self._scratch.name},
         )
 
 
@@ -83,8 +79,4 @@ def _bury(process: subprocess.Popen[bytes]) -> str:
     """Close its pipes, wait for it, and say how it ended."""
     with contextlib.suppress(OSError), process:
         pass
-    status = process.wait()
-    if status >= 0:
-        return f"it exited with status {status}"
-    hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
-    return f"it got signal {-status} ({signal.strsignal(-status)}){hint}"
+    return processes.ending(process.wait())

@@ -1,16 +1,16 @@
 """`tacit.run_study`."""
 
 import contextlib
-import os
 from typing import Any
 
+from tacit.core import processes
 from tacit.core.errors import SettingError, require
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.report.study import MANIFEST
 from tacit.runs import interrupts
 from tacit.runs.progress import progress_bar
-from tacit.studies import bootstrap, loading, local, registry
+from tacit.studies import loading, local, registry
 from tacit.studies.code import Code
 from tacit.studies.errands import Dispatcher, check_portable
 from tacit.studies.executor import Executor
@@ -92,13 +92,13 @@ def _check_placement(workers: int | None, ray: str | None) -> None:
         if workers is not None:
             raise SettingError("Give --workers or --ray, not both. Ray runs a stage on each CPU.")
         require("ray", extra="ray")
-    if bootstrap.IN_WORKER in os.environ:
+    if processes.in_worker():
         raise SettingError('A worker can\'t run a study. Call it under if __name__ == "__main__".')
 
 
 def _executor(code: Code, workers: int | None, ray: str | None) -> Executor:
     if ray is None:
-        return local.Local(code, workers or local.cores())
+        return local.Local(code, workers or processes.cores())
     from tacit.studies.cluster import Cluster
 
     return Cluster(code, ray)

@@ -1,0 +1,100 @@
+"""Environments of gymnax, on the compiled path."""
+
+import dataclasses
+import sys
+from typing import Any
+
+import equinox as eqx
+import gymnasium.spaces
+import jax
+import numpy as np
+from gymnasium.spaces import Space
+
+from tacit.core.arrays import Array
+from tacit.core.errors import EnvError, require, suggest
+from tacit.core.spaces import Frozen
+from tacit.core.trees import Tree
+from tacit.envs.environment import Environment
+
+PREFIX = "gymnax/"
+
+
+class Gymnax(Environment):
+    """The state is gymnax's, with the observation that came with it."""
+
+    env: Any = eqx.field(static=True)
+    params: Any
+    seen: Frozen = eqx.field(static=True)
+    played: Frozen = eqx.field(static=True)
+
+    @property
+    def name(self) -> str:
+        return f"{PREFIX}{self.env.name}"
+
+    @property
+    def observation_space(self) -> Space:
+        return self.seen.space
+
+    @property
+    def action_space(self) -> Space:
+        return self.played.space
+
+    def reset(self, key: jax.Array) -> tuple[Tree, Any]:
+        return tuple(self.env.reset_env(key, self.params))
+
+    def observe(self, state: tuple[Tree, Any]) -> Tree:
+        return state[0]
+
+    def step(
+        self, state: tuple[Tree, Any], action: Array, key: jax.Array
+    ) -> tuple[Any, Array, Array]:
+        seen, inner, reward, ended, _ = self.env.step_env(key, state[1], action, self.params)
+        if self.time_limit and not hasattr(self.env, "is_truncated"):
+            # Before gymnax 1, the time limit counts as an end like any other.
+            longer = dataclasses.replace(self.params, max_steps_in_episode=self.time_limit + 1)
+            ended &= (inner.time < self.time_limit) | self.env.is_terminal(inner, longer)
+        return (seen, inner), reward.reshape(()) if np.ndim(reward) else reward, ended
+
+
+def adapted(given: Any) -> Gymnax | None:
+    """For a gymnax environment, alone or with its parameters as `gymnax.make` gives them."""
+    env, params = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+    base = sys.modules.get("gymnax.environments.environment")
+    if base is None or not isinstance(env, base.Environment):
+        return None
+    params = env.default_params if params is None else params
+    limit = getattr(params, "max_steps_in_episode", None)
+    seen, played = (Frozen(_space(of(params))) for of in (env.observation_space, env.action_space))
+    return Gymnax(env, params, seen, played, time_limit=None if limit is None else int(limit))
+
+
+def make(env_id: str, options: dict[str, Any]) -> Gymnax:
+    """`options` replace the environment's default parameters."""
+    gymnax, name = require("gymnax", extra="gymnax"), env_id.removeprefix(PREFIX)
+    if name not in gymnax.registered_envs:
+        raise EnvError(f"gymnax has no {name!r}. {suggest(name, gymnax.registered_envs)}")
+    env, params = gymnax.make(name)
+    known = [field.name for field in dataclasses.fields(params)]
+    renamed = {"max_episode_steps": "max_steps_in_episode"}
+    options = {renamed.get(key, key): value for key, value in options.items()}
+    for key in options.keys() - known:
+        raise EnvError(f"{env_id} has no parameter {key!r}. {suggest(key, known)}")
+    found = adapted((env, dataclasses.replace(params, **options)))
+    assert found is not None
+    return found
+
+
+def _space(space: Any) -> Space:
+    match type(space).__name__:
+        case "Discrete":
+            return gymnasium.spaces.Discrete(int(space.n))
+        case "Box":
+            shape = tuple(np.atleast_1d(space.shape).astype(int).tolist())
+            dtype = np.uint8 if space.dtype == np.uint8 else np.float32
+            low, high = (np.full(shape, side, dtype) for side in (space.low, space.high))
+            return gymnasium.spaces.Box(low, high, dtype=dtype)
+        case "Dict":
+            return gymnasium.spaces.Dict({key: _space(part) for key, part in space.spaces.items()})
+        case "Tuple":
+            return gymnasium.spaces.Tuple([_space(part) for part in space.spaces])
+    raise EnvError(f"Tacit can't use gymnax's space {space}. Give it a Box or a Discrete one.")

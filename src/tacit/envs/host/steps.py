@@ -1,0 +1,64 @@
+"""From a player and simulators to checked batches of steps."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tacit.core import spaces, trees, values
+from tacit.core.errors import DivergedError, EnvError
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
+from tacit.envs.host.simulators import Simulators
+from tacit.envs.players import Player
+from tacit.envs.source import Source
+
+
+def step_all(
+    source: Source,
+    simulators: Simulators,
+    seen: Mapping[int, Tree],
+    player: Player,
+    rng: np.random.Generator,
+) -> dict[int, Transitions]:
+    """One step of each copy in `seen`. It gets a clipped action, and the step keeps the raw one."""
+    observations = trees.stack(list(seen.values()))
+    actions = np.asarray(player(observations, rng))
+    if not np.isfinite(actions).all():
+        with _blaming(source):
+            values.check_finite(observations, "observations")
+        raise DivergedError("The policy chose an action that is not finite.")
+    taken = spaces.deliver(source.action_space, actions)
+    outcomes = simulators.step(dict(zip(seen, taken, strict=True)))
+    return {
+        copy: Transitions(observation, action, *outcomes[copy])
+        for (copy, observation), action in zip(seen.items(), actions, strict=True)
+    }
+
+
+def assemble(source: Source, steps: list[Transitions]) -> Transitions:
+    """Single steps as one batch."""
+    shape = () if source.reward_space is None else source.reward_space.shape
+    with _blaming(source):
+        batch = Transitions(*(trees.stack(column) for column in zip(*steps, strict=True)))
+        rewards = values.as_numbers(batch.reward, "rewards").reshape(len(steps), *shape)
+    batch = checked(source, batch._replace(reward=rewards))
+    return batch._replace(reward=rewards.astype(np.float32))
+
+
+def checked(source: Source, batch: Transitions) -> Transitions:
+    """The batch, unless it holds a number that would poison a learner or a score."""
+    with _blaming(source):
+        values.check_finite(batch.observation, "observations")
+        values.check_finite(batch.next_observation, "observations")
+        values.check_finite(batch.reward, "rewards")
+    return batch
+
+
+@contextlib.contextmanager
+def _blaming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        cause = str(error).split(". ")[0]
+        raise EnvError(f"{source.name} gave a bad step. {cause}. Mend the environment.") from error

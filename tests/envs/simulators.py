@@ -1,0 +1,60 @@
+"""A simulator with a fault, for `tests.envs.simulators:Faulty-v0`. It imports no JAX."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+class Faulty(gymnasium.Env):
+    """Each copy has its `fault` at its 40th step, for as long as the file `broken` exists."""
+
+    observation_space = Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = Box(-1, 1, (1,))
+
+    def __init__(self, fault="", broken="", delay=0):
+        self.fault, self.broken, self.delay, self.total = fault, broken, delay, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.normal()
+        return self._seen(), {}
+
+    def step(self, action):
+        self.total += 1
+        time.sleep(self.delay)
+        if self.total == 40 and self.broken and Path(self.broken).exists():
+            getattr(self, self.fault)()
+        self.place += 0.3 * action[0] + 0.2 * self.np_random.normal()
+        return self._seen(), -abs(self.place), abs(self.place) > 2, False, {}
+
+    def raises(self):
+        raise OSError("the licence server is gone")
+
+    def exits(self):
+        raise SystemExit(3)
+
+    def hangs(self):
+        time.sleep(1000)
+
+    def dies(self):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def _seen(self):
+        return np.float32([self.place, 1])
+
+
+class Telltale(Faulty):
+    """Shows the number of its process."""
+
+    def _seen(self):
+        print("chatter")
+        return np.float32([self.place, os.getpid()])
+
+
+gymnasium.register("Faulty-v0", Faulty, max_episode_steps=23)
+gymnasium.register("Telltale-v0", Telltale, max_episode_steps=3)

@@ -1,0 +1,76 @@
+import contextlib
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import tacit
+from tacit.core import processes, seeds
+from tacit.envs import source
+from tacit.envs.host.pools import HostPool
+from tests.envs.simulators import Faulty, Telltale
+from tests.probes import bits
+
+FAULTY, TELLTALE = (f"tests.envs.simulators:{name}-v0" for name in ("Faulty", "Telltale"))
+
+
+def train(env=FAULTY, **options):
+    ppo = tacit.PPO(envs=3, horizon=16, hidden=(8,))
+    return tacit.train(ppo, env, **{"steps": 240, "evaluations": 0, "episodes": 2, **options})
+
+
+def processes_of(env, workers=None):
+    with contextlib.closing(HostPool.open(source.resolve(env).hosted(workers, 60), 4)) as pool:
+        pool.start(seeds.key(0))
+        _, steps = pool.rollout(None, lambda seen, _: np.zeros((4, 1)), 2, seeds.key(1))
+    return set(steps.observation[..., 1].astype(int).ravel().tolist())
+
+
+def test_workers_change_no_bit():
+    alone, shared = (train(workers=workers) for workers in (0, 2))
+    assert bits(alone.state) == bits(shared.state)
+    assert alone.score.returns.tolist() == shared.score.returns.tolist()
+
+
+def test_where_copies_run(monkeypatch, capfd):
+    monkeypatch.setattr(processes, "cores", lambda: 2)
+    assert processes_of(Telltale) == processes_of(TELLTALE, workers=0) == {os.getpid()}
+    capfd.readouterr()
+    (own,) = processes_of(TELLTALE)
+    slow = processes_of(f"{TELLTALE},delay=0.002")
+    assert len(slow) == 2
+    assert capfd.readouterr().out == ""
+    for ended in (own, *slow):
+        with pytest.raises(ProcessLookupError):
+            os.kill(ended, 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "workers", "message"),
+    [
+        ("raises", 0, r"OSError: the licence server is gone \(in raises, at line \d+ of simul"),
+        ("raises", 2, r"OSError: the licence server is gone \(in raises"),
+        ("exits", 0, "SystemExit: 3"),
+        ("hangs", 0, r"no answer for 2 s \(in hangs"),
+        ("hangs", 2, "no answer for 2 s"),
+        ("dies", None, "died: it got signal 9"),
+    ],
+)
+def test_a_fault_ends_the_run_with_a_checkpoint_of_its_last_round(
+    fault, workers, message, tmp_path
+):
+    (broken := tmp_path / "broken").touch()
+    options = {"env": f"{FAULTY},fault={fault},broken={broken}", "out": tmp_path / "run"}
+    with pytest.raises(tacit.TacitError, match=f"Faulty-v0.*{message}.*resume=True"):
+        train(**options, workers=workers, timeout=2)
+    assert max((tmp_path / "run" / "checkpoints").iterdir()).name.endswith("02")
+    broken.unlink()
+    assert bits(train(**options, workers=0, resume=True).state) == bits(train(workers=0).state)
+
+
+def test_what_can_not_go_to_a_worker_is_refused():
+    lock = threading.Lock()
+    for env, message in [(Faulty(), "one instance"), (lambda: lock and Faulty(), "can't be sent")]:
+        with pytest.raises(tacit.TacitError, match=message):
+            train(env, workers=1)
