@@ -21,6 +21,11 @@ _WIDEST = 1e6
 """Bounds further apart than this are taken to mean "unbounded", and set no scale."""
 
 
+def bounded(space: Box) -> np.ndarray:
+    """Which components have bounds that can set their scale."""
+    return space.high.ravel().astype(np.float64) - space.low.ravel() < _WIDEST
+
+
 @storable("continuous")
 class Continuous(Module):
     """Box actions: `centre + radius * code`, with the code passed through tanh if `squash`."""
@@ -34,14 +39,13 @@ class Continuous(Module):
     def create(cls, space: Box, examples: np.ndarray | None = None, squash: bool = False) -> Self:
         """Scaled to the bounds. Where there are none, to the range of `examples` if given."""
         low, high = (side.ravel().astype(np.float64) for side in (space.low, space.high))
-        bounded = high - low < _WIDEST
         if examples is None:
             inside = np.clip(0.0, low, high)
             least, most = inside - 1, inside + 1
         else:
             rows = examples.reshape(len(examples), -1)
             least, most = rows.min(axis=0), rows.max(axis=0)
-        low, high = np.where(bounded, low, least), np.where(bounded, high, most)
+        low, high = np.where(bounded(space), [low, high], [least, most])
         centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
         return cls(spaces.Frozen(space), centre.astype("f4"), radius.astype("f4"), squash)
 

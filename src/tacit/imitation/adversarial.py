@@ -32,6 +32,14 @@ from tacit.rl.ppo import PPO
 ABSORBING_GAIN = 10.0
 """Lets the absorbing state's one weight move its logit as fast as a whole network moves others."""
 
+DISCRIMINATOR_METRICS = {
+    "discriminator_loss": "The logistic loss. At log 2 ≈ 0.69 the sides can't be told apart.",
+    "expert_accuracy": "The share of the expert's steps that are taken for the expert's.",
+    "learner_accuracy": "The share of the learner's steps that are taken for the learner's.",
+    "learnt_reward": "The mean learnt reward of the learner's steps.",
+    "absorbing_reward": "The learnt reward of a step after an episode has terminated.",
+}
+
 
 class Weights(NamedTuple):
     networks: tuple[MLP, ...]
@@ -83,19 +91,12 @@ class Adversarial(Algorithm[State]):
     )
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
-    metrics: ClassVar = {
-        "discriminator_loss": "The logistic loss. At log 2 ≈ 0.69 the sides can't be told apart.",
-        "expert_accuracy": "The share of the expert's steps that are taken for the expert's.",
-        "learner_accuracy": "The share of the learner's steps that are taken for the learner's.",
-        "learnt_reward": "The mean learnt reward of the learner's steps.",
-        "absorbing_reward": "The learnt reward of a step after an episode has terminated.",
-        **PPO.metrics,
-    }
+    metrics: ClassVar = {**DISCRIMINATOR_METRICS, **PPO.metrics}
     needs_next: ClassVar[bool]
 
     @abc.abstractmethod
-    def networks(self, seen: int, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
-        """New networks, given the widths of an encoded observation and an encoded action."""
+    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
+        """New networks, given the observations' encoder and the width of an encoded action."""
 
     @abc.abstractmethod
     def evidence(self, state: State, steps: Transitions) -> Evidence: ...
@@ -111,11 +112,15 @@ class Adversarial(Algorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         if self.learner.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
+        return self.replace(learner=self.learner_for(problem).resolve(problem))
+
+    def learner_for(self, problem: Problem) -> Algorithm[Any]:
+        """With the defaults that suit a learnt reward."""
         learner = self.learner.fill(entropy=0.0)
-        if not isinstance(problem.action_space, Box):
-            # A policy over choices changes quickly, and would outrun the discriminator.
-            learner = learner.fill(learning_rate=4e-4)
-        return self.replace(learner=learner.resolve(problem))
+        if isinstance(problem.action_space, Box):
+            return learner
+        # A policy over choices changes quickly, and would outrun the discriminator.
+        return learner.fill(learning_rate=4e-4)
 
     def cadence(self, problem: Problem) -> Cadence:
         return self.learner.cadence(problem)._replace(steps=800_000)
@@ -133,7 +138,7 @@ class Adversarial(Algorithm[State]):
             encoder = encoder.updated(
                 trees.take(expert.value.rows.observation, slice(expert.value.size))
             )
-        weights = Weights(self.networks(encoder.size, action_encoder.size, rng), np.float32(0))
+        weights = Weights(self.networks(encoder, action_encoder.size, rng), np.float32(0))
         return State(
             self.learner.init(problem, rng),
             encoder,
@@ -145,9 +150,6 @@ class Adversarial(Algorithm[State]):
             expert,
         )
 
-    def act(self, state: State, observations: Any, key: jax.Array) -> Array:
-        return self.learner.act(state.learner, observations, key)
-
     def watch(self, state: State, demonstrations: Transitions) -> State:
         steps = self.kept(demonstrations.flattened(), state.action_encoder)
         return state._replace(expert=demonstrated(state).add(steps))
@@ -157,12 +159,7 @@ class Adversarial(Algorithm[State]):
     ) -> tuple[State, Metrics]:
         learner_key, sample_key, history_key, discriminator_key = jax.random.split(key, 4)
         steps = self.kept(batch.flattened(), state.action_encoder)
-        evidence = self.evidence(state, steps)
-        rewards = self.pay(self.logits(state.weights.networks, evidence), evidence.offset)
-        absorbing = self.pay(absorbing_logit(state.weights), jnp.mean(evidence.offset))
-        paid = rewards + steps.terminated * self.value_after_end(absorbing)
-        relabelled = batch._replace(reward=paid.reshape(batch.terminated.shape))
-        learner, metrics = self.learner.update(state.learner, relabelled, learner_key, progress)
+        learner, metrics = self.teach(state, batch, learner_key, progress)
 
         if steps.size > self.replay:
             steps = trees.take(steps, optimiser.shuffled(sample_key, steps.size, 1, steps.size)[0])
@@ -173,8 +170,24 @@ class Adversarial(Algorithm[State]):
         state, judged = self.discriminate(
             state, state.replay, discriminator_key, self.updates, self.memory
         )
-        rewarded = {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
-        return state, {**metrics, **judged, **rewarded}
+        return state, {**metrics, **judged}
+
+    def teach(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[Any, Metrics]:
+        """The learner after a round on the learnt reward."""
+        paid, rewarded = self.relabel(state, batch.flattened())
+        relabelled = batch._replace(reward=paid.reshape(batch.terminated.shape))
+        learner, metrics = self.learner.update(state.learner, relabelled, key, progress)
+        return learner, {**metrics, **rewarded}
+
+    def relabel(self, state: State, steps: Transitions) -> tuple[Array, Metrics]:
+        """Each step's learnt reward. One that terminates also earns all that follows the end."""
+        evidence = self.evidence(state, self.kept(steps, state.action_encoder))
+        rewards = self.pay(self.logits(state.weights.networks, evidence), evidence.offset)
+        absorbing = self.pay(absorbing_logit(state.weights), jnp.mean(evidence.offset))
+        paid = rewards + steps.terminated * self.value_after_end(absorbing)
+        return paid, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
 
     def policy(self, state: State) -> Policy:
         return self.learner.policy(state.learner)

@@ -1,0 +1,83 @@
+import math
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+import tacit
+from tacit.core.actions import Continuous
+from tacit.rl.soft_actions import log_tanh_slope, outlook
+from tests.probes import Corridor, OneState, Quiz
+
+SMALL = tacit.SAC(hidden=(16,), batch=32, replay=256, learning_rate=0.01, target_rate=0.1)
+
+
+def uniform(seen, played):
+    policy = tacit.Policy.create(seen, played, (), np.random.default_rng(0))
+    body = policy.network.body.rescaled(0, 0)
+    return policy.replace(network=type(policy.network)(body, policy.network.log_std))
+
+
+def test_the_slope_of_tanh_stays_finite():
+    found = log_tanh_slope(np.float32([0, 1, -40]))
+    assert found == pytest.approx([0, math.log(1 - math.tanh(1) ** 2), math.log(4) - 80], abs=1e-5)
+
+
+def test_choices_are_weighed_exactly():
+    policy = uniform(Box(0, 1, (1,)), MultiDiscrete([3, 2], start=[1, 0]))
+    seen = np.float32([[0], [1]])
+    found = outlook(policy, lambda seen, played: 10 * seen[:, 0] + played.prod(axis=1), seen, None)
+    assert found.q == pytest.approx([1, 11])
+    assert found.entropy == pytest.approx([math.log(6)] * 2) == found.most_entropy
+
+
+def test_forbidden_actions_have_no_weight():
+    policy = uniform(Dict(action_mask=MultiBinary(3), at=Discrete(1)), Discrete(3))
+    seen = {"action_mask": np.int32([[1, 0, 1], [0, 1, 0]]), "at": np.int32([0, 0])}
+    found = outlook(policy, lambda seen, played: played**2, seen, None)
+    assert found.q == pytest.approx([2, 1])
+    assert found.most_entropy == pytest.approx([math.log(2), 0])
+
+
+def test_a_squashed_draw_loses_the_entropy_that_tanh_takes():
+    played, seen, noise = Box(0, 10, (1,)), np.float32([[0]]), np.float32([[2]])
+    clipped = uniform(Box(0, 1, (1,)), played)
+    squashed = clipped.replace(codec=Continuous.create(played, squash=True))
+    gaussian = 2 + math.log(2 * math.pi) / 2
+    expected = [5 + 5 * math.tanh(2), gaussian + math.log(1 - math.tanh(2) ** 2), 0, 0]
+    for policy, parts in [(squashed, expected), (clipped, [10, gaussian, 0, 1])]:
+        found = outlook(policy, lambda _, action: action[:, 0], seen, noise)
+        assert np.ravel(found) == pytest.approx(parts, abs=1e-5)
+
+
+@pytest.mark.parametrize(("ends_after", "value"), [(-1, 10), (1, 1)], ids=["cut", "terminated"])
+def test_a_time_limit_is_bootstrapped_and_an_end_is_not(ends_after, value):
+    env = OneState(ends_after=np.int32(ends_after), pay=1000.0, time_limit=3)
+    sac = SMALL.replace(gamma=0.9, temperature=1e-6)
+    run = tacit.train(sac, env, steps=3200, evaluations=0, episodes=1)
+    assert run.metrics[-1]["q"] == pytest.approx(value, rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_clone_with_continuous_actions_does_not_collapse():
+    quiz = Quiz(answers="box")
+    clone = tacit.train(tacit.BC(), quiz, tacit.collect(quiz.expert(), quiz, 20), steps=500)
+    run = tacit.train(SMALL.replace(gamma=0.3), quiz, steps=8000, init=clone.policy)
+    assert min(row.get("return_mean", 5) for row in run.metrics) > 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("answer", "length"), [(0, 20), (1, 1)], ids=["stays", "leaves"])
+def test_dac_ends_its_episodes_as_the_expert_does(answer, length):
+    env = Corridor(time_limit=20)
+    data = tacit.collect(lambda _: answer, env, 10)
+    run = tacit.train(tacit.DAC(learner=SMALL, batch=32), env, data, steps=6400, evaluations=0)
+    assert run.result["length_mean"] == length
+
+
+def test_too_many_actions_are_refused():
+    class Keyboard(OneState):
+        action_space = MultiBinary(9)
+
+    with pytest.raises(tacit.TacitError, match=r"more than 256.*PPO"):
+        tacit.train(tacit.SAC(), Keyboard())
