@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import tacit
-from tacit.core import spaces
+from tacit.core import spaces, trees
 from tacit.envs.wrappers import AsGymnasium
 
 
@@ -147,3 +147,16 @@ def stop_at(step):
             raise KeyboardInterrupt
 
     return callback
+
+
+def exported_actions(policy, observations, folder):
+    """What ONNX Runtime makes of a batch."""
+    import onnx
+    import onnxruntime
+
+    tacit.export(policy, path := folder / "policy.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    kinds = {"tensor(float)": "f4", "tensor(uint8)": "u1", "tensor(int64)": "i8"}
+    parts = zip(session.get_inputs(), trees.leaves(observations), strict=True)
+    return session.run(None, {port.name: part.astype(kinds[port.type]) for port, part in parts})[0]

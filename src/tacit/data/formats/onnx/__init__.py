@@ -1,0 +1,56 @@
+"""Policies as ONNX models."""
+
+import json
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium.spaces import Box, Dict, Space, Tuple
+
+from tacit.core import spaces, storage, trees, values
+from tacit.core.errors import require
+from tacit.core.policy import Policy
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.core.version import __version__
+
+
+def write(policy: Policy, path: PathLike) -> None:
+    """The model is traced from the code that `predict` runs, so the two can't drift apart."""
+    onnx = require("onnx", extra="onnx")
+    from tacit.data.formats.onnx.graph import Graph
+
+    def act(observation: Tree) -> jax.Array:
+        chosen = policy.mode(trees.take(observation, np.newaxis))
+        return spaces.clip(policy.action_space, chosen)[0]
+
+    def many(like: np.ndarray) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((batch, *like.shape[1:]), like.dtype)
+
+    (batch,) = jax.export.symbolic_shape("batch")
+    model = values.zeros(policy.observation_space, 1)
+    traced = jax.make_jaxpr(jax.vmap(act))(trees.tree_map(many, model))
+    inputs = _named(policy.observation_space, "observation")
+    graph = Graph.of(traced, inputs, {"action": _exchanged(policy.action_space)})
+    made = graph.model(producer_name="tacit", producer_version=__version__)
+    described = {
+        "format_version": storage.FORMAT_VERSION,
+        "observation_space": spaces.to_json(policy.observation_space),
+        "action_space": spaces.to_json(policy.action_space),
+    }
+    onnx.helper.set_model_props(made, {"tacit": json.dumps(described)})
+    with storage.atomic(path) as temporary:
+        temporary.write_bytes(made.SerializeToString())
+
+
+def _named(space: Space, name: str) -> dict[str, Any]:
+    """The name and type of each input, in the order of the observation's leaves."""
+    if not isinstance(space, Dict | Tuple):
+        return {name: _exchanged(space)}
+    keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+    return {n: kind for key in keys for n, kind in _named(space[key], f"{name}.{key}").items()}
+
+
+def _exchanged(space: Space) -> type:
+    """Choices are 64-bit integers, as Gymnasium's are."""
+    return values.working_dtype(space) if isinstance(space, Box) else np.int64
