@@ -34,6 +34,8 @@ def main(arguments: Sequence[str]) -> None:
             options.policy,
             options.env,
             options.episodes,
+            partners=options.partners or None,
+            seat=options.seat,
             seed=options.seed,
             noise=options.noise,
             deterministic=not options.stochastic,

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 import tyro
 
 import tacit
@@ -10,6 +11,8 @@ from tacit.cli import terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.terminal import Inline, Switch
 from tacit.core.errors import SettingError
+from tacit.envs.games import seating
+from tacit.envs.games.seating import Seated
 from tacit.offline.fqe import FQE
 from tacit.report.logs import estimate_rows
 
@@ -20,6 +23,10 @@ class Playing:
 
     policy: tyro.conf.Positional[str]
     """A policy file, a run folder, or module:function."""
+    partners: tuple[str, ...] = ()
+    """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
+    seat: int = 1
+    """The policy's seat at a game, 1 or 2."""
     episodes: int = 100
     """How many episodes to play to their end."""
     seed: int = 0
@@ -60,22 +67,33 @@ def _score(options: Evaluate, env: str) -> None:
     if (options.method, options.reading) != (FQE(), DataFlags()):
         raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
     with terminal.quiet_stdout():
+        found = seating.resolve(env, options.partners or None, options.seat)
         score = tacit.evaluate(
             options.policy,
-            env,
+            found,
             options.episodes,
             seed=options.seed,
             deterministic=not options.stochastic,
             max_steps=options.max_steps,
         )
+    partners = found.partners if isinstance(found, Seated) else ()
+    turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
+    each = [
+        (partner.name, tacit.Score(score.returns[own], score.lengths[own]))
+        for partner, own in zip(partners, turns, strict=False)
+    ]
     if options.json:
-        terminal.print_json(score.to_dict())
-    else:
-        length = f"{score.lengths.mean():.1f} steps"
-        terminal.print_rows([("return", score), ("length", length), ("episodes", options.episodes)])
+        by_partner = [{"partner": name, **own.to_dict()} for name, own in each]
+        terminal.print_json(score.to_dict() | ({"partners": by_partner} if each else {}))
+        return
+    rows = [("return", score), *((f"  with {name}", own) for name, own in each if len(each) > 1)]
+    length = f"{score.lengths.mean():.1f} steps"
+    terminal.print_rows([*rows, ("length", length), ("episodes", options.episodes)])
 
 
 def _estimate(options: Evaluate) -> None:
+    if options.partners:
+        raise SettingError("Partners need a game to play. Give one with --env, and no --data.")
     if (options.episodes, options.max_steps) != (Playing.episodes, None):
         terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
     with terminal.quiet_stdout():

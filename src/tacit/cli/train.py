@@ -13,6 +13,7 @@ from tacit.cli.data import DataFlags
 from tacit.cli.terminal import Inline, Switch
 from tacit.core import storage
 from tacit.core.errors import RunError, SettingError, TacitWarning
+from tacit.report.explorer import front_rows
 from tacit.report.logs import estimate_rows
 from tacit.runs import registry
 from tacit.runs.driver import Driver, Run
@@ -20,6 +21,8 @@ from tacit.runs.job import Job
 from tacit.runs.opening import holds_reward
 
 A = TypeVar("A")
+
+_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,14 @@ class Train(Generic[A]):
     """For each related task: its episodes, or a reward file or run folder with its reward."""
     returns: str | None = None
     """For BAIL, each step's return: an .npy file, or text with one number a line."""
+    partners: tuple[str, ...] = ()
+    """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
+    seat: int = 1
+    """The learner's seat at a game, 1 or 2."""
+    workers: int | None = None
+    """Processes that step a Gymnasium simulator, or 0 for this one. Default: as many as pay."""
+    timeout: float = 120
+    """Seconds after which a simulator's step counts as hung; 0 waits for ever."""
     record: str | None = None
     """A file in which to keep every step that the learner takes, as a log."""
     out: str | None = None
@@ -110,6 +121,10 @@ def _train(options: Train[Any], out: str, command: list[str]) -> Run:
         reward=options.reward_file,
         related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
         returns=options.returns,
+        partners=options.partners or None,
+        seat=options.seat,
+        workers=options.workers,
+        timeout=options.timeout,
     )
     for note in job.notes:
         terminal.note(note)
@@ -138,10 +153,12 @@ def _stored_flags(name: str, flags: list[str]) -> list[str]:
         raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
     stored: list[str] = config["command"] or []
     # A folder may come from someone else, so what it says is not enough to import a module.
-    for flag, value in itertools.pairwise(_words(stored)):
-        names_code = flag in ("--env", "--expert", "--expert-env") and ":" in value
-        if names_code and flag not in _words(flags):
-            raise RunError(f"This run imports code. To allow that, repeat its {flag} {value}.")
+    flag = ""
+    for word in _words(stored):
+        if word.startswith("--"):
+            flag = word
+        elif flag in _MAY_NAME_CODE and ":" in word and flag not in _words(flags):
+            raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
     return stored
 
 
@@ -170,6 +187,7 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     ]
     if run.score is not None:
         rows.append(("return", f"{run.score} over {result['episodes']} episodes"))
+    rows += front_rows(result)
     if "optimal_return" in result:
         rows.append(("optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:

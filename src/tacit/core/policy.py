@@ -7,15 +7,19 @@ from typing import Any, Self
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from tacit.core import modules, spaces, values
+from tacit.core import guarded, modular, modules, population, spaces, values, whole_numbers
 from tacit.core.actions import Codec, action_mask, codec_for
 from tacit.core.arrays import Array, Randomness
 from tacit.core.distributions import Distribution, Gaussian
 from tacit.core.encoder import Encoder
-from tacit.core.networks import MLP, Activation, Actor
+from tacit.core.layers import Activation
+from tacit.core.networks import MLP, Actor
 from tacit.core.spaces import misfit
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+
+_VARIANTS = (guarded, modular, population, whole_numbers)
+"""The homes of what may stand in for an `Actor` or an `Encoder`, and so be named by a file."""
 
 
 @modules.storable("policy")
@@ -45,7 +49,8 @@ class Policy(modules.Module):
         encoder, codec = Encoder.create(observation_space), codec_for(action_space)
         if examples is not None:
             encoder, codec = encoder.updated(examples[0]), codec_for(action_space, examples[1])
-        body = MLP.create([encoder.size, *hidden, codec.outputs], rng, activation, 0.01)
+        sizes = [encoder.size, *hidden, codec.outputs]
+        body = MLP.create(sizes, rng, activation, 0.01, encoder.images)
         spread = np.full(codec.outputs, log_std, "f4") if isinstance(codec.space, Box) else None
         return cls(encoder, Actor(body, spread), codec)
 

@@ -17,6 +17,7 @@ from tacit.core.errors import SettingError
 from tacit.core.imports import from_working_folder
 from tacit.core.modules import Module
 from tacit.core.policy import Policy
+from tacit.core.population import Population
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.formats.policies import load_policy
@@ -56,16 +57,19 @@ class FunctionPlayer:
 
 def player(policy: PolicyLike, env: Source, *, deterministic: bool = True) -> Player:
     """A player for `env`, from a policy, its file, a function, or `module:function`."""
-    if isinstance(policy, str) and _names_function(policy):
-        try:
-            with from_working_folder():
-                policy = pkgutil.resolve_name(policy)
-        except (ImportError, AttributeError) as error:
-            raise SettingError(f"Can't find the function {policy}: {error}.") from error
+    if isinstance(policy, str) and names_function(policy):
+        policy = imported(policy)
     if callable(policy):
         return FunctionPlayer(policy, env.action_space)
-    fitted = as_policy(policy).fitted_to(env.observation_space, env.action_space, env.name)
+    fitted = single(policy).fitted_to(env.observation_space, env.action_space, env.name)
     return PolicyPlayer(fitted, deterministic)
+
+
+def single(policy: Any) -> Policy:
+    """`as_policy`, with a self-play pool cut down to the member that it plays as."""
+    found = as_policy(policy)
+    network: Any = found.network
+    return found.replace(network=network.members[0]) if isinstance(network, Population) else found
 
 
 def as_policy(policy: Any) -> Policy:
@@ -76,7 +80,16 @@ def as_policy(policy: Any) -> Policy:
     raise SettingError(f"Expected a policy or the path of one, not {type(policy).__name__}.")
 
 
-def _names_function(text: str) -> bool:
+def imported(name: str) -> Any:
+    """What `module:function` names."""
+    try:
+        with from_working_folder():
+            return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise SettingError(f"Can't find the function {name}: {error}.") from error
+
+
+def names_function(text: str) -> bool:
     module, _, function = text.partition(":")
     names = (*module.split("."), *function.split("."))
     return all(name.isidentifier() for name in names) and not Path(text).exists()

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
+from tacit.core.layers import Activation
 from tacit.core.modules import Module
-from tacit.core.networks import MLP, Activation
+from tacit.core.networks import MLP
 
 _ADAPTATION = 0.2
 """The share of the way that the statistics move towards each new batch's."""
@@ -24,9 +26,14 @@ class Critic(Module):
 
     @classmethod
     def create(
-        cls, inputs: int, hidden: Sequence[int], activation: Activation, rng: np.random.Generator
+        cls,
+        encoder: Encoder,
+        hidden: Sequence[int],
+        activation: Activation,
+        rng: np.random.Generator,
+        outputs: int = 1,
     ) -> Self:
-        network = MLP.create([inputs, *hidden, 1], rng, activation, output_gain=0.0)
+        network = MLP.create([encoder.size, *hidden, outputs], rng, activation, 0.0, encoder.images)
         return cls(network, np.float32(0), np.float32(1), np.int32(0))
 
     def __call__(self, features: Array) -> Array:

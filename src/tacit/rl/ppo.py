@@ -11,9 +11,12 @@ from gymnasium.spaces import Box
 
 from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.networks import MLP, Activation, Actor
+from tacit.core.distributions import Distribution
+from tacit.core.layers import Activation
+from tacit.core.networks import MLP, Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
+from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
@@ -32,12 +35,17 @@ class State(NamedTuple):
 
 
 class Samples(NamedTuple):
-    features: Array
+    inputs: Tree
+    """The features. Images stay bytes, so with those it is the observations."""
     mask: Array | None
     codes: Array
     log_probs: Array
     advantages: Array
     targets: Array
+
+
+def features_of(policy: Policy, inputs: Tree) -> Array:
+    return policy.encoder(inputs) if policy.encoder.images else inputs
 
 
 def clipped_surrogate(log_ratios: Array, advantages: Array, clip: float) -> Array:
@@ -113,7 +121,7 @@ class PPO(Algorithm[State]):
         if problem.init is not None and (log_std := policy.network.log_std) is not None:
             log_std = np.maximum(log_std, np.float32(math.log(_LEAST_STARTING_STD)))
             policy = policy.replace(network=dataclasses.replace(policy.network, log_std=log_std))
-        critic = Critic.create(policy.encoder.size, self.hidden, self.activation, rng)
+        critic = Critic.create(policy.encoder, self.hidden, self.activation, rng)
         moments = optimiser.fresh_moments((policy.network, critic.network))
         return State(policy, critic, moments, np.int32(0))
 
@@ -153,16 +161,17 @@ class PPO(Algorithm[State]):
     def _samples(self, state: State, batch: Transitions) -> tuple[Critic, Samples]:
         """The round's steps as the loss needs them, and the critic in units that suit them."""
         policy, steps, shape = state.policy, batch.flattened(), batch.terminated.shape
-        features, mask = policy.encoder(steps.observation), policy.mask(steps.observation)
-        codes = policy.codec.encode(steps.action)
+        inputs = steps.observation if policy.encoder.images else policy.encoder(steps.observation)
+        mask, codes = policy.mask(steps.observation), policy.codec.encode(steps.action)
 
         def assess(rows: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-            features, mask, codes, reached = rows
+            inputs, mask, codes, reached = rows
+            features = features_of(policy, inputs)
             log_probs = policy.given(policy.network, features, mask).log_prob(codes)
             return log_probs, state.critic(features), state.critic(policy.encoder(reached))
 
         log_probs, values, next_values = in_blocks(
-            assess, (features, mask, codes, steps.next_observation)
+            assess, (inputs, mask, codes, steps.next_observation)
         )
         advantages = generalised_advantages(
             batch.reward,
@@ -180,7 +189,7 @@ class PPO(Algorithm[State]):
             # critic's noise. Scaled up to 1, that would outweigh the bonus and end all exploring.
             spread = jnp.maximum(spread, jnp.abs(batch.reward).mean())
         return critic, Samples(
-            features,
+            inputs,
             mask,
             codes,
             log_probs,
@@ -191,10 +200,15 @@ class PPO(Algorithm[State]):
     def _loss(
         self, policy: Policy, networks: tuple[Actor, MLP], samples: Samples
     ) -> tuple[Array, Metrics]:
-        actor, values = networks
-        distribution = policy.given(actor, samples.features, samples.mask)
+        (actor, values), features = networks, features_of(policy, samples.inputs)
+        distribution = policy.given(actor, features, samples.mask)
+        return self._objective(distribution, values(features)[:, 0], samples)
+
+    def _objective(
+        self, distribution: Distribution, values: Array, samples: Samples
+    ) -> tuple[Array, Metrics]:
         log_ratios = distribution.log_prob(samples.codes) - samples.log_probs
-        value_loss = ((values(samples.features)[:, 0] - samples.targets) ** 2).mean()
+        value_loss = ((values - samples.targets) ** 2).mean()
         entropy = distribution.entropy().mean()
         total = clipped_surrogate(log_ratios, samples.advantages, self.clip) + 0.5 * value_loss
         if self.entropy:

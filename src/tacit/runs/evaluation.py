@@ -1,16 +1,24 @@
 """Scoring and recording a policy."""
 
 import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from tacit.core import seeds
 from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
-from tacit.envs import players, source
+from tacit.data.transitions import Transitions
+from tacit.envs import players
+from tacit.envs.games import seating
+from tacit.envs.games.partners import Partners
+from tacit.envs.games.seating import Seated
 from tacit.envs.play import as_episodes, play
-from tacit.envs.players import PolicyLike
-from tacit.envs.source import EnvLike
+from tacit.envs.players import Player, PolicyLike
+from tacit.envs.source import EnvLike, Source
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +58,8 @@ def evaluate(
     env: EnvLike,
     episodes: int = 100,
     *,
+    partners: Partners | None = None,
+    seat: int = 1,
     seed: int = 0,
     deterministic: bool = True,
     max_steps: int | None = None,
@@ -60,15 +70,16 @@ def evaluate(
         policy: A policy, its file, a run folder, or a function from an observation to an action.
         env: A Gymnasium id, environment or function that makes one, or a compiled environment.
         episodes: How many episodes to play to their end.
+        partners: If `env` is a game, who takes the other seat. They play the episodes in turn.
+        seat: The policy's seat at the game, 1 or 2.
         seed: Decides the episodes, and the actions if they are drawn.
         deterministic: Take each most likely action, instead of drawing one.
         max_steps: Cut episodes here. By default that is the time limit, or else 10,000 steps.
     """
-    found, arguments = source.resolve(env), _checked(episodes, seed, max_steps)
-    player = players.player(policy, found, deterministic=deterministic)
+    found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     played = [
         (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
-        for episode in play(found, player, *arguments)
+        for episode in _episodes(policy, found, *arguments, deterministic, noise=0)
     ]
     return Score(*map(np.array, zip(*played, strict=True)))
 
@@ -78,6 +89,8 @@ def collect(
     env: EnvLike,
     episodes: int,
     *,
+    partners: Partners | None = None,
+    seat: int = 1,
     seed: int = 0,
     noise: float = 0.0,
     deterministic: bool = True,
@@ -89,10 +102,32 @@ def collect(
         noise: The standard deviation of Gaussian noise on continuous actions, in their own
             units. For discrete actions, the chance that one is replaced by a random one.
     """
-    found, arguments = source.resolve(env), _checked(episodes, seed, max_steps)
-    player = players.player(policy, found, deterministic=deterministic)
-    player = players.noisy(player, found.action_space, checked("noise", noise, float, at_least=0))
-    return as_episodes(found, list(play(found, player, *arguments)))
+    found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
+    noise = checked("noise", noise, float, at_least=0)
+    return as_episodes(found, list(_episodes(policy, found, *arguments, deterministic, noise)))
+
+
+def _episodes(
+    policy: PolicyLike,
+    env: Source,
+    episodes: int,
+    seed: int,
+    max_steps: int | None,
+    deterministic: bool,
+    noise: float,
+) -> Iterator[Transitions]:
+    def played(env: Source, player: Player, episodes: int, seed: int) -> Iterator[Transitions]:
+        return play(env, players.noisy(player, env.action_space, noise), episodes, seed, max_steps)
+
+    if not isinstance(env, Seated):
+        return played(env, players.player(policy, env, deterministic=deterministic), episodes, seed)
+    pairs, share = env.each()[:episodes], math.ceil(episodes / len(env.partners))
+    player = players.player(policy, pairs[0], deterministic=deterministic)
+    each = [
+        list(played(pair, pair.partners[0].met_by(player), share, seeds.derive(seed, number)))
+        for number, pair in enumerate(pairs)
+    ]
+    return itertools.islice(itertools.chain(*zip(*each, strict=True)), episodes)
 
 
 def _checked(episodes: int, seed: int, max_steps: int | None) -> tuple[int, int, int | None]:

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from tacit.core.errors import (
-    SettingError,
-)
+from tacit.core.errors import SettingError
 from tacit.imitation.dagger import DAgger
 from tacit.rl.algorithm import Algorithm
 
@@ -19,11 +17,16 @@ def check_inputs(algorithm: Algorithm[Any], by_hand: bool, **given: Any) -> None
         raise SettingError(f"{name} needs a task to plan in. Give one with --env (env=).")
     if inputs.related and "related" not in has:
         raise SettingError(f"{name} needs related tasks. Give them with --related (related=).")
+    if inputs.partners and "partners" not in has:
+        raise SettingError(f"{name} needs partners to play with. Give --partners (partners=).")
+    if "partners" in has and "env" not in has:
+        raise SettingError("Partners need a game to play. Give one with --env (env=).")
+    special = inputs.objectives or inputs.partners
     refusals = {
         "data": (inputs.data, "stored episodes", "To start from them, clone them and use --init."),
         "expert": (inputs.expert, "a live expert", "Record it with `tacit collect` instead."),
         "reward": (
-            inputs.reward and (inputs.env or inputs.model),
+            inputs.reward and (inputs.env or inputs.model) and not special,
             "a reward file",
             "Give that to PPO instead.",
         ),

@@ -9,9 +9,7 @@ from typing import Any, Self
 import jax
 
 from tacit.core import seeds, spaces, storage
-from tacit.core.errors import (
-    SettingError,
-)
+from tacit.core.errors import SettingError
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.settings import checked
@@ -19,7 +17,10 @@ from tacit.core.storage import PathLike
 from tacit.core.version import __version__
 from tacit.data.episodes import Episodes
 from tacit.data.formats.policies import load_reward
-from tacit.envs import players, source
+from tacit.envs import players
+from tacit.envs.games import seating
+from tacit.envs.games.partners import Partners
+from tacit.envs.games.seating import Seated
 from tacit.envs.players import FunctionPlayer, PolicyLike, PolicyPlayer
 from tacit.envs.source import EnvLike, Source
 from tacit.rl import snapshots
@@ -66,6 +67,10 @@ class Job:
         reward: Reward | PathLike | None = None,
         related: Sequence[Related] | None = None,
         returns: Any = None,
+        partners: Partners | None = None,
+        seat: int = 1,
+        workers: int | None = None,
+        timeout: float = 120,
         by_hand: bool = False,
     ) -> Self:
         """The arguments are those of `train`. If `by_hand`, demonstrations may come later."""
@@ -78,14 +83,17 @@ class Job:
             "data": data,
             "expert": expert,
             "expert_env": expert_env,
+            "partners": env.partners if isinstance(env, Seated) else partners,
         }
         others = _listed(related)
         given |= {"reward": reward, "init": init, "related": others or None, "returns": returns}
         check_inputs(algorithm, by_hand, **given)
 
-        found = None if env is None else source.resolve(env)
+        found = None
+        if env is not None:
+            found = seating.resolve(env, partners, seat).hosted(workers, timeout)
         stored = None if data is None else opening.episodes(data, found)
-        start = None if init is None else players.as_policy(init)
+        start = None if init is None else players.single(init)
         if reward is not None and not isinstance(reward, Reward):
             reward = load_reward(reward)
         problem = opening.problem(algorithm, found, stored, start, reward, others, returns)
@@ -116,6 +124,7 @@ class Job:
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""
         problem, live = self.problem, self.demonstrator
+        seated = problem.env if isinstance(problem.env, Seated) else None
         return {
             "algorithm": registry.name_of(self.algorithm),
             "settings": self.algorithm.to_dict(),
@@ -129,6 +138,8 @@ class Job:
             "task": _fingerprint(problem.task),
             "related": [_fingerprint(other) for other in problem.related],
             "returns": _fingerprint(problem.returns),
+            "partners": [_fingerprint(each.player) for each in seated.partners] if seated else [],
+            "seat": seated and seated.seat + 1,
         }
 
     def description(self) -> dict[str, Any]:

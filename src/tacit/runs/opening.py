@@ -1,6 +1,7 @@
 """A run's inputs, opened and fitted to one pair of spaces."""
 
 import contextlib
+import dataclasses
 import os
 import warnings
 from collections.abc import Sequence
@@ -15,9 +16,11 @@ from tacit.core.errors import (
     DataError,
     EnvError,
     FileError,
+    SettingError,
     SpaceError,
     TacitWarning,
 )
+from tacit.core.modular import Modular
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
@@ -25,6 +28,7 @@ from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.formats.policies import load_reward
 from tacit.envs import players, source
+from tacit.envs.games.seating import Seated
 from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike, Source
 from tacit.envs.tabular.task import TabularTask
@@ -52,6 +56,11 @@ def problem(
         data = _for_algorithm(algorithm, data.fitted_to(seen, played, where))
     if reward is not None:
         reward.check_fits(seen, played, where)
+    if algorithm.inputs.partners:
+        env = _introducing(algorithm, env)
+    elif init is not None and isinstance(init.network, Modular):
+        # The modules go on learning as one, so they no longer stand for their partners.
+        init = init.replace(network=dataclasses.replace(init.network, known=None))
     return Problem(
         seen,
         played,
@@ -76,6 +85,15 @@ def episodes(data: Episodes | PathLike, env: Source | None) -> Episodes:
     if not len(found):
         raise DataError("The data has no episodes. Give at least one step.")
     return found if env is None else found.with_time_limit(env.time_limit)
+
+
+def _introducing(algorithm: Algorithm[Any], env: Source | None) -> Source:
+    if not isinstance(env, Seated):
+        raise SettingError(
+            f"{type(algorithm).__name__} learns from other players, and not from itself. For "
+            "self-play train self-play, and then give that run's folder to --partners."
+        )
+    return env.introducing()
 
 
 def _task(algorithm: Algorithm[Any], env: Source, has_reward: bool) -> TabularTask | None:
@@ -140,7 +158,10 @@ def _check_spaces(
             f"{env.name} has one reward, and {name} needs several objectives. Give it a "
             "reward_space and a vector reward, as in MO-Gymnasium, or train PPO instead."
         )
-    if not algorithm.inputs.objectives and env.reward_space is not None:
+    if (
+        not (algorithm.inputs.objectives or algorithm.inputs.weights)
+        and env.reward_space is not None
+    ):
         raise EnvError(
             f"{env.name} has several objectives, and {name} needs one. Train goal-dqn or nsga2 "
             "for the whole front, or dqn with --weights for one point of it."

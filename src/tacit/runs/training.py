@@ -9,6 +9,7 @@ from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
+from tacit.envs.games.partners import Partners
 from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike
 from tacit.rl.algorithm import Algorithm
@@ -30,6 +31,10 @@ def train(
     reward: Reward | PathLike | None = None,
     related: Sequence[Related] | None = None,
     returns: ArrayLike | PathLike | None = None,
+    partners: Partners | None = None,
+    seat: int = 1,
+    workers: int | None = None,
+    timeout: float = 120,
     out: PathLike | None = None,
     resume: bool = False,
     episodes: int | None = None,
@@ -44,7 +49,7 @@ def train(
     Args:
         algorithm: The method with its settings, such as `tacit.GAIL()`.
         env: A Gymnasium id, environment or function that makes one, or a compiled environment.
-            A tabular task may be given as its file.
+            A tabular task may be given as its file, and a game as a PettingZoo environment.
             A method that needs none uses it only for its spaces and for scores.
         data: Episodes, or the path of a file of them.
         steps: Environment steps, or gradient updates for a method that needs no environment.
@@ -57,6 +62,12 @@ def train(
         related: For a method that learns across tasks, one entry for each other task: its
             episodes, or the reward that was inferred from them, or the path of either.
         returns: For BAIL, the return from each step of `data`, or a file of them.
+        partners: If `env` is a game for two, who takes the other seat: a script, a policy, a
+            self-play pool, the path of either, a function, or a list of those.
+        seat: The learner's seat at the game, 1 or 2.
+        workers: Processes that step a Gymnasium simulator; 0 steps it in this one. Default: as
+            many as pay.
+        timeout: Seconds after which a simulator's step counts as hung; 0 waits for ever.
         out: The folder for checkpoints, metrics and the report. Without it nothing is written.
         resume: Continue the run in `out` if there is one, and otherwise start it.
         episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
@@ -79,6 +90,10 @@ def train(
         reward=reward,
         related=related,
         returns=returns,
+        partners=partners,
+        seat=seat,
+        workers=workers,
+        timeout=timeout,
     )
     with Driver(
         job,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _FILES = ("data", "init", "expert", "reward")
 _COUNTS = {"steps": 1, "episodes": 1, "evaluations": 0}
-_OPTIONS = (*_FILES, "expert_env", *_COUNTS)
+_OPTIONS = (*_FILES, "expert_env", "partners", "seat", *_COUNTS)
 
 _checked: set[str] = set()
 
@@ -23,9 +23,9 @@ _checked: set[str] = set()
 def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **options: Any) -> Stage:
     """A stage that is the run `tacit.train(algorithm, env, seed=seed, **options)`.
 
-    The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `episodes` and
-    `evaluations` (default 0), and any of them may come from another stage. What can be checked
-    without those stages is checked before the study starts.
+    The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `partners`,
+    `seat`, `episodes` and `evaluations` (default 0), and any of them may come from another stage.
+    What can be checked without those stages is checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation.
@@ -34,6 +34,8 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
         if name not in _OPTIONS:
             raise SettingError(f"Training has no option {name!r}. {suggest(name, _OPTIONS)}")
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
+    if "partners" in given:
+        given["partners"] = _partner_files(given["partners"])
     stage = Stage.verbatim(train, algorithm=algorithm, env=env, **given, seed=seed)
     # Checking reads the data, which is too slow to do again for every seed.
     if (call := repr([algorithm, env, given, _stamps(given.values())])) not in _checked:
@@ -70,12 +72,29 @@ def demonstrate(expert: Any, env: Any, episodes: int, seed: int) -> "tacit.Episo
     return tacit.collect(expert, env, episodes, seed=seed).replace(rewards=None)
 
 
+def chosen_members(pool: Any, choice: str) -> "list[tacit.Policy]":
+    from tacit.envs import players
+    from tacit.envs.games import partners
+
+    return list(partners.members(players.as_policy(pool), choice).values())
+
+
 def _as_file(value: Any) -> Any:
     """Text that names a file becomes a `Path`, so that its content is hashed and shipped."""
     if isinstance(value, list | tuple):
         return [_as_file(item) for item in value]
     is_file = isinstance(value, str) and (Path(value).expanduser().exists() or ":" not in value)
     return Path(value) if is_file else value
+
+
+def _partner_files(given: Any) -> Any:
+    from tacit.envs.games import partners
+
+    def as_file(entry: Any) -> Any:
+        path, choice = partners.path_in(entry) or (entry, "")
+        return Stage(chosen_members, pool=path, choice=choice) if choice else path
+
+    return given if isinstance(given, Pending) else list(map(as_file, partners.listed(given)))
 
 
 def _stamps(values: Iterable[Any]) -> list[int]:
@@ -85,6 +104,7 @@ def _stamps(values: Iterable[Any]) -> list[int]:
 
 def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -> None:
     from tacit.envs import source
+    from tacit.envs.games import seating
     from tacit.rl.algorithm import Algorithm
     from tacit.runs import job
     from tacit.runs.inputs import check_inputs
@@ -99,7 +119,7 @@ def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -
     checked("A stage's algorithm", algorithm, Algorithm)
     check_inputs(algorithm, False, env=env, **options)
     if env is not None and not _is_pending(env):
-        source.resolve(env)
+        (seating.open_venue if "partners" in options else source.resolve)(env)
 
 
 def _check_player(policy: Any, env: Any) -> None:

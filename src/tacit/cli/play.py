@@ -1,0 +1,120 @@
+"""`tacit play`."""
+
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+
+from tacit.cli import terminal
+from tacit.cli.terminal import Switch
+from tacit.core import seeds, storage, trees
+from tacit.core.errors import EnvError, FileError
+from tacit.core.settings import checked
+from tacit.data.episodes import Episodes
+from tacit.data.formats import load
+from tacit.data.transitions import Transitions
+from tacit.envs.games import seating
+from tacit.envs.games.seating import Seated
+from tacit.envs.games.tables import legal_moves
+from tacit.envs.play import as_episodes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Play:
+    """Take the partner's seat in a game, and have your moves recorded as data."""
+
+    policy: tyro.conf.Positional[str]
+    """Who takes the other seat: a policy file, a run folder, module:function or a script."""
+    env: str
+    """One of Tacit's games, such as tacit/Blocks-v0."""
+    out: str | None = None
+    """The file for your games. Default: a new one in the working folder."""
+    append: Switch = False
+    """Add to the games that the file holds."""
+    episodes: int | None = None
+    """How many games to play. Default: until you type q."""
+    seat: int = 2
+    """Your seat, 1 or 2."""
+    seed: int = 0
+    """Decides the games."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = terminal.parse(Play, "play", arguments)
+    count = checked("episodes", options.episodes, int | None, at_least=1)
+    seed = checked("seed", options.seed, int, at_least=0)
+    env = seating.resolve(options.env, options.policy, options.seat)
+    if not isinstance(env, Seated) or env.venue.compiled is None:
+        raise EnvError("`tacit play` needs one of Tacit's games, and a policy to play it with.")
+    out = Path(options.out or _new_file()).expanduser()
+    earlier, games = _earlier_games(out, options.append, env), list[Transitions]()
+    first = sum(map(len, earlier))
+    for game in itertools.islice(_games(env, seed, first), count):
+        games.append(game)
+        # After each game, so that a closed terminal loses none that was finished.
+        Episodes.concatenate([*earlier, as_episodes(env, games)]).save(out)
+    if not games:
+        print("\nNo game was finished, so nothing was recorded.")
+        return
+    mean = np.mean([game.reward.sum() for game in games])
+    print()
+    terminal.print_rows([("games", len(games)), ("mean score", f"{mean:.4g}"), ("file", out)])
+
+
+def _new_file() -> str:
+    candidates = (f"play-{number}.tacit" for number in itertools.count(1))
+    return next(name for name in candidates if not Path(name).exists())
+
+
+def _earlier_games(out: Path, append: bool, env: Seated) -> list[Episodes]:
+    try:  # Now, and not when a game would be lost.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise storage.write_error(out, error) from error
+    if not out.exists():
+        return []
+    if not append or not storage.is_archive(out):
+        remedy = ", or add --append" if storage.is_archive(out) else ""
+        raise FileError(f"{out} exists. Choose another name{remedy}.")
+    return [load(out).fitted_to(env.observation_space, env.action_space, env.name)]
+
+
+def _games(env: Seated, seed: int, first: int) -> Iterator[Transitions]:
+    """Each game that the person finishes."""
+    seat = env.make()
+    for number in itertools.count(first):
+        print(f"\nGame {number + 1}")
+        (view, _), steps = seat.reset(seed=seeds.derive(seed, number)), list[Transitions]()
+        while not (steps and steps[-1].ended):
+            print(seat.table.show(env.seat))
+            if (action := _ask(seat.table.game, view)) is None:
+                return
+            reached, reward, terminated, truncated, _ = seat.step(action)
+            steps.append(Transitions(view, action, reward, reached, terminated, truncated))
+            view = reached
+        game = trees.stack(steps)
+        print(f"{seat.table.show(env.seat)}\nScore: {game.reward.sum():g}")
+        yield game
+
+
+def _ask(game: Any, view: Any) -> int | None:
+    """The person's move, or None if they stop."""
+    space = game.action_space
+    legal = {game.move_names[move - space.start]: move for move in legal_moves(space, view)}
+    while True:
+        try:
+            typed = " ".join(input(f"Your move ({', '.join(legal)}; q stops): ").lower().split())
+        except (EOFError, KeyboardInterrupt):
+            return None
+        if typed in ("q", "quit"):
+            return None
+        exact = [name for name in legal if name.lower() == typed]
+        if len(meant := exact or [name for name in legal if name.lower().startswith(typed)]) == 1:
+            return legal[meant[0]]
+        print("That is not one of the moves.")

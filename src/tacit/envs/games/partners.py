@@ -1,0 +1,174 @@
+"""From whatever a user calls a partner to a player for the other seat."""
+
+import contextlib
+import numbers
+import os
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import cloudpickle
+import jax
+import numpy as np
+
+from tacit.core.errors import SettingError, SpaceError
+from tacit.core.modular import Modular
+from tacit.core.policy import Policy
+from tacit.core.population import Population
+from tacit.envs import players
+from tacit.envs.games.game import Game
+from tacit.envs.games.tables import Side
+from tacit.envs.players import FunctionPlayer, Player, PolicyLike, PolicyPlayer
+
+PartnerLike: TypeAlias = PolicyLike | Sequence[int]
+Partners: TypeAlias = PartnerLike | Sequence[PartnerLike]
+
+POOLS = ("train", "test")
+SELF = "self"
+
+_SCRIPT = re.compile(r"\d{1,9}(,\d{1,9})+,?|\d{1,9},")
+_CHOICE = re.compile(r"(?P<path>.+)@(?P<choice>history|(?P<first>\d+)(-(?P<last>\d+))?)")
+
+
+class Partner(NamedTuple):
+    """`identity` is how a modular agent knows a partner again, in any later process."""
+
+    name: str
+    player: Player
+    identity: int
+
+    def met_by(self, player: Player) -> Player:
+        """A modular agent with this partner's module alone, if it has one. Others are the same."""
+        if not isinstance(player, PolicyPlayer):
+            return player
+        network: Any = player.policy.network
+        if not isinstance(network, Modular) or (index := network.index(self.identity)) is None:
+            return player
+        policy = player.policy.replace(network=network.only(index))
+        return PolicyPlayer(policy, player.deterministic)
+
+
+class Across(NamedTuple):
+    """The seat that partners take. `game` is None for one that doesn't compile."""
+
+    game: Game | None
+    name: str
+    seat: int
+    side: Side
+
+
+def listed(given: Partners) -> list[Any]:
+    """One entry for each partner or pool that was given."""
+    if not isinstance(given, list | tuple) or _is_script(given):
+        return [given]
+    return [entry for part in given for entry in listed(part)]
+
+
+def path_in(entry: Any) -> tuple[Path, str] | None:
+    """The file or folder that an entry names, if it names one, and the choice that follows it."""
+    if isinstance(entry, os.PathLike):
+        return Path(entry), ""
+    if not isinstance(entry, str) or entry in (*POOLS, SELF) or _SCRIPT.fullmatch(entry):
+        return None
+    if (match := _CHOICE.fullmatch(entry)) and not os.path.exists(entry):  # noqa: PTH110
+        return Path(match["path"]), f"@{match['choice']}"
+    return None if players.names_function(entry) else (Path(entry), "")
+
+
+def open_all(given: Partners, across: Across) -> tuple[Partner, ...]:
+    entries = enumerate(listed(given), 1)
+    found = tuple(partner for number, entry in entries for partner in _open(entry, number, across))
+    if not found:
+        raise SettingError("The list of partners is empty. Give at least one.")
+    return found
+
+
+def members(pool: Policy, choice: str = "") -> dict[str, Policy]:
+    """A self-play pool's policies by their labels: all members, or `@2`, `@0-3` or `@history`."""
+    network, match = pool.network, _CHOICE.fullmatch(f"pool{choice}")
+    if not isinstance(network, Population):
+        if choice:
+            raise SettingError(f"Only a self-play pool has members to choose. Leave out {choice}.")
+        return {"": pool}
+    actors, count = (
+        {f"@{i}": actor for i, actor in enumerate(network.members)},
+        len(network.members),
+    )
+    if choice == "@history":
+        for number, earlier in enumerate(network.checkpoints, 1):
+            actors |= {f"@{i}, checkpoint {number}": actor for i, actor in enumerate(earlier)}
+    elif match:
+        first, last = int(match["first"]), int(match["last"] or match["first"])
+        if not first <= last < count:
+            raise SettingError(
+                f"The pool has no {choice}. Choose from its members 0 to {count - 1}."
+            )
+        actors = dict(list(actors.items())[first : last + 1])
+    return {label: pool.replace(network=actor) for label, actor in actors.items()}
+
+
+def _open(entry: Any, number: int, across: Across) -> list[Partner]:
+    if isinstance(entry, Policy):
+        is_pool = isinstance(entry.network, Population)
+        return _policies("" if is_pool else f"policy {number}", entry, "", across)
+    if (located := path_in(entry)) is not None:
+        path, choice = located
+        return _policies(str(path), players.as_policy(path), choice, across)
+    if isinstance(entry, str) and _SCRIPT.fullmatch(entry):
+        entry = [int(part) for part in entry.rstrip(",").split(",")]
+    if _is_script(entry):
+        return [_scripted(entry, across)]
+    if isinstance(entry, str) and entry in POOLS:
+        if across.game is None or entry not in across.game.pools:
+            raise SettingError(
+                f"{across.name} has no published partners called {entry!r}. Train some with "
+                f"`tacit train self-play`, or write ./{entry} for a folder of that name."
+            )
+        return [_scripted(script, across) for script in across.game.pools[entry]]
+    if isinstance(entry, str) and entry == SELF:
+        raise SettingError(
+            "In self-play one policy takes both seats. Give no other partner with it."
+        )
+    if callable(function := players.imported(entry) if isinstance(entry, str) else entry):
+        name = getattr(function, "__qualname__", type(function).__name__)
+        return [
+            Partner(name, FunctionPlayer(function, across.side.action_space), _digest(function))
+        ]
+    raise SettingError(
+        f"A partner must be a script, a policy, its path or a function, not {entry!r:.80}."
+    )
+
+
+def _is_script(entry: Any) -> bool:
+    is_row = isinstance(entry, list | tuple) or (isinstance(entry, np.ndarray) and entry.ndim == 1)
+    return is_row and len(entry) > 0 and all(isinstance(item, numbers.Integral) for item in entry)
+
+
+def _scripted(entries: Sequence[int], across: Across) -> Partner:
+    name = ",".join(map(str, entries))
+    if across.game is None:
+        raise SettingError(f"{across.name} has no scripts such as {name}. Give a function instead.")
+    return Partner(name, across.game.script(entries, across.seat), zlib.crc32(name.encode()))
+
+
+def _policies(name: str, given: Policy, choice: str, across: Across) -> list[Partner]:
+    found = []
+    for label, policy in members(given, choice).items():
+        try:
+            fitted = policy.fitted_to(*across.side, f"seat {across.seat + 1} of {across.name}")
+        except SpaceError as error:
+            raise SpaceError(f"The partner {name}{label} doesn't fit. {error}") from None
+        weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(policy))
+        found.append(Partner(name + label, PolicyPlayer(fitted, False), zlib.crc32(weights)))
+    return found
+
+
+def _digest(function: Callable[..., Any]) -> int:
+    """Of a function's name, or if it has none of its own, of its code and what it closes over."""
+    name = getattr(function, "__qualname__", "<")
+    if "<" in name:
+        with contextlib.suppress(Exception):  # It holds something that can't be pickled.
+            return zlib.crc32(cloudpickle.dumps(function))
+    return zlib.crc32(name.encode())

@@ -1,0 +1,98 @@
+"""First-order MAML (Finn et al. 2017) over a pool of partners."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
+
+from tacit.core.arrays import Array
+from tacit.core.modular import stacked
+from tacit.core.networks import Actor
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
+from tacit.partners.informed import Features, Informed, first_state, learning_if, partners_of
+from tacit.rl import optimiser, ppo
+from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.ppo import PPO
+
+
+class Weights(NamedTuple):
+    """With partner i, the network's weights are `start + shifts[i]`."""
+
+    start: Actor
+    shifts: Actor
+
+
+class _Agent(Informed):
+    adapting: Array
+    """Whether this round trains the shifts, and not the start."""
+
+    def given(self, network: Any, features: Features, mask: Array | None) -> Any:
+        start = learning_if(~self.adapting, network.start)
+        adapted = jax.tree.map(jnp.add, start, learning_if(self.adapting, network.shifts))
+        return self.over(features.own(jax.vmap(lambda own: own(features.rows)[0])(adapted)), mask)
+
+
+class State(NamedTuple):
+    learner: ppo.State
+    outer_moments: optimiser.Moments
+
+
+class MAML(Algorithm[State]):
+    """First-order MAML: learn the policy that one round of PPO best adapts to each partner.
+
+    Rounds take turns. The first adapts to every partner from the same start. The second plays the
+    adapted policies, and applies their gradients to the start.
+    """
+
+    learner: PPO = setting(PPO(), "The learner of both kinds of round.")
+
+    inputs: ClassVar = Inputs(env=True, reward=True, partners=True)
+    action_spaces: ClassVar = (Discrete, MultiDiscrete, MultiBinary)
+    metrics: ClassVar = PPO.metrics
+
+    def resolve(self, problem: Problem) -> Self:
+        return self.replace(learner=self.learner.fill(warmup=0).resolve(problem))
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return self.learner.cadence(problem)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        start = self.learner.init(problem, rng).policy
+        still = jax.tree.map(np.zeros_like, start.network)
+        weights = Weights(start.network, stacked([still] * len(partners_of(problem))))
+        agent = _Agent.around(start, weights, adapting=np.True_)
+        learner = first_state(self.learner, agent, problem, rng)
+        return State(learner, learner.moments)
+
+    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
+        return state.learner.policy.sample(observations, key)
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        learner, metrics = self.learner.update(state.learner, batch, key, progress)
+        agent: Any = learner.policy
+
+        def by_round(if_inner: Any, if_outer: Any) -> Any:
+            return jax.tree.map(lambda a, b: jnp.where(agent.adapting, a, b), if_inner, if_outer)
+
+        # Each adaptation begins as a new run would: with no shifts, and no memory in Adam.
+        shifts, moments = agent.network.shifts, state.outer_moments
+        shifts, moments = by_round(
+            (shifts, moments), jax.tree.map(jnp.zeros_like, (shifts, moments))
+        )
+        outer_moments = by_round(state.outer_moments, learner.moments)
+        policy = agent.replace(
+            network=Weights(agent.network.start, shifts), adapting=~agent.adapting
+        )
+        return State(learner._replace(policy=policy, moments=moments), outer_moments), metrics
+
+    def policy(self, state: State) -> Policy:
+        agent: Any = state.learner.policy
+        plain: Policy = agent.plain(agent.network.start)
+        return plain

@@ -1,0 +1,162 @@
+"""A pool of partners, each of which has found its own conventions by playing with itself."""
+
+import warnings
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import arrays, trees
+from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
+from tacit.core.errors import SettingError, TacitWarning
+from tacit.core.modular import member, stacked
+from tacit.core.networks import Actor
+from tacit.core.policy import Policy
+from tacit.core.population import Population
+from tacit.core.settings import setting
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
+from tacit.envs.games.seating import Seated
+from tacit.rl import ppo
+from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.ppo import PPO
+
+_MEMORY = 0.8
+"""A member's return is its mean over about five rounds, so that no lucky one stops it."""
+
+
+class State(NamedTuple):
+    """All but the encoder have a leading axis for the members."""
+
+    encoder: Encoder
+    learners: ppo.State
+    checkpoints: tuple[Actor, ...]
+    tallies: Array
+    """Rewards earned and episodes ended, in sums that forget."""
+    reached: Array
+
+
+class SelfPlay(Algorithm[State]):
+    """Self-play: train a pool of partners at once, each from its own start and with itself."""
+
+    size: int = setting(4, "The pool's members.", at_least=1)
+    target: float | None = setting(
+        None, "A member stops at this mean return. Those that never reach it are left out."
+    )
+    checkpoints: tuple[float, ...] = setting(
+        (0.0, 0.1), "The shares of the run at which the members are kept too.", at_least=0, below=1
+    )
+    learner: PPO = setting(PPO(), "Each member's learner.")
+
+    inputs: ClassVar = Inputs(env=True, reward=True)
+    metrics: ClassVar = {**PPO.metrics, "reached": "How many members have reached the target."}
+
+    def resolve(self, problem: Problem) -> Self:
+        if isinstance(problem.env, Seated):
+            raise SettingError("In self-play one policy takes both seats. Give --partners self.")
+        if problem.env is not None and problem.env.borrowed and self.size > 1:
+            raise SettingError(
+                f"Each member needs its own copies of {problem.env.name}, which was given as one "
+                "instance. Give a function that makes it."
+            )
+        return self.replace(learner=self.learner.resolve(problem))
+
+    def cadence(self, problem: Problem) -> Cadence:
+        steps, horizon, envs = self.learner.cadence(problem)
+        return Cadence(self.size * steps, horizon, self.size * envs)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        learners = stacked([self.learner.init(problem, rng) for _ in range(self.size)])
+        earlier = (learners.policy.network,) * len(self.checkpoints)
+        tallies, reached = np.zeros((self.size, 2), np.float32), np.zeros(self.size, bool)
+        return State(member(learners.policy.encoder, 0), learners, earlier, tallies, reached)
+
+    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
+        def act(policy: Policy, observations: Tree, key: jax.Array) -> Array:
+            return policy.replace(encoder=state.encoder).sample(observations, key)
+
+        keys = jax.random.split(key, self.size)
+        actions = jax.vmap(act)(state.learners.policy, self._shares(observations, 0), keys)
+        return actions.reshape(-1, *actions.shape[2:])
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        shares, reached = self._shares(batch, 1), state.reached
+        latest = jnp.stack([shares.reward, shares.ended], axis=-1).sum(axis=(1, 2))
+        tallies = _MEMORY * state.tallies + latest
+        if self.target is not None:
+            earned, episodes = tallies.T
+            reached |= (episodes > 0) & (earned >= self.target * episodes)
+        steady = self.learner.replace(normalise=False)
+
+        def update(learner: ppo.State, batch: Transitions, key: jax.Array) -> Any:
+            policy = learner.policy.replace(encoder=state.encoder)
+            return steady.update(learner._replace(policy=policy), batch, key, progress)
+
+        def rest(learner: ppo.State, *_: Any) -> Any:
+            return learner, dict.fromkeys(PPO.metrics, jnp.float32(0))
+
+        # A CPU is quickest with one member after another, and can then skip those that rest.
+        learners, metrics = jax.lax.map(
+            lambda own: jax.lax.cond(own[0], rest, update, *own[1:]),
+            (reached, state.learners, shares, jax.random.split(key, self.size)),
+            batch_size=None if jax.default_backend() == "cpu" else self.size,
+        )
+        checkpoints = tuple(
+            jax.lax.cond(
+                progress < share,
+                lambda new, _: new,
+                lambda _, old: old,
+                learners.policy.network,
+                kept,
+            )
+            for share, kept in zip(self.checkpoints, state.checkpoints, strict=True)
+        )
+        encoder = state.encoder
+        if self.learner.normalise:
+            encoder = encoder.updated(batch.flattened().observation)
+        means = {
+            name: each.sum() / jnp.maximum((~reached).sum(), 1) for name, each in metrics.items()
+        }
+        return State(encoder, learners, checkpoints, tallies, reached), {
+            **means,
+            "reached": reached.sum(),
+        }
+
+    def finished(self, state: State) -> Array:
+        return state.reached.all()
+
+    def policy(self, state: State) -> Policy:
+        state = arrays.to_host(state._replace(learners=state.learners.policy))
+        kept = np.flatnonzero(state.reached | ~state.reached.any())
+
+        def members(stack: Actor) -> tuple[Actor, ...]:
+            return tuple(member(stack, index) for index in kept)
+
+        policies: Any = state.learners
+        pool = Population(members(policies.network), tuple(map(members, state.checkpoints)))
+        return Policy(state.encoder, pool, member(policies.codec, 0))  # type: ignore[arg-type]
+
+    def summary(self, state: State) -> dict[str, Any]:
+        if self.target is None:
+            return {}
+        if not state.reached.any():
+            warnings.warn(
+                f"No member reached a return of {self.target:g}, so the pool holds them all as "
+                "they are. Train for more steps, or lower the target.",
+                TacitWarning,
+                stacklevel=5,
+            )
+        return {"reached": int(state.reached.sum())}
+
+    def _shares(self, tree: Tree, axis: int) -> Tree:
+        """The environments along `axis`, dealt to the members along a new leading one."""
+
+        def dealt(leaf: Array) -> Array:
+            shape = (*leaf.shape[:axis], self.size, -1, *leaf.shape[axis + 1 :])
+            return jnp.moveaxis(leaf.reshape(shape), axis, 0)
+
+        return trees.tree_map(dealt, tree)

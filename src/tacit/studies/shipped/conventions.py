@@ -1,0 +1,276 @@
+"""The protocols of Shih et al. (2021), which the three studies `conventions-*` share."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from tacit.core import seeds
+from tacit.core.errors import SettingError
+from tacit.core.policy import Policy
+from tacit.core.population import Population
+from tacit.envs.games import seating
+from tacit.envs.games.partners import Partners, members
+from tacit.envs.games.seating import Seated
+from tacit.partners.maml import MAML
+from tacit.partners.modular_ppo import ModularPPO
+from tacit.partners.modules import join
+from tacit.partners.self_play import SelfPlay
+from tacit.report.charts import Chart
+from tacit.report.partners import cross_play_map
+from tacit.rl.ppo import PPO
+from tacit.runs import pairs
+from tacit.runs.driver import Driver
+from tacit.runs.evaluation import evaluate
+from tacit.runs.job import Job
+from tacit.studies import Plan, Stage, training
+from tacit.studies.training import chosen_members
+
+Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
+
+BASELINES: tuple[Baseline, ...] = (
+    *("no-task-logits", "narrow-z"),
+    *("aggregate", "maml", "fcp", "scratch"),
+)
+
+TRAINED = "return with the training partners"
+CURVE, FINAL, LIKELIEST = "return", "final return", "final return, most likely actions"
+TASK_DISTANCE, PARTNER_DISTANCE = "task module's distance", "partner modules' distance"
+UNCHANGED, JOINED = "return with the old task module", "return with the new task module"
+
+_SPARE_MEMBERS = 3
+"""Self-play trains this many more than it needs, in case some miss their target."""
+
+_POINTS = 8
+"""How often an agent is scored while it adapts."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """One game with one pair of pools. Lengths count both players' moves, as the paper's do.
+
+    Attributes:
+        learner: How every method trains. Likewise `adapter`, how it adapts.
+        unlearner: How a trained policy with no modules adapts, if it does better another way.
+        self_play: The pool that fictitious co-play trains with.
+        episodes: Behind each score with one partner.
+    """
+
+    task: str
+    game: str
+    seed: int
+    train: Any
+    test: Any
+    learner: PPO
+    moves: int
+    adapter: PPO
+    adaptation_moves: int
+    unlearner: PPO | None = None
+    narrow: int = 5
+    self_play: Any = None
+    episodes: int = 128
+
+    def agent(self, method: Baseline | float) -> Stage:
+        """The run that trains a baseline, or the modular policy with this λ."""
+        algorithm: Any = self.learner
+        partners = self.train
+        match method:
+            case "no-task-logits":
+                algorithm = _modular(self.learner, task_logits=False)
+            case "narrow-z":
+                algorithm = _modular(self.learner, latent=self.narrow, regularisation=0)
+            case "maml":
+                algorithm = MAML(learner=self.learner)
+            case "fcp":
+                partners = Stage(chosen_members, pool=self.self_play, choice="@history")
+            case float():
+                algorithm = _modular(self.learner, regularisation=method)
+        return self._training(algorithm, self.game, partners, self.moves)
+
+    def new_partner(self, plan: Plan, method: Baseline | float, masked: bool = False) -> None:
+        """Train with the training partners, and then adapt to each test partner by itself."""
+        algorithm = self.adapter if method == "scratch" else _modular(self.adapter)
+        if method in ("aggregate", "maml", "fcp"):
+            algorithm = self.unlearner or self.adapter
+        found = Stage.verbatim(
+            adapt,
+            algorithm=algorithm,
+            agent=None if method == "scratch" else self.agent(method)["policy"],
+            game=f"{self.game},optimal_mask=true" if masked else self.game,
+            partners=self.test,
+            moves=self.adaptation_moves,
+            episodes=self.episodes,
+            seed=self.seed,
+        )
+        labels = self._labels(method, f"{self.task}, optimal mask" if masked else self.task)
+        plan.record(found["drawn"], metric=CURVE, moves=found["moves"], **labels)
+        plan.record(found["drawn"][-1], metric=FINAL, **labels)
+        plan.record(found["likeliest"], metric=LIKELIEST, **labels)
+        if method != "scratch" and not masked:
+            plan.record(self.agent(method)["return_mean"], metric=TRAINED, **labels)
+
+    def distance(self, plan: Plan, weight: float, actions: Sequence[int] | None = None) -> None:
+        found = Stage.verbatim(
+            distance,
+            agent=self.agent(weight)["policy"],
+            game=self.game,
+            partners=self.train,
+            actions=actions,
+            seed=self.seed,
+        )
+        plan.record(found["task"], metric=TASK_DISTANCE, **self._labels(weight, self.task))
+        plan.record(found["partners"], metric=PARTNER_DISTANCE, **self._labels(weight, self.task))
+
+    def new_task(self, plan: Plan, weight: float, meeting: int, moving: int) -> None:
+        """Learn the inverted task with the test partners, and play it with the others."""
+        original, inverted = self.agent(weight)["policy"], f"{self.game},inverted=true"
+        algorithm = _modular(self.learner, regularisation=weight)
+        met = self._training(
+            algorithm.replace(freeze="task"), self.game, self.test, meeting, init=original
+        )
+        moved = self._training(
+            algorithm.replace(freeze="partners"), inverted, self.test, moving, init=met["policy"]
+        )
+        for metric, task in {UNCHANGED: original, JOINED: moved["policy"]}.items():
+            found = Stage.verbatim(
+                joined_return,
+                task=task,
+                modules=original,
+                game=inverted,
+                partners=self.train,
+                seed=self.seed,
+            )
+            plan.record(found, metric=metric, **self._labels(weight, self.task))
+
+    def _training(self, algorithm: Any, game: str, partners: Any, moves: int, **more: Any) -> Stage:
+        steps = max(1, moves // 2)
+        return training(algorithm, game, partners=partners, steps=steps, seed=self.seed, **more)
+
+    def _labels(self, method: Baseline | float, task: str) -> dict[str, Any]:
+        name = method if isinstance(method, str) else f"modular, λ={method:g}"
+        return {"method": name, "task": task, "seed": self.seed}
+
+
+def extremes(lambdas: Sequence[float]) -> list[float]:
+    """The least and the greatest, which the new-task protocol compares."""
+    return sorted({min(lambdas), max(lambdas)}) if lambdas else []
+
+
+def pools(players: SelfPlay, game: str, size: int, moves: int, seed: int) -> Stage:
+    """The disjoint self-play pools `train` and `test`. Each member may take `moves`."""
+    count = 2 * size + (0 if players.target is None else _SPARE_MEMBERS)
+    run = training(players.replace(size=count), game, steps=count * moves, seed=seed)
+    return Stage(split, pool=run["policy"], size=size)
+
+
+def show_adaptation(plan: Plan) -> None:
+    caption = (
+        "Means over the test partners. The agent draws its actions, as in the paper, and so do "
+        "partners that are policies. Moves count both players'."
+    )
+    plan.curves("Adapting to a new partner", x="moves", metric=CURVE, caption=caption)
+    plan.table(
+        "After adapting",
+        rows=["task", "method"],
+        columns="metric",
+        metric=[FINAL, LIKELIEST, TRAINED],
+    )
+
+
+def show_distance(plan: Plan) -> None:
+    plan.table(
+        "Distance to optimal",
+        rows=["task", "method"],
+        columns="metric",
+        metric=[TASK_DISTANCE, PARTNER_DISTANCE],
+        caption="How far each kind of module, by itself, is from picking evenly among the optimal "
+        "actions, from 0 to 2. A task module that holds the game's rules is near 0.",
+    )
+
+
+def show_new_task(plan: Plan) -> None:
+    plan.table(
+        "A new task with old partners",
+        rows=["task", "method"],
+        columns="metric",
+        metric=[JOINED, UNCHANGED],
+        caption="The inverted task with the training partners, who never played it with the agent.",
+    )
+
+
+def show_cross_play(plan: Plan, game: str, pools: Stage) -> None:
+    plan.charts(
+        "Cross-play",
+        Stage(cross_play, game=game, train=pools["train"], test=pools["test"]),
+        caption="Seed 0's self-play partners: the mean return of each, in the first seat, with "
+        "each other. The drop away from the diagonal is what conventions cost.",
+    )
+
+
+def split(pool: Policy, size: int) -> dict[str, Policy]:
+    network: Any = pool.network
+    if len(network.members) < 2 * size:
+        raise SettingError(
+            f"Only {len(network.members)} self-play partners reached the target, and the study "
+            f"needs {2 * size}. Give them more moves."
+        )
+
+    def part(own: slice) -> Policy:
+        checkpoints = tuple(earlier[own] for earlier in network.checkpoints)
+        return pool.replace(network=Population(network.members[own], checkpoints))
+
+    return {"train": part(np.s_[:size]), "test": part(np.s_[size : 2 * size])}
+
+
+def adapt(
+    algorithm: PPO,
+    agent: Policy | None,
+    game: str,
+    partners: Partners,
+    moves: int,
+    episodes: int,
+    seed: int,
+) -> dict[str, Any]:
+    """The returns along one run with each partner, as means over the partners."""
+    pool, drawn, likeliest = seating.resolve(game, partners), [], []
+    assert isinstance(pool, Seated)
+    for number, pair in enumerate(pool.each()):
+        own = seeds.derive(seed, "adaptation", number)
+        job = Job.prepare(algorithm, pair, steps=max(1, moves // 2), seed=own, init=agent)
+        with Driver(job, evaluations=0) as driver:
+            trainer, curve = driver.trainer, []
+            stops = np.unique(np.linspace(0, trainer.rounds, _POINTS + 1).round().astype(int))
+            for stop in stops:
+                while trainer.done < stop:
+                    driver.advance(stop - trainer.done)
+                score = evaluate(driver.policy, pair, episodes, seed=own, deterministic=False)
+                curve.append(score.mean)
+            drawn.append(curve)
+            likeliest.append(evaluate(driver.policy, pair, episodes, seed=own).mean)
+    return {
+        "moves": 2 * trainer.round_steps * stops,
+        "drawn": np.mean(drawn, axis=0),
+        "likeliest": np.mean(likeliest),
+    }
+
+
+def distance(agent: Policy, game: str, partners: Partners, actions: Any, seed: int) -> Any:
+    found = pairs.distance_to_optimal(agent, game, partners, 128, actions=actions, seed=seed)
+    return found._asdict()
+
+
+def joined_return(task: Policy, modules: Policy, game: str, partners: Partners, seed: int) -> Any:
+    agent = join(task, modules)
+    return evaluate(agent, game, 1536, partners=partners, seed=seed, deterministic=False).mean
+
+
+def cross_play(game: str, **pools: Policy) -> Chart:
+    names = [f"{name} {label[1:]}" for name, pool in pools.items() for label in members(pool)]
+    everyone = list(pools.values())
+    rows = [row for pool in everyone for row in pairs.cross_play(pool, game, everyone, 256).returns]
+    return cross_play_map("", names, names, rows)
+
+
+def _modular(learner: PPO, **settings: Any) -> ModularPPO:
+    return ModularPPO(**learner.to_dict(), **settings)

@@ -1,0 +1,89 @@
+"""The study `conventions-arms`."""
+
+import dataclasses
+from typing import ClassVar
+
+from tacit.partners.self_play import SelfPlay
+from tacit.rl.ppo import PPO
+from tacit.studies import Plan, Study, setting
+from tacit.studies.shipped import conventions
+from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment
+
+_LEARNER = PPO(
+    envs=32, horizon=1, minibatch=8, epochs=20, hidden=(30, 30), activation="relu", warmup=0
+)
+_ADAPTER = _LEARNER.replace(envs=8, epochs=50)
+
+
+class ConventionsArms(Study):
+    """Conventions in Arms.
+
+    Two players score 1 if they pull the same good arm. In the first m contexts one arm is good,
+    which is a rule. In the others two are, and each scripted partner has its habit. Small arms is
+    the game of the user study in Shih et al. (2021).
+    """
+
+    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
+    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
+    m: int = setting(2, "Contexts with one good arm.", at_least=0, at_most=4)
+    other_m: tuple[int, ...] = setting(
+        (0,), "Further values, for the distance to optimal alone.", at_least=0, at_most=4
+    )
+    moves: int = setting(10_000, "Moves of training, over all partners.", at_least=1)
+    adaptation_moves: int = setting(240, "Moves with each new partner.", at_least=1)
+    masked: bool = setting(True, "Adapt with the optimal mask too.")
+    new_task: bool = setting(True, "Play the inverted task with the old partners.")
+    small: bool = setting(True, "Play small arms too, with the largest λ, aggregate and scratch.")
+
+    quick: ClassVar = {
+        "seeds": 1,
+        "lambdas": (0.5,),
+        "baselines": (),
+        "other_m": (),
+        "moves": 640,
+        "masked": False,
+        "new_task": False,
+        "small": False,
+    }
+
+    def plan(self, plan: Plan) -> None:
+        for seed in range(self.seeds):
+            self._seed(plan, seed)
+        conventions.show_adaptation(plan)
+        if self.lambdas:
+            conventions.show_distance(plan)
+        if self.lambdas and self.new_task:
+            conventions.show_new_task(plan)
+
+    def _seed(self, plan: Plan, seed: int) -> None:
+        game = f"tacit/Arms-v0,m={self.m}"
+        pools = conventions.pools(SelfPlay(learner=_LEARNER), game, 4, self.moves // 4 or 1, seed)
+        if seed == 0 and "fcp" in self.baselines:
+            conventions.show_cross_play(plan, game, pools)
+        arms = Experiment(
+            task=f"m={self.m}",
+            game=game,
+            seed=seed,
+            train="train",
+            test="test",
+            learner=_LEARNER,
+            moves=self.moves,
+            adapter=_ADAPTER,
+            adaptation_moves=self.adaptation_moves,
+            narrow=2,
+            self_play=pools["train"],
+        )
+        for masked in (False, True)[: 1 + self.masked]:
+            for method in (*self.lambdas, *self.baselines):
+                arms.new_partner(plan, method, masked)
+        for m in sorted({self.m, *self.other_m}):
+            other = dataclasses.replace(arms, task=f"m={m}", game=f"tacit/Arms-v0,m={m}")
+            for weight in self.lambdas:
+                other.distance(plan, weight)
+        for weight in conventions.extremes(self.lambdas) if self.new_task else ():
+            arms.new_task(plan, weight, self.moves, self.moves)
+        if self.small:
+            small = dataclasses.replace(arms, task="small arms", game="tacit/SmallArms-v0")
+            plain = [name for name in self.baselines if name in ("aggregate", "scratch")]
+            for method in (*sorted(self.lambdas)[-1:], *plain):
+                small.new_partner(plan, method)

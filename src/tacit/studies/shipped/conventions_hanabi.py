@@ -1,0 +1,69 @@
+"""The study `conventions-hanabi`."""
+
+from typing import ClassVar
+
+from tacit.partners.self_play import SelfPlay
+from tacit.rl.ppo import PPO
+from tacit.studies import Plan, Study, setting
+from tacit.studies.shipped import conventions
+from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment
+
+_GAME = "tacit/Hanabi-v0"
+
+
+class ConventionsHanabi(Study):
+    """Conventions in Hanabi.
+
+    The game has one colour, five ranks and hands of two, so the best return is 5. Agents train
+    with one pool of self-play partners, and adapt to each member of another (Shih et al. 2021).
+    """
+
+    seeds: int = 3
+    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
+    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
+    hidden: tuple[int, ...] = setting((64, 64), "Every network's hidden layers.", at_least=1)
+    partners: int = setting(4, "Self-play partners in each of the two pools.", at_least=1)
+    self_play_moves: int = setting(200_000, "Moves that each partner trains for.", at_least=1)
+    moves: int = setting(250_000, "Moves of training, over all partners.", at_least=1)
+    adaptation_moves: int = setting(25_600, "Moves with each new partner.", at_least=1)
+
+    quick: ClassVar = {
+        "seeds": 1,
+        "lambdas": (),
+        "baselines": ("scratch",),
+        "partners": 1,
+        "self_play_moves": 1280,
+        "adaptation_moves": 1280,
+    }
+
+    def plan(self, plan: Plan) -> None:
+        learner = PPO(
+            envs=32,
+            horizon=20,
+            minibatch=160,
+            hidden=self.hidden,
+            activation="relu",
+            learning_rate=2e-3,
+            warmup=0,
+        )
+        players = SelfPlay(learner=learner)
+        for seed in range(self.seeds):
+            pools = conventions.pools(players, _GAME, self.partners, self.self_play_moves, seed)
+            if seed == 0:
+                conventions.show_cross_play(plan, _GAME, pools)
+            experiment = Experiment(
+                task="self-play partners",
+                game=_GAME,
+                seed=seed,
+                train=pools["train"],
+                test=pools["test"],
+                learner=learner,
+                moves=self.moves,
+                adapter=learner.replace(horizon=10, minibatch=80, epochs=5),
+                adaptation_moves=self.adaptation_moves,
+                self_play=pools["train"],
+                episodes=256,
+            )
+            for method in (*self.lambdas, *self.baselines):
+                experiment.new_partner(plan, method)
+        conventions.show_adaptation(plan)
