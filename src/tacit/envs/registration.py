@@ -12,17 +12,25 @@ TWINS = {
 }
 """Gymnasium's own environments that have a compiled twin."""
 
-OWN = {
+OWN: dict[str, tuple[str, int | None]] = {
+    "tacit/Epidemic-v0": ("tacit.envs.epidemic:epidemic", None),
     "tacit/FixedCartPole-v0": ("tacit.envs.classic.cartpole:FixedCartPole", 500),
     "tacit/Jungle-v0": ("tacit.envs.tabular.jungle:jungle", 100),
     "tacit/MountainCarGoals-v0": ("tacit.envs.mountain_car_goals:mountain_car_goals", 999),
+    "tacit/Arms-v0": ("tacit.envs.games.arms:Arms", None),
+    "tacit/SmallArms-v0": ("tacit.envs.games.arms:SmallArms", None),
+    "tacit/Blocks-v0": ("tacit.envs.games.blocks:Blocks", None),
+    "tacit/Hanabi-v0": ("tacit.envs.games.hanabi:Hanabi", None),
 }
-"""Tacit's compiled environments, each with its time limit."""
+"""Tacit's compiled environments, each with its time limit unless it ends by itself."""
 
 HOSTED = {
     "tacit/ReacherGoal-v0": ("tacit.envs.reacher_goal:ReacherGoal", 50),
 }
 """Tacit's environments that are plain Gymnasium ones, each with its time limit."""
+
+_VECTOR_REWARDS = {"tacit/Epidemic-v0"}
+"""Gymnasium's checker takes a vector reward for a mistake."""
 
 
 def register_environments() -> None:
@@ -33,6 +41,7 @@ def register_environments() -> None:
                 "tacit.envs.wrappers:from_registry",
                 max_episode_steps=time_limit,
                 kwargs={"environment": environment},
+                disable_env_checker=env_id in _VECTOR_REWARDS,
             )
     for env_id, (environment, time_limit) in HOSTED.items():
         if env_id not in gymnasium.registry:

@@ -53,7 +53,8 @@ class AsGymnasium(gymnasium.Env):
         self.observation_space = environment.observation_space
         self.action_space = environment.action_space
         if environment.reward_space is not None:
-            self.reward_space = environment.reward_space
+            self.reward_space, self.objectives = environment.reward_space, environment.objectives
+            self.reward_dim = environment.reward_space.shape[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -61,7 +62,7 @@ class AsGymnasium(gymnasium.Env):
         super().reset(seed=seed)
         self._state, observation = _reset(self.environment, seeds.draw_key(self.np_random))
         self._elapsed = 0
-        return _native(self.observation_space, observation), {}
+        return native(self.observation_space, observation), {}
 
     def step(self, action: Any) -> _Step:
         action, key = np.asarray(action), seeds.draw_key(self.np_random)
@@ -70,8 +71,8 @@ class AsGymnasium(gymnasium.Env):
         )
         self._elapsed += 1
         reward = float(reward) if np.ndim(reward) == 0 else np.array(reward)
-        truncated = self._elapsed == self.environment.time_limit
-        return _native(self.observation_space, observation), reward, bool(terminated), truncated, {}
+        truncated = self._elapsed == self.environment.time_limit and not terminated
+        return native(self.observation_space, observation), reward, bool(terminated), truncated, {}
 
 
 def from_registry(environment: str, render_mode: None = None, **options: Any) -> AsGymnasium:
@@ -92,9 +93,10 @@ def _step(environment: Environment, state: Any, action: Any, key: Any) -> tuple[
     return state, environment.observe(state), reward, terminated
 
 
-def _native(space: Space, value: Tree) -> Any:
+def native(space: Space, value: Tree) -> Any:
+    """A value as `space.contains` expects it."""
     if isinstance(space, Dict):
-        return {key: _native(space[key], value[key]) for key in space}
+        return {key: native(space[key], value[key]) for key in space}
     if isinstance(space, Tuple):
-        return tuple(map(_native, space, value))
+        return tuple(map(native, space, value))
     return int(value) if isinstance(space, Discrete) else np.array(value, space.dtype)

@@ -17,6 +17,7 @@ class Page:
         self._title = title
         self._body = [_tag("h1", title), _tag("p", subtitle, "subtitle")]
         self._figures: list[dict[str, Any]] = []
+        self._scripts: list[str] = []
 
     def heading(self, text: str) -> None:
         self._body.append(_tag("h2", text))
@@ -52,6 +53,15 @@ class Page:
             f'<div class="{"grid" if len(cells) > 1 else "wide"}">{"".join(cells)}</div>'
         )
 
+    def widget(self, name: str, data: Any) -> None:
+        """A part that this package's `name.js` fills in. It is given `root` and `data`."""
+        self._body.append(f'<div id="{name}"></div>')
+        code = (importlib.resources.files("tacit.report") / f"{name}.js").read_text(
+            encoding="utf-8"
+        )
+        given = f'document.getElementById("{name}"), {_json(data)}'
+        self._scripts.append(f"<script>((root, data) => {{\n{code}}})({given});</script>")
+
     def write(self, path: PathLike) -> None:
         template = importlib.resources.files("tacit.report") / "page.html"
         plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
@@ -59,10 +69,16 @@ class Page:
             version=storage.FORMAT_VERSION,
             title=html.escape(self._title),
             body="\n".join(self._body),
-            plotly=plotly.read_text(encoding="utf-8") if self._figures else "",
-            figures=json.dumps(self._figures, allow_nan=False).replace("<", "\\u003c"),
+            plotly=plotly.read_text(encoding="utf-8") if self._figures or self._scripts else "",
+            figures=_json(self._figures),
+            scripts="\n".join(self._scripts),
         )
         storage.write_text(path, text)
+
+
+def _json(value: Any) -> str:
+    """As JavaScript that can't end its script element."""
+    return json.dumps(value, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def _tag(name: str, text: Any, style: str = "") -> str:

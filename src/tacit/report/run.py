@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core import journal, storage
-from tacit.report import charts, logs
+from tacit.report import charts, explorer, logs, partners
 from tacit.report.charts import Line
 from tacit.report.page import Page
 
@@ -24,12 +24,16 @@ def draw_run(folder: Path) -> Path:
         if not finished:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
         page.headline(_headline(config, result))
+        if "front" in result:
+            explorer.show_front(page, folder)
         _maps(page, folder)
         if "estimate" in result:
             logs.show_estimate(page, result["estimate"])
         if "kept" in result:
             logs.show_selection(page, folder)
         _learning_curve(page, config, rows, result)
+        partners.show_pairs(page, result)
+        _front_curve(page, config, rows)
         _diagnostics(page, config, rows)
         _settings(page, config)
     page.write(folder / "report.html")
@@ -37,7 +41,7 @@ def draw_run(folder: Path) -> Path:
 
 
 def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str, str]]:
-    found = []
+    found = [(name.capitalize(), value) for name, value in explorer.front_rows(result)]
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {result['episodes']} episodes", score))
@@ -89,6 +93,20 @@ def _learning_curve(
             "the most likely actions, and its band is one standard deviation over episodes.",
         )
     )
+
+
+def _front_curve(page: Page, config: dict[str, Any], rows: _Rows) -> None:
+    if (curve := _line("", rows, "hypervolume_share")).x:
+        page.heading("Learning curve")
+        page.charts(
+            charts.lines(
+                "",
+                [curve._replace(markers=True)],
+                x_label=config["step_unit"],
+                y_label="hypervolume share",
+                caption="These fronts all play the same few episodes, so their level is rough.",
+            )
+        )
 
 
 def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:

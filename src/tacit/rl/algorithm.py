@@ -40,6 +40,7 @@ class Inputs(NamedTuple):
         returns: It can take each stored step's return from the user.
         partners: It needs a two-player game, and partners to play it with.
         objectives: It needs a vector reward, with one number for each objective.
+        weights: It takes a vector reward too, and has a setting that weights it into one number.
     """
 
     env: bool = False
@@ -51,6 +52,7 @@ class Inputs(NamedTuple):
     returns: bool = False
     partners: bool = False
     objectives: bool = False
+    weights: bool = False
 
     @property
     def log(self) -> bool:

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from tacit.core import arrays
-from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
+from tacit.core.errors import DivergedError, EnvError, RunError, SettingError, TacitWarning
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.settings import checked
@@ -23,13 +23,16 @@ from tacit.imitation.dagger import DAgger
 from tacit.report import tabular
 from tacit.report.run import draw_run
 from tacit.rl.loop import Loop
-from tacit.runs import interrupts, logs
+from tacit.runs import fronts, interrupts, logs, pairs
 from tacit.runs.aggregation import Aggregation
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
+from tacit.runs.generations import Generations
 from tacit.runs.job import Job, default_episodes, evaluation_seed
 from tacit.runs.progress import progress_bar
 from tacit.runs.recording import Recording
+from tacit.tradeoffs.front import Front
+from tacit.tradeoffs.nsga2 import NSGA2
 
 _CHUNK_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 10.0
@@ -44,6 +47,7 @@ class Run:
     Attributes:
         policy: The final policy.
         reward: The inferred reward, if the method infers one.
+        front: The Pareto front, if the run had several objectives.
         score: The final evaluation, if there was an environment.
         result: The content of `result.json`.
         metrics: The rows of `metrics.jsonl`.
@@ -54,6 +58,7 @@ class Run:
 
     policy: Policy
     reward: Reward | None
+    front: Front | None
     score: Score | None
     result: dict[str, Any]
     metrics: list[dict[str, Any]]
@@ -91,6 +96,8 @@ class Driver:
                 "Only a run on a log ends with an estimate. Use `tacit evaluate --data` afterwards."
             )
         self._estimate = out is not None if estimate is None else estimate
+        if record is not None and isinstance(job.algorithm, NSGA2):
+            raise SettingError("NSGA2 keeps no steps to record. Use `tacit collect` on a point.")
         resumed = out if resume else None
         self._recording = None if record is None else Recording(record, job, resumed)
         self._job, self._rows, self._written = job, list[dict[str, Any]](), 0
@@ -124,7 +131,11 @@ class Driver:
         ):
             while not trainer.finished:
                 began, before = time.monotonic(), trainer.done
-                rows = self.advance(chunk)
+                try:
+                    rows = self.advance(chunk)
+                except EnvError as error:
+                    self.checkpoint()
+                    raise EnvError(f"{error} {self._how_to_resume()}") from error.__cause__
                 pace = (trainer.done - before) / (time.monotonic() - began + 1e-9)
                 chunk = max(1, int(_CHUNK_SECONDS * pace))
                 show(trainer.done * size, "" if self._score is None else f"return {self._score}")
@@ -193,9 +204,12 @@ class Driver:
         folder = None if self._folder is None else self._folder.path
         if self._recording is not None:
             self._recording.save()
+        front = fronts.final(self._job, state, folder, self._episodes)
         result = {
             **({} if score is None else score.to_dict()),
+            **fronts.summary(front),
             **self._job.algorithm.summary(state),
+            **({} if folder is None else pairs.verdict(self._job, self.policy)),
             **tabular.exact_figures(self._job.problem, self.policy),
             **logs.verdict(
                 self._job.algorithm,
@@ -217,6 +231,7 @@ class Driver:
         return Run(
             self.policy,
             self._reward(),
+            front,
             score,
             result,
             self._rows,
@@ -241,9 +256,11 @@ class Driver:
         identity = job.identity()
         stored = folder and folder.stored_config(identity)
         description = job.description()
-        self.trainer: Loop | Aggregation
+        self.trainer: Loop | Aggregation | Generations
         if isinstance(job.algorithm, DAgger):
             self.trainer = Aggregation(job, None if folder is None else folder.path)
+        elif isinstance(job.algorithm, NSGA2):
+            self.trainer = Generations(job, job.algorithm)
         else:
             given = (job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward)
             self.trainer = Loop(*given, None if self._recording is None else self._recording.add)
@@ -287,7 +304,9 @@ class Driver:
         episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
             self._score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
-        return {"return_mean": self._score.mean, "return_std": self._score.std}
+        folder = None if self._folder is None else self._folder.path
+        front = fronts.interim(self._job, self.trainer.state, folder)
+        return {"return_mean": self._score.mean, "return_std": self._score.std, **front}
 
     def _evaluate(self, episodes: int) -> Score:
         policy, env = self.policy, self._job.problem.env

@@ -1,0 +1,163 @@
+"""Many players, each through the same episodes, so that chance favours none of them."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import arrays, compilation, seeds, spaces, trees, values
+from tacit.core.arrays import Array
+from tacit.core.errors import EnvError
+from tacit.envs.environment import Environment, Gauge
+from tacit.envs.play import CAP, play
+from tacit.envs.players import Player
+from tacit.envs.source import Source
+
+_LANES = 2048
+"""Episodes that are stepped together. More would not fit a CPU's cache."""
+
+
+def stacked(players: list[Any]) -> Any:
+    """Modules of one structure as one, each of whose arrays has a leading axis for them."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *players)
+
+
+def one_of(stack: Any, index: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], stack)
+
+
+def trials(
+    env: Source, players: Player, episodes: int, seed: int, max_steps: int | None = None
+) -> np.ndarray:
+    """The returns of `stacked` players along the axes (player, episode, objective).
+
+    With a compiled environment this is one call. An episode depends on the seed and its number.
+    """
+    cap = max_steps or env.time_limit or CAP
+    if env.compiled is None:
+        with _one_copy(env) as copy:
+            return np.array(
+                [
+                    [steps.reward.sum(axis=0) for steps in play(copy, each, episodes, seed, cap)]
+                    for each in _each(players)
+                ]
+            )
+    compilation.enable_cache()
+    returns = np.asarray(_returns(env.compiled, players, episodes, cap, seeds.key(seed, "trials")))
+    if not values.all_finite(returns):
+        raise EnvError(f"{env.name} gave a reward that is not finite. Mend the environment.")
+    return returns
+
+
+class Story(NamedTuple):
+    """An episode, step by step. The gauges hold their values after each step."""
+
+    actions: np.ndarray
+    rewards: np.ndarray
+    gauges: list[Gauge]
+
+
+def stories(
+    env: Source, players: Player, episodes: int, seed: int, max_steps: int
+) -> list[list[Story]]:
+    """The first episodes of `trials`, told in full for each player."""
+    if env.compiled is None:
+        with _one_copy(env) as copy:
+            played = [list(play(copy, each, episodes, seed, max_steps)) for each in _each(players)]
+        return [[Story(steps.action, steps.reward, []) for steps in own] for own in played]
+    key = seeds.key(seed, "trials")
+    told, going = arrays.to_host(_stories(env.compiled, players, episodes, max_steps, key))
+    lengths = going.sum(axis=1)
+    return [
+        [one_of(told, np.s_[index, :length, episode]) for episode, length in enumerate(own)]
+        for index, own in enumerate(lengths)
+    ]
+
+
+def _each(players: Player) -> list[Player]:
+    return [one_of(players, index) for index in range(len(jax.tree.leaves(players)[0]))]
+
+
+@contextlib.contextmanager
+def _one_copy(env: Source) -> Iterator[Source]:
+    """The environment as a single instance, since making one can take longer than an episode."""
+    if env.borrowed:
+        yield env
+        return
+    with contextlib.closing(env.make()) as copy:
+        alone: Any = {"borrowed": True, "portable": False, "isolated": False, "workers": None}
+        yield dataclasses.replace(env, make=lambda: copy, **alone)
+
+
+class _Episodes(NamedTuple):
+    states: Any
+    keys: jax.Array
+    going: Array
+
+
+def _start(env: Environment, count: int, key: Array) -> _Episodes:
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(arrays.as_key(key), jnp.arange(count))
+    reset_keys, step_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+    states = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), jax.vmap(env.reset)(reset_keys))
+    return _Episodes(states, step_keys, jnp.ones(count, bool))
+
+
+def _step(
+    env: Environment, player: Player, episodes: _Episodes, time: Array
+) -> tuple[_Episodes, Array, Array]:
+    """The episodes one step later, their actions, and their rewards. One that has ended gets 0."""
+    states, keys, going = episodes
+    model = values.zeros(env.observation_space, len(going))
+    seen = jax.vmap(env.observe)(states)
+    seen = trees.tree_map(lambda m, x: x.astype(m.dtype).reshape(m.shape), model, seen)
+    actions = spaces.clip(env.action_space, player(seen, None))
+    step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
+    moved, rewards, terminated = jax.vmap(env.step)(states, actions, step_keys)
+    moved = jax.tree.map(lambda old, new: new.astype(old.dtype), states, moved)
+    rewards = jnp.where(going[:, None], rewards, 0).astype(jnp.float32)
+    return _Episodes(moved, keys, going & ~terminated.astype(bool)), actions, rewards
+
+
+@eqx.filter_jit
+def _returns(env: Environment, players: Player, count: int, cap: int, key: Array) -> Array:
+    assert env.reward_space is not None
+    first = (0, _start(env, count, key), jnp.zeros((count, *env.reward_space.shape)))
+
+    def returns(group: Player) -> Array:
+        def step(carry: tuple[Array, _Episodes, Array]) -> tuple[Array, _Episodes, Array]:
+            time, episodes, totals = carry
+            episodes, _, rewards = jax.vmap(lambda *own: _step(env, *own, time))(group, episodes)
+            return time + 1, episodes, totals + rewards
+
+        start = (0, *jax.tree.map(lambda leaf: jnp.stack([leaf] * size), first[1:]))
+        return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, start)[2]
+
+    total = len(jax.tree.leaves(players)[0])
+    groups = math.ceil(total / max(1, _LANES // count))
+    size = math.ceil(total / groups)
+    places = (np.arange(groups * size) % total).reshape(groups, size)
+    found = jax.lax.map(returns, one_of(players, places))
+    return found.reshape(groups * size, *found.shape[2:])[:total]
+
+
+@eqx.filter_jit
+def _stories(
+    env: Environment, players: Player, count: int, cap: int, key: Array
+) -> tuple[Story, Array]:
+    first = _start(env, count, key)
+
+    def story(player: Player) -> tuple[Story, Array]:
+        def step(before: _Episodes, time: Array) -> tuple[_Episodes, tuple[Story, Array]]:
+            after, actions, rewards = _step(env, player, before, time)
+            gauges = list(jax.vmap(env.gauges)(after.states))
+            return after, (Story(actions, rewards, gauges), before.going)
+
+        return jax.lax.scan(step, first, jnp.arange(cap))[1]
+
+    return jax.vmap(story)(players)

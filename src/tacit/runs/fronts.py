@@ -1,0 +1,106 @@
+"""What a run with several objectives has besides: a front at its end, and the best on the way."""
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacit.core import arrays, seeds
+from tacit.core.errors import FileError, TacitWarning
+from tacit.core.objectives import shares
+from tacit.envs.source import Source
+from tacit.report import explorer
+from tacit.rl.algorithm import Algorithm
+from tacit.rl.dqn import DQN
+from tacit.runs.job import Job
+from tacit.tradeoffs.front import BEST, FINAL, Front, load_front
+from tacit.tradeoffs.goal_dqn import GoalDQN
+from tacit.tradeoffs.goals import Agent, Goals, sobol_goals
+from tacit.tradeoffs.hypervolume import covers_more
+from tacit.tradeoffs.midpoints import midpoints
+from tacit.tradeoffs.nsga2 import NSGA2
+
+_ROUGH_HOST_GOALS = 16
+"""On the host, a whole front at each evaluation would take more steps than training does."""
+
+
+def interim(job: Job, state: Any, folder: Path | None) -> dict[str, float]:
+    """Measure a rough front, keep it if it is the best so far, and return its metrics."""
+    algorithm, env = job.algorithm, job.problem.env
+    if env is None or not _has_front(algorithm):
+        return {}
+    if isinstance(algorithm, GoalDQN):
+        points = _ROUGH_HOST_GOALS if env.compiled is None else algorithm.points
+        algorithm = algorithm.replace(points=min(points, algorithm.points), midpoints=0)
+    with warnings.catch_warnings(action="ignore", category=TacitWarning):
+        seed = seeds.derive(job.seed, "interim")
+        front = _measure(algorithm, state, env, _rough_episodes(env), seed)
+    if folder is not None and not _is_beaten(front, folder / BEST):
+        front.save(folder / BEST)
+    return {} if front.share is None else {"hypervolume_share": front.share}
+
+
+def final(job: Job, state: Any, folder: Path | None, episodes: int | None) -> Front | None:
+    """The front, on episodes that played no part in choosing it. A folder gets its stories too."""
+    if (env := job.problem.env) is None or not _has_front(job.algorithm):
+        return None
+    front = _measure(job.algorithm, state, env, episodes, front_seed(job.seed))
+    if folder is not None:
+        front.save(folder / FINAL)
+        explorer.write_stories(folder, front, env, front_seed(job.seed))
+    return front
+
+
+def front_seed(seed: int) -> int:
+    """Decides the episodes of a run's front, so that runs with one seed can be compared."""
+    return seeds.derive(seed, "front")
+
+
+def summary(front: Front | None) -> dict[str, Any]:
+    """For `result.json`."""
+    if front is None:
+        return {}
+    counts = {"points": len(front.points), "undominated": int((~front.dominated).sum())}
+    return {"front": {**counts, "episodes": front.episodes, "hypervolume_share": front.share}}
+
+
+def _has_front(algorithm: Algorithm[Any]) -> bool:
+    return algorithm.inputs.objectives or (isinstance(algorithm, DQN) and bool(algorithm.weights))
+
+
+def _measure(
+    algorithm: Algorithm[Any], state: Any, env: Source, episodes: int | None, seed: int
+) -> Front:
+    if isinstance(algorithm, GoalDQN):
+        agent = arrays.to_host(state.agent)
+        return Front.of_agent(agent, _goals(algorithm, agent, env, seed), env, episodes, seed)
+    if isinstance(algorithm, NSGA2):
+        return Front.measure(algorithm.survivors(state), env, episodes, seed=seed)
+    assert isinstance(algorithm, DQN)
+    front = Front.measure([arrays.to_host(algorithm.policy(state))], env, episodes, seed=seed)
+    weights = tuple(shares(algorithm.weights, front.objectives).tolist())
+    point = dataclasses.replace(front.points[0], weights=weights)
+    return dataclasses.replace(front, points=(point,))
+
+
+def _goals(algorithm: GoalDQN, agent: Agent, env: Source, seed: int) -> list[Goals]:
+    def means_of(goals: Sequence[Goals]) -> np.ndarray:
+        elsewhere = seeds.derive(seed, "midpoints")
+        return Front.measure(map(agent.at, goals), env, _rough_episodes(env), seed=elsewhere).means
+
+    goals = sobol_goals(algorithm.points, len(agent.objectives), algorithm.constrained)
+    return goals + midpoints(goals, algorithm.midpoints, means_of)
+
+
+def _rough_episodes(env: Source) -> int:
+    return 1 if env.compiled is None else 32
+
+
+def _is_beaten(front: Front, rival: Path) -> bool:
+    with contextlib.suppress(FileError):
+        return not covers_more(front.means, load_front(rival).means, front.objectives)
+    return False

@@ -1,0 +1,173 @@
+"""The study `epidemic`."""
+
+import typing
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+import tacit
+from tacit.core.policy import Policy
+from tacit.envs import source
+from tacit.envs.epidemic.regions import find_region
+from tacit.envs.objectives import objectives_of
+from tacit.report import charts
+from tacit.rl.algorithm import Algorithm
+from tacit.rl.dqn import DQN
+from tacit.runs.fronts import front_seed
+from tacit.studies import Plan, Stage, Study, setting, training
+from tacit.studies.shipped import lockdowns
+from tacit.tradeoffs import hypervolume
+from tacit.tradeoffs.front import Front
+from tacit.tradeoffs.goal_dqn import GoalDQN
+from tacit.tradeoffs.nsga2 import NSGA2
+
+Method = Literal[
+    "nsga2",
+    "nsga2-published",
+    "goal-dqn",
+    "goal-dqn-constrained",
+    "goal-dqn-published",
+    "dqn",
+    "rule-of-thumb",
+    "hindsight",
+]
+
+_LEARNERS: dict[str, tuple[Algorithm[Any], int | None]] = {
+    "nsga2": (NSGA2(), None),
+    "nsga2-published": (NSGA2(hidden=(64,), trials=30), 15_600_000),
+    "goal-dqn": (GoalDQN(), None),
+    "goal-dqn-constrained": (GoalDQN(constrained=True), None),
+    "goal-dqn-published": (GoalDQN(conditioned=False), None),
+}
+"""Each with its steps, if they aren't its default."""
+
+_CEILINGS = [("deaths", 20_000), ("deaths", 40_000), ("gdp_loss", 40), ("gdp_loss", 80)]
+_WEIGHTS = {"equal": (0.5, 0.5), "on the other cost": None}
+_SHARE, _EVEN, _KEPT = "hypervolume share", "share without midpoints", "ceiling kept"
+
+
+class EpidemicStudy(Study):
+    """Deaths against GDP in an epidemic.
+
+    Each week a policy chooses whether to lock down (Colas et al. 2021). A front is scored by its
+    hypervolume below 70,000 deaths and 200 billion euros, as a share of that box. For one seed,
+    every method is measured on the same epidemics. Only hindsight has seen them: it searches for
+    each epidemic's own best plan, and shows about how much a policy could still gain.
+
+    This is a research model, fitted to France in spring 2020, and no basis for public-health
+    advice.
+    """
+
+    seeds: int = 3
+    region: str = setting("IDF", "The region.")
+    methods: tuple[Method, ...] = setting(typing.get_args(Method), "The methods and baselines.")
+    episodes: int = setting(1000, "Epidemics on which each point is measured.", at_least=1)
+    steps: int | None = setting(None, "Steps of each run. Default: the method's own.", at_least=1)
+    dqns: int = setting(6, "Separate DQNs, at evenly spaced weights.", at_least=2)
+    tries: int = setting(4000, "Plans that hindsight tries for each epidemic.", at_least=2)
+
+    quick: ClassVar = {
+        "seeds": 1,
+        "methods": ("nsga2", "rule-of-thumb", "hindsight"),
+        "episodes": 32,
+        "steps": 2_000_000,
+        "tries": 500,
+    }
+
+    def plan(self, plan: Plan) -> None:
+        env = f"tacit/Epidemic-v0,region={find_region(self.region).region}"
+        stages = {(m, s): self._stage(m, env, s) for s in range(self.seeds) for m in self.methods}
+        for (method, seed), stage in stages.items():
+            labels: dict[str, Any] = {"method": method, "task": self.region, "seed": seed}
+            plan.record(stage["share"], metric=_SHARE, **labels)
+            if method.startswith("goal-dqn"):
+                plan.record(stage["even"], metric=_EVEN, **labels)
+            if method == "goal-dqn-constrained":
+                for index, case in enumerate(_cases()):
+                    for metric in (_KEPT, "deaths", "gdp_loss"):
+                        plan.record(
+                            stage["ceilings"][index][metric], metric=metric, **labels, **case
+                        )
+        plan.table("Hypervolume", columns="metric", metric=[_SHARE, _EVEN])
+        first = {method: stages[method, 0]["means"] for method in self.methods}
+        plan.charts("The fronts of seed 0", Stage(draw, fronts=first, env=env))
+        if "goal-dqn-constrained" in self.methods:
+            plan.table(
+                "Ceilings",
+                rows=["ceiling", "weights"],
+                columns="metric",
+                metric=[_KEPT, "deaths", "gdp_loss"],
+                caption="The share of epidemics that end within the ceiling, and the mean costs.",
+            )
+
+    def _stage(self, method: Method, env: str, seed: int) -> Stage:
+        common = {"env": env, "episodes": self.episodes, "seed": seed}
+        if method == "rule-of-thumb":
+            return Stage.verbatim(rule_of_thumb, **common)
+        if method == "hindsight":
+            return Stage.verbatim(hindsight, tries=self.tries, **common)
+        if method == "dqn":
+            learners = (DQN(weights=(1 - b, b)) for b in np.linspace(0, 1, self.dqns).tolist())
+            runs = (training(dqn, env, steps=self.steps, episodes=1, seed=seed) for dqn in learners)
+            return Stage.verbatim(measure, policies=[run["policy"] for run in runs], **common)
+        algorithm, steps = _LEARNERS[method]
+        return Stage.verbatim(learn, algorithm=algorithm, steps=self.steps or steps, **common)
+
+
+def learn(
+    algorithm: Algorithm[Any], env: str, steps: int | None, episodes: int, seed: int
+) -> dict[str, Any]:
+    options: dict[str, Any] = {"steps": steps, "episodes": episodes, "seed": seed}
+    front = tacit.train(algorithm, env, **options, evaluations=0, progress=False).front
+    assert front is not None
+    found = _scored(front.means, env)
+    if isinstance(algorithm, GoalDQN):
+        found["even"] = hypervolume.share(front.means[: algorithm.points], front.objectives)
+    if front.agent is not None and front.agent.risks:
+        found["ceilings"] = _ceilings(front, env, episodes, seed)
+    return found
+
+
+def measure(policies: list[Policy], env: str, episodes: int, seed: int) -> dict[str, Any]:
+    return _scored(Front.measure(policies, env, episodes, seed=front_seed(seed)).means, env)
+
+
+def rule_of_thumb(env: str, episodes: int, seed: int) -> dict[str, Any]:
+    return _scored(lockdowns.rule_of_thumb(source.resolve(env), episodes, front_seed(seed)), env)
+
+
+def hindsight(env: str, episodes: int, seed: int, tries: int) -> dict[str, Any]:
+    return _scored(lockdowns.hindsight(source.resolve(env), episodes, front_seed(seed), tries), env)
+
+
+def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:
+    deaths, gdp_loss = objectives_of(source.resolve(env))
+    curves = [
+        charts.Line(method, *means[means[:, 1].argsort()].T[::-1], markers=method != "hindsight")
+        for method, means in fronts.items()
+    ]
+    return charts.lines("", curves, x_label=gdp_loss.label, y_label=deaths.label)
+
+
+def _scored(means: np.ndarray, env: str) -> dict[str, Any]:
+    objectives = objectives_of(source.resolve(env))
+    undominated = means[~hypervolume.dominated(means, objectives)]
+    return {"means": undominated, "share": hypervolume.share(means, objectives)}
+
+
+def _cases() -> list[dict[str, str]]:
+    return [{"ceiling": f"{n} {most:,}", "weights": w} for n, most in _CEILINGS for w in _WEIGHTS]
+
+
+def _ceilings(front: Front, env: str, episodes: int, seed: int) -> list[dict[str, float]]:
+    """For each of `_cases`, how often the agent kept the ceiling, and what that cost."""
+    asked = [(name, most, weights) for name, most in _CEILINGS for weights in _WEIGHTS.values()]
+    policies = [front.policy(weights, at_most={name: most}) for name, most, weights in asked]
+    points = Front.measure(policies, env, episodes, seed=front_seed(seed)).points
+    return [
+        {
+            _KEPT: (point.totals[:, front.names.index(name)] <= most).mean(),
+            **dict(zip(front.names, point.mean, strict=True)),
+        }
+        for (name, most, _), point in zip(asked, points, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Costs that compete: the Pareto front, and the policy for a given budget."""

@@ -1,0 +1,272 @@
+"""A Pareto front: measured policies, and the ways to pick one."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from tacit.core import modules, storage
+from tacit.core.arrays import Array
+from tacit.core.errors import FileError, SettingError
+from tacit.core.modules import Module, storable
+from tacit.core.objectives import Objective, scales, shares, signs
+from tacit.core.policy import Policy
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.envs import players, source
+from tacit.envs.objectives import objectives_of
+from tacit.envs.source import EnvLike, Source
+from tacit.envs.trials import stacked, trials
+from tacit.tradeoffs import hypervolume
+from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
+from tacit.tradeoffs.goals import Agent, Goals
+
+FINAL, BEST = "front", "best-front"
+"""The files in a run's folder."""
+
+
+@storable("point")
+class Point(Module):
+    """A policy and what it earned. Amounts are in the objectives' own terms: costs are positive.
+
+    Attributes:
+        totals: A row for each episode, and a column for each objective.
+        weights: Those that the policy was made for, if any.
+        limits: For each objective, the limit that the policy was told to keep, or None.
+    """
+
+    policy: Policy
+    totals: Array
+    weights: tuple[float, ...] | None = None
+    limits: tuple[float | None, ...] | None = None
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.asarray(self.totals.mean(axis=0, dtype=np.float64))
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.asarray(self.totals.std(axis=0, dtype=np.float64))
+
+    def __repr__(self) -> str:
+        pairs = (f"{written(m)} ± {written(s)}" for m, s in zip(self.mean, self.std, strict=True))
+        return f"<Point: {', '.join(pairs)} over {len(self.totals)} episodes>"
+
+
+@storable("front")
+class Front(Module):
+    """Policies that were measured on the same episodes, dominated or not.
+
+    Attributes:
+        env: The name of the environment that they were measured in.
+        caveat: What that environment says a reader must know.
+        agent: The goal-conditioned agent that they came from, if they did.
+    """
+
+    objectives: tuple[Objective, ...]
+    points: tuple[Point, ...]
+    env: str = eqx.field(static=True)
+    caveat: str = eqx.field(static=True)
+    agent: Agent | None = None
+
+    @classmethod
+    def measure(
+        cls,
+        policies: Iterable[Policy | PathLike],
+        env: EnvLike,
+        episodes: int | None = None,
+        *,
+        seed: int = 0,
+    ) -> Self:
+        """Play each policy through the same episodes: by default 1,000 if compiled, else 10."""
+        found = source.resolve(env)
+        objectives, listed = objectives_of(found), list(map(players.as_policy, policies))
+        if not listed:
+            raise SettingError("A front needs at least one policy. Give some.")
+        episodes = checked("episodes", episodes, int | None, at_least=1)
+        episodes = episodes or (10 if found.compiled is None else 1000)
+        totals = np.zeros((len(listed), episodes, len(objectives)), np.float32)
+        for places, stack in alike(listed, found):
+            returns = trials(found, stack, episodes, checked("seed", seed, int, at_least=0))
+            totals[places] = returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
+        caveat = "" if found.compiled is None else found.compiled.caveat
+        return cls(objectives, tuple(map(Point, listed, totals)), found.name, caveat)
+
+    @classmethod
+    def of_agent(
+        cls, agent: Agent, goals: Sequence[Goals], env: EnvLike, episodes: int | None, seed: int
+    ) -> Self:
+        front = cls.measure(map(agent.at, goals), env, episodes, seed=seed)
+        points = tuple(
+            dataclasses.replace(point, weights=(*goal.weights.tolist(),), limits=agent.limits(goal))
+            for point, goal in zip(front.points, goals, strict=True)
+        )
+        return dataclasses.replace(front, points=points, agent=agent)
+
+    def measured_again(self, env: EnvLike, episodes: int | None = None, *, seed: int = 0) -> Self:
+        """The same points on other episodes, or in another environment with the same objectives."""
+        fresh = self.measure([point.policy for point in self.points], env, episodes, seed=seed)
+        self._check_same_objectives(fresh)
+        pairs = zip(self.points, fresh.points, strict=True)
+        points = tuple(dataclasses.replace(old, totals=new.totals) for old, new in pairs)
+        return dataclasses.replace(fresh, points=points, agent=self.agent)
+
+    def __add__(self, other: "Front") -> Self:
+        """The points of both, such as those of DQNs with different weights."""
+        self._check_same_objectives(other)
+        if self.env != other.env:
+            raise SettingError(
+                f"One front was measured in {self.env}, and another in {other.env}. "
+                "Measure them in the same environment (--env)."
+            )
+        return dataclasses.replace(self, points=self.points + other.points, agent=None)
+
+    @property
+    def names(self) -> list[str]:
+        return [objective.name for objective in self.objectives]
+
+    @property
+    def episodes(self) -> int:
+        return min(len(point.totals) for point in self.points)
+
+    @property
+    def means(self) -> np.ndarray:
+        """A row for each point."""
+        return np.array([point.mean for point in self.points])
+
+    @property
+    def dominated(self) -> np.ndarray:
+        """For each point, whether another is better in one objective and no worse in any."""
+        return hypervolume.dominated(self.means, self.objectives)
+
+    @property
+    def share(self) -> float | None:
+        """The hypervolume as a share of its box, if every objective is a cost with a reference."""
+        return hypervolume.share(self.means, self.objectives)
+
+    def hypervolume(self, reference: Sequence[float] | None = None) -> float:
+        """From the worst amounts that still count. By default, the objectives' own references."""
+        given = [o.reference for o in self.objectives] if reference is None else list(reference)
+        if None in given or len(given) != len(self.objectives):
+            raise SettingError(
+                f"Give a reference with a number for each of {', '.join(self.names)}."
+            )
+        worst = checked("reference", given, tuple[float, ...])
+        return hypervolume.hypervolume(self.means, worst, self.objectives)
+
+    def best(
+        self,
+        weights: Sequence[float] | None = None,
+        *,
+        at_most: Amounts | None = None,
+        at_least: Amounts | None = None,
+    ) -> Point:
+        """The point with the best weighted sum, among those whose means are within a budget.
+
+        Weights apply to amounts divided by their scales. By default they are equal for the
+        objectives that the budget leaves free.
+        """
+        budget, means = Budget.of(self.objectives, at_most, at_least), self.means
+        worth = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
+        if not (allowed := budget.allows(means)).any():
+            nearest = self._lowest(
+                np.linalg.norm(budget.excess(means) / scales(self.objectives), axis=1)
+            )
+            raise SettingError(
+                f"No point has {budget.describe(self.objectives)}. The nearest has "
+                f"{self.describe(nearest)}. Widen the budget."
+            )
+        return self._lowest(np.where(allowed, -means @ worth, np.inf))
+
+    def nearest(self, amounts: Amounts) -> Point:
+        """The undominated point whose means are nearest to these, each divided by its scale."""
+        gaps = (self.means - by_position(amounts, self.objectives, np.nan)) / scales(
+            self.objectives
+        )
+        return self._lowest(np.where(self.dominated, np.inf, np.nansum(gaps**2, axis=1)))
+
+    def policy(
+        self,
+        weights: Sequence[float] | None = None,
+        *,
+        at_most: Amounts | None = None,
+        at_least: Amounts | None = None,
+    ) -> Policy:
+        """A goal-conditioned agent at any weights, and with limits to keep in each episode."""
+        if self.agent is None:
+            raise SettingError(
+                "Only the front of one goal-dqn run answers new goals. Pick a point with `best`."
+            )
+        return self.agent.at(self.goal(weights, Budget.of(self.objectives, at_most, at_least)))
+
+    def goal(self, weights: Sequence[float] | None, budget: Budget) -> Goals:
+        assert self.agent is not None
+        return self.agent.goal(self._weights(weights, budget), budget)
+
+    def kept(self, point: Point) -> float | None:
+        """The share of its episodes in which a point kept its own limits, if it has any."""
+        if point.limits is None:
+            return None
+        limits = np.array(point.limits, float)
+        costs, free = signs(self.objectives) < 0, np.isnan(limits)
+        budget = Budget(
+            np.where(costs | free, -np.inf, limits), np.where(~costs | free, np.inf, limits)
+        )
+        return float(budget.allows(point.totals).mean())
+
+    def describe(self, point: Point) -> str:
+        pairs = zip(self.names, point.mean, strict=True)
+        return ", ".join(f"{name} {written(mean)}" for name, mean in pairs)
+
+    def save(self, path: PathLike) -> None:
+        """Write the front to a file that `tacit.load_front` opens."""
+        modules.save(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Front: {len(self.points)} points in {', '.join(self.names)}>"
+
+    def _weights(self, given: Sequence[float] | None, budget: Budget) -> np.ndarray:
+        if given is None and not budget.limited.all():
+            given = (1.0 * ~budget.limited).tolist()
+        return shares(given, self.objectives)
+
+    def _lowest(self, scores: np.ndarray) -> Point:
+        """Of points that tie, an undominated one."""
+        return self.points[np.lexsort((self.dominated, scores))[0]]
+
+    def _check_same_objectives(self, other: "Front") -> None:
+        if self.names != other.names:
+            raise SettingError(
+                f"The objectives of {self.env} are {', '.join(self.names)}, but those of "
+                f"{other.env} are {', '.join(other.names)}. Use one set of objectives."
+            )
+
+
+def load_front(path: PathLike) -> Front:
+    """Open a front's file, or the front in a run folder."""
+    if (found := storage.existing(path)).is_dir():
+        if not (found / FINAL).is_file() and (found / BEST).is_file():
+            raise FileError(
+                f"The run in {path} has not finished. Resume it, or open its best front so far, "
+                f"{found / BEST}."
+            )
+        if not (found := found / FINAL).is_file():
+            raise FileError(
+                f"The folder {path} holds no front. Give a finished run of nsga2, of goal-dqn, or "
+                "of dqn with --weights."
+            )
+    return modules.load(Front, found)
+
+
+def alike(policies: Sequence[Policy], env: Source) -> Iterator[tuple[list[int], Any]]:
+    """The places of the policies that share a structure, and those as stacked players."""
+    groups, fitted = collections.defaultdict(list), [players.player(p, env) for p in policies]
+    for place, player in enumerate(fitted):
+        leaves, structure = jax.tree.flatten(player)
+        groups[structure, *map(np.shape, leaves)].append(place)
+    for places in groups.values():
+        yield places, stacked([fitted[place] for place in places])

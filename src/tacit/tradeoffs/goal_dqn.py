@@ -1,0 +1,248 @@
+"""Goal-conditioned DQN, with and without constraints (Colas et al. 2021)."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from tacit.core import spaces
+from tacit.core.actions import Choices, action_mask
+from tacit.core.arrays import Array, in_blocks
+from tacit.core.networks import MLP
+from tacit.core.objectives import Objective, shares, signs
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.core.trees import Tree
+from tacit.core.whole_numbers import WholeNumberEncoder
+from tacit.data.buffer import Buffer
+from tacit.data.transitions import Transitions
+from tacit.envs.objectives import objectives_of
+from tacit.rl import optimiser
+from tacit.rl.algorithm import Inputs, Metrics, Problem
+from tacit.rl.q_critic import backed_up
+from tacit.rl.q_learning import (
+    ActionValues,
+    Learning,
+    QLearner,
+    blank_step,
+    legal,
+    of_action,
+    running_sums,
+)
+from tacit.tradeoffs.goals import Agent, Goals, draw_goals
+
+
+class State(NamedTuple):
+    """
+    Attributes:
+        replay: Steps, each with its episode's returns up to its end.
+        goals: The goal of each environment's episode.
+        earned: The returns of each of those episodes so far.
+        ended: Whether any episode has, and so given the limits a range.
+        falling: Whether an objective's rewards are never positive, so a broken limit stays broken.
+    """
+
+    agent: Agent
+    learning: Learning
+    target_risks: tuple[MLP, ...]
+    risk_moments: optimiser.Moments
+    replay: Buffer
+    goals: Goals
+    earned: Array
+    ended: Array
+    falling: Array
+    chance: Array
+
+
+class Lesson(NamedTuple):
+    features: Array
+    goals: Goals
+    codes: Array
+    values: Array
+    risks: list[Array]
+
+
+class GoalDQN(QLearner[State]):
+    """Goal-conditioned DQN: one agent for every weighting of the objectives, and every ceiling."""
+
+    constrained: bool = setting(False, "Also learn to keep a limit on each objective's total.")
+    risk: float = setting(
+        0.05, "The chance of breaking a limit that an action may carry.", above=0, below=1
+    )
+    guard: Literal["probability", "count"] = setting(
+        "probability",
+        "What a limit's critic learns: the chance of ending beyond it, or as published, the "
+        "number of steps beyond it, which must stay below one.",
+    )
+    conditioned: bool = setting(
+        True,
+        "The values see the goal, and bootstrap from the action that it picks. Otherwise, as "
+        "published, each bootstraps from its own best action.",
+    )
+    points: int = setting(100, "Evenly spread goals at which the front is measured.", at_least=2)
+    midpoints: int = setting(40, "Further goals, put where that front has gaps.", at_least=0)
+
+    inputs: ClassVar = Inputs(env=True, reward=True, objectives=True)
+    compiled_steps: ClassVar = 4_000_000
+    metrics: ClassVar = QLearner.metrics | {"risk_loss": "The loss of the limits' critics."}
+
+    def resolve(self, problem: Problem) -> Self:
+        assert problem.env is not None
+        objectives_of(problem.env)
+        return super().resolve(problem)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        env: Any = problem.env
+        objectives, envs = objectives_of(env), self.cadence(problem).envs
+        encoder = WholeNumberEncoder.create(problem.observation_space)
+        codec, count = Choices(spaces.Frozen(problem.action_space)), len(objectives)
+        goal_size = count * (3 if self.constrained else 1)
+        values = ActionValues.create(
+            encoder, self.hidden, rng, actions=codec.outputs, objectives=count, goal_size=goal_size
+        )
+        sizes = [encoder.size + 1, *self.hidden, codec.outputs]
+        risks = tuple(
+            MLP.create(sizes, rng, "relu", 0.0, encoder.images)
+            for _ in range(count * self.constrained)
+        )
+        tolerance = np.float32(
+            1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
+        )
+        agent = Agent(
+            encoder,
+            codec,
+            values,
+            risks,
+            tolerance,
+            *_range(objectives),
+            objectives,
+            self.conditioned,
+        )
+        step = blank_step(problem, count)
+        return State(
+            agent,
+            Learning.of(values, envs),
+            risks,
+            optimiser.fresh_moments(risks),
+            Buffer.empty((step, step.reward), self.replay),
+            Goals.from_cube(rng.random((envs, 2 * count), np.float32), self.constrained),
+            np.zeros((envs, count), np.float32),
+            np.False_,
+            env.reward_space.high <= 0,
+            np.float32(1),
+        )
+
+    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
+        agent, features = state.agent, state.agent.encoder(observations)
+        scores, _ = agent.assess(features, Goals(*(part[: len(features)] for part in state.goals)))
+        mask = action_mask(observations, agent.codec.space)
+        return self.explore(scores, mask, agent.codec, state.chance, key)
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        own_key, rows_key, goals_key = jax.random.split(key, 3)
+        state, size = self._remember(state, batch, own_key), self.updates * self.batch
+        # What an action leads to doesn't depend on the goal, so any step can teach any goal.
+        rows = state.replay[state.replay.draw(rows_key, size)]
+        goals = draw_goals(goals_key, size, state.agent)
+        lesson = in_blocks(lambda block: self._lesson(state, *block), (*rows, goals))
+
+        inputs = state.agent.value_inputs(lesson.features, lesson.goals)
+        learning = state.learning.adapted(batch, lesson.values, self.gamma)
+        learning, loss = self.fit(learning, inputs, lesson.codes, lesson.values, progress)
+        agent = dataclasses.replace(state.agent, values=learning.online)
+        state = state._replace(agent=agent, learning=learning, chance=self.chance(progress))
+        metrics = {"value_loss": loss, "epsilon": state.chance}
+        if self.constrained:
+            state, metrics["risk_loss"] = self._fit_risks(state, lesson, progress)
+        return state, metrics
+
+    def policy(self, state: State) -> Policy:
+        """At equal weights, with no limit."""
+        weights = shares(None, state.agent.objectives)
+        return state.agent.at(Goals(weights, 0 * weights, weights < 0))
+
+    def _remember(self, state: State, batch: Transitions, key: jax.Array) -> State:
+        """Store the round's steps, and give a new goal to each environment whose episode ended."""
+        (earned, totals), new = running_sums(state.earned, batch), batch.flattened()
+        totals = totals.reshape(new.reward.shape)
+        renewed = jnp.resize(batch.ended.any(axis=0), (len(state.earned), 1))
+        goals = draw_goals(key, len(renewed), state.agent)
+        encoder = state.agent.encoder.updated(new.observation)
+        agent = dataclasses.replace(state.agent, encoder=encoder)
+        return state._replace(
+            agent=_widened(agent, totals, new.ended, state.ended) if self.constrained else agent,
+            replay=state.replay.add((new, totals)),
+            goals=jax.tree.map(lambda a, b: jnp.where(renewed, a, b), goals, state.goals),
+            earned=earned,
+            ended=state.ended | new.ended.any(),
+        )
+
+    def _lesson(self, state: State, steps: Transitions, totals: Array, goals: Goals) -> Lesson:
+        """The targets of some steps under these goals."""
+        agent, reached = state.agent, state.agent.encoder(steps.next_observation)
+        mask = action_mask(steps.next_observation, agent.codec.space)
+        scores, risks = agent.assess(reached, goals)
+        inputs = agent.value_inputs(reached, goals)
+        table = state.learning.target(inputs)
+        if self.conditioned:
+            ahead = of_action(table, legal(scores, mask).argmax(axis=1))
+        else:
+            own_best = jax.vmap(legal, (1, None), 1)(agent.values(inputs), mask).argmax(axis=2)
+            ahead = jax.vmap(of_action, 1, 1)(table, own_best)
+        values = backed_up(steps.reward, ahead, steps.terminated[:, None], self.gamma)
+
+        broken, risk_targets = totals < agent.floors(goals.tightness), []
+        for i, seen in enumerate(agent.risk_inputs(reached, goals)):
+            safest = legal(-risks[i], mask).argmax(axis=1)
+            later = of_action(state.target_risks[i](seen), safest)
+            if self.guard == "count":
+                risk_targets.append(broken[:, i] + jnp.where(steps.ended, 0, later))
+            else:
+                decided = steps.ended | (broken[:, i] & state.falling[i])
+                risk_targets.append(jnp.where(decided, broken[:, i], jax.nn.sigmoid(later)))
+        features, codes = agent.encoder(steps.observation), agent.codec.encode(steps.action)
+        return Lesson(features, goals, codes, values, risk_targets)
+
+    def _fit_risks(self, state: State, lesson: Lesson, progress: Array) -> tuple[State, Array]:
+        error = optax.huber_loss if self.guard == "count" else optax.sigmoid_binary_cross_entropy
+
+        def loss(critics: tuple[MLP, ...], rows: tuple[Any, ...]) -> tuple[Array, Array]:
+            inputs, codes, targets = rows
+            each = zip(critics, inputs, targets, strict=True)
+            total = sum(error(of_action(c(seen), codes), want).mean() for c, seen, want in each)
+            return total, total / len(critics)
+
+        inputs = state.agent.risk_inputs(lesson.features, lesson.goals)
+        minibatches = self.minibatches((inputs, lesson.codes, lesson.risks))
+        risks, moments, mean = optimiser.descend(
+            loss, state.agent.risks, state.risk_moments, minibatches, rate=self.rate(progress)
+        )
+        agent = dataclasses.replace(state.agent, risks=risks)
+        trailed = self.trail(state.target_risks, risks)
+        return state._replace(agent=agent, target_risks=trailed, risk_moments=moments), mean
+
+
+def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The returns at the easiest and the hardest of the limits that the objectives declare."""
+    ends = np.array([objective.ceilings or (0, 0) for objective in objectives])
+    easiest, hardest = np.sort(ends * signs(objectives)[:, None]).T.astype(np.float32)
+    return easiest, hardest
+
+
+def _widened(agent: Agent, totals: Array, ended: Array, has_range: Array) -> Agent:
+    """Where an objective declares no range of limits, it spans the episodes that have ended."""
+    fixed = np.array([objective.ceilings is not None for objective in agent.objectives])
+    kept = fixed | ~ended.any()
+
+    def highest(old: Array, new: Array) -> Array:
+        new = new.max(axis=0, where=ended[:, None], initial=-jnp.inf)
+        return jnp.where(kept, old, jnp.where(has_range, jnp.maximum(old, new), new))
+
+    easiest, hardest = -highest(-agent.easiest, -totals), highest(agent.hardest, totals)
+    return dataclasses.replace(agent, easiest=easiest, hardest=hardest)

@@ -1,0 +1,165 @@
+"""Goals, and the one agent that serves them all."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.actions import Choices
+from tacit.core.arrays import Array, namespace
+from tacit.core.distributions import FORBIDDEN
+from tacit.core.encoder import Encoder
+from tacit.core.errors import SettingError
+from tacit.core.guarded import Guarded, guarded
+from tacit.core.modules import Module, storable
+from tacit.core.networks import MLP, Actor
+from tacit.core.objectives import Objective, scales, signs
+from tacit.core.policy import Policy
+from tacit.rl.q_learning import ActionValues
+from tacit.tradeoffs.budgets import Budget, written
+
+_GAIN = 4.0
+"""Numbers from 0 to 1 are stretched by this, to vary as much as standardised observations."""
+
+
+class Goals(NamedTuple):
+    """Each part has a column for each objective, and a row for each goal if there are several.
+
+    Attributes:
+        weights: They add up to 1.
+        tightness: Where a limit stands in its range: 0 is the easiest, and 1 the hardest.
+        limited: Whether the goal has that limit.
+    """
+
+    weights: Array
+    tightness: Array
+    limited: Array
+
+    @classmethod
+    def from_cube(cls, cube: Array, constrained: bool) -> "Goals":
+        """Goals from points of the unit cube, which has two axes for each objective.
+
+        Uniform points give weights that are uniform on the simplex. If `constrained`, half of
+        them have a limit on one objective.
+        """
+        xp, count = namespace(cube), cube.shape[1] // 2
+        weights, left = [], 1.0
+        for index in range(count - 1):
+            weights.append(left * (1 - cube[:, index] ** (1 / (count - 1 - index))))
+            left = left - weights[-1]
+        limited = xp.floor(2 * count * cube[:, count - 1 : count]) == np.arange(count)
+        return cls(xp.stack([*weights, left], axis=1), cube[:, count:], limited & constrained)
+
+
+def sobol_goals(count: int, objectives: int, constrained: bool) -> list[Goals]:
+    """Evenly spread goals, the first of which put all their weight on one objective."""
+    from scipy.stats import qmc  # It takes half a second to import.
+
+    cube = qmc.Sobol(2 * objectives, scramble=False).random_base2(math.ceil(math.log2(count + 1)))
+    corners = np.eye(objectives)
+    ends = Goals(corners, 0 * corners, corners < 0)
+    spread = Goals.from_cube(cube[1:], constrained)
+    return [Goals(*row) for goals in (ends, spread) for row in zip(*goals, strict=True)][:count]
+
+
+@storable("goal-agent")
+class Agent(Module):
+    """Action values that see the goal, and perhaps a critic of each limit's risk.
+
+    Attributes:
+        risks: For each objective, each action's risk of breaking its limit. None if unconstrained.
+        tolerance: The highest risk that the agent takes, in those critics' units.
+        easiest: For each objective, the least return that the easiest limit allows.
+        hardest: The same for the hardest limit.
+        conditioned: Whether the values see the goal.
+    """
+
+    encoder: Encoder
+    codec: Choices
+    values: ActionValues
+    risks: tuple[MLP, ...]
+    tolerance: Array
+    easiest: Array
+    hardest: Array
+    objectives: tuple[Objective, ...]
+    conditioned: bool = eqx.field(static=True)
+
+    def value_inputs(self, features: Array, goals: Goals) -> Array:
+        return jnp.concatenate([features, self.goal_inputs(goals)], axis=1)
+
+    def goal_inputs(self, goals: Goals) -> Array:
+        xp, parts = namespace(goals.weights), [goals.weights - 1 / len(self.objectives)]
+        if self.risks:
+            parts += [goals.limited / _GAIN, goals.limited * (goals.tightness - 0.5)]
+        return (_GAIN * self.conditioned * xp.concatenate(parts, axis=-1)).astype(np.float32)
+
+    def risk_inputs(self, features: Array, goals: Goals) -> list[Array]:
+        limits = _GAIN * (goals.tightness - 0.5)
+        return [jnp.column_stack([features, limits[:, i]]) for i in range(len(self.risks))]
+
+    def assess(self, features: Array, goals: Goals) -> tuple[Array, list[Array]]:
+        """Scores whose highest is each row's action, and each critic's risks."""
+        inputs = self.value_inputs(features, goals)
+        scores = self.values.scores(inputs, goals.weights / scales(self.objectives))
+        if not self.risks:
+            return scores, []
+        seen = self.risk_inputs(features, goals)
+        risks = [critic(rows) for critic, rows in zip(self.risks, seen, strict=True)]
+        heeded = [jnp.where(goals.limited[:, i, None], r, FORBIDDEN) for i, r in enumerate(risks)]
+        return guarded(scores, heeded, self.tolerance), risks
+
+    def floors(self, tightness: Array) -> Array:
+        """The least return of each objective that these limits allow."""
+        return self.easiest + tightness * (self.hardest - self.easiest)
+
+    def limits(self, goal: Goals) -> tuple[float | None, ...] | None:
+        """A goal's limits as amounts, if it has any."""
+        amounts = self.floors(goal.tightness) * signs(self.objectives)
+        listed = np.where(goal.limited, amounts, None).tolist()  # type: ignore[call-overload]
+        return tuple(listed) if goal.limited.any() else None
+
+    def goal(self, weights: np.ndarray, budget: Budget) -> Goals:
+        """The goal that asks for a budget. A limit easier than any it has learnt is the easiest."""
+        if budget.limited.any() and not self.risks:
+            raise SettingError(
+                "This agent has learnt no limits. Train it with --constrained, or pick the best "
+                "point whose means are within the budget."
+            )
+        sign = signs(self.objectives)
+        floors = np.where(sign > 0, budget.least, -budget.most)
+        span = np.maximum(self.hardest - self.easiest, 1e-30)
+        tightness = (floors - self.easiest) / span
+        for index, objective in enumerate(self.objectives):
+            side, other = ("most", budget.least) if objective.cost else ("least", budget.most)
+            if np.isfinite(other[index]) or tightness[index] > 1 + 1e-6:
+                low, high = sorted(sign[index] * end[index] for end in (self.easiest, self.hardest))
+                raise SettingError(
+                    f"The agent has learnt to keep {objective.name} at {side} an amount from "
+                    f"{written(low)} to {written(high)}. Ask for such a limit."
+                )
+        return Goals(weights, tightness.clip(0, 1), budget.limited)
+
+    def at(self, goal: Goals) -> Policy:
+        """The ordinary policy that acts as the agent does under one goal."""
+        body = self.values.weighted((goal.weights / scales(self.objectives)).astype(np.float32))
+        body, limits = _given(body, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
+        risks = tuple(_given(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited))
+        network = Guarded(body, None, risks, self.tolerance) if risks else Actor(body, None)
+        return Policy(self.encoder, network, self.codec)
+
+
+def _given(network: MLP, last_inputs: Array) -> MLP:
+    """The network with its last inputs fixed."""
+    (weight, *weights), (bias, *biases) = network.weights, network.biases
+    bias = bias + last_inputs.astype(np.float32) @ weight[-len(last_inputs) :]
+    weight = weight[: -len(last_inputs)]
+    return dataclasses.replace(network, weights=(weight, *weights), biases=(bias, *biases))
+
+
+def draw_goals(key: jax.Array, count: int, agent: Agent) -> Goals:
+    cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
+    return Goals.from_cube(cube, bool(agent.risks))

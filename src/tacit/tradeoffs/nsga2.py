@@ -1,0 +1,173 @@
+"""NSGA-II over the weights of a policy network (Deb et al. 2002)."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import moocore
+import numpy as np
+
+from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
+from tacit.core.networks import MLP
+from tacit.core.objectives import scales
+from tacit.core.policy import Policy
+from tacit.core.settings import setting
+from tacit.envs.objectives import objectives_of
+from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+
+_CROSSOVER_INDEX = 15
+_MUTATION_RANGE = 30
+"""The largest spread of a child's mutation over the smallest."""
+_UNLIMITED_HORIZON = 1000
+
+
+class State(NamedTuple):
+    """
+    Attributes:
+        pattern: A policy that lacks only its weights.
+        genomes: A row of weights for each survivor, and then for each child.
+        returns: The survivors' mean returns in the last generation.
+    """
+
+    pattern: Policy
+    genomes: Array
+    returns: Array
+    scales: Constant[Array]
+
+
+def crowding(returns: np.ndarray) -> np.ndarray:
+    """Each point's distance between its two neighbours, summed over the objectives."""
+    order = returns.argsort(axis=0, kind="stable")
+    ranked = np.take_along_axis(returns, order, axis=0)
+    gaps = np.full(returns.shape, np.inf)
+    gaps[1:-1] = (ranked[2:] - ranked[:-2]) / np.maximum(ranked[-1] - ranked[0], 1e-30)
+    distances: np.ndarray = np.take_along_axis(gaps, order.argsort(axis=0), axis=0).sum(axis=1)
+    return distances
+
+
+def ranking(returns: np.ndarray) -> np.ndarray:
+    """The rows from the fittest on: by their front, and within one from the least crowded.
+
+    A row that equals an earlier one comes after all that differ, or copies would take over.
+    """
+    firsts = np.sort(np.unique(returns, axis=0, return_index=True)[1])
+    fronts, room = np.full(len(returns), np.inf), np.zeros(len(returns))
+    fronts[firsts] = moocore.pareto_rank(returns[firsts], maximise=True)
+    for front in np.unique(fronts[firsts]):
+        room[fronts == front] = crowding(returns[fronts == front])
+    return np.lexsort((-room, fronts))
+
+
+class NSGA2(Algorithm[State]):
+    """NSGA-II: evolve a population of policies towards the Pareto front.
+
+    A round is a generation, in which the survivors and their children all play the same new
+    episodes. Its `update` is given their returns, and runs in NumPy.
+    """
+
+    population: int = setting(100, "Survivors of a generation, and their children.", at_least=2)
+    trials: int | None = setting(
+        None,
+        "Episodes that each policy plays in a generation. Default: 32 if compiled, else 1.",
+        at_least=1,
+    )
+    horizon: int | None = setting(
+        None,
+        "Trials are cut here, and count as this many steps. Default: the time limit, or 1,000.",
+        at_least=1,
+    )
+    hidden: tuple[int, ...] = setting((16,), "Widths of the hidden layers.", at_least=1)
+    crossover: float = setting(
+        0.5, "The chance that a child has two parents.", at_least=0, at_most=1
+    )
+    mutation: float = setting(0.3, "The largest spread of a child's mutation.", at_least=0)
+
+    inputs: ClassVar = Inputs(env=True, reward=True, objectives=True)
+    metrics: ClassVar = {
+        "undominated": "How many different survivors no other policy of the generation dominates.",
+        "turnover": "The share of the survivors that are the generation's children.",
+    }
+
+    def resolve(self, problem: Problem) -> Self:
+        assert problem.env is not None
+        objectives_of(problem.env)
+        if problem.init is not None:
+            raise SettingError(
+                "NSGA2 can't start from a policy: it needs a varied population. Leave out --init."
+            )
+        _, horizon, envs = self.cadence(problem)
+        return self.fill(trials=envs // (2 * self.population), horizon=horizon)
+
+    def cadence(self, problem: Problem) -> Cadence:
+        env = problem.env
+        trials, generations = (32, 300) if env and env.compiled is not None else (1, 40)
+        horizon = self.horizon or (env and env.time_limit) or _UNLIMITED_HORIZON
+        episodes = 2 * self.population * (self.trials or trials)
+        return Cadence(generations * episodes * horizon, horizon, episodes)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        """`problem.data` is some random play, from which the observations take their scale."""
+        assert problem.env is not None
+        assert problem.data is not None
+        spaces = (problem.observation_space, problem.action_space)
+        pattern = Policy.create(*spaces, self.hidden, rng, log_std=-2.0)
+        pattern = pattern.replace(encoder=pattern.encoder.updated(problem.data.observations))
+        size = sum(leaf.size for leaf in jax.tree.leaves(pattern.network.body))
+        genomes = rng.uniform(-1, 1, (2 * self.population, size)).astype(np.float32)
+        divisors = scales(objectives_of(problem.env))
+        returns = np.zeros((self.population, len(divisors)), np.float32)
+        return State(pattern, genomes, returns, Constant(divisors))
+
+    def update(
+        self, state: State, batch: Array, key: Any, progress: Array
+    ) -> tuple[State, Metrics]:
+        """`batch` is the returns of `contestants`, along the axes (policy, episode, objective)."""
+        returns = batch.mean(axis=1, dtype=np.float32)
+        # Children come first, so that one which equals a parent takes its place: that drift is
+        # what carries a population across a plateau.
+        fittest = (len(returns) - 1 - ranking(returns[::-1]))[: self.population]
+        survivors = state.genomes[fittest]
+        children = self._breed(survivors, np.random.default_rng(np.asarray(key)))
+        metrics = {
+            "undominated": moocore.is_nondominated(returns[fittest], maximise=True).sum(),
+            "turnover": (fittest >= self.population).mean(),
+        }
+        genomes = np.concatenate([survivors, children])
+        return state._replace(genomes=genomes, returns=returns[fittest]), metrics
+
+    def contestants(self, state: State) -> Policy:
+        """The policies of the next generation, stacked: the survivors, and then their children."""
+        count, pattern = len(state.genomes), state.pattern
+        leaves, structure = jax.tree.flatten(pattern.network.body)
+        parts = np.split(state.genomes, np.cumsum([leaf.size for leaf in leaves[:-1]]), axis=1)
+        shaped = (
+            part.reshape(count, *leaf.shape) for part, leaf in zip(parts, leaves, strict=True)
+        )
+        body: MLP = structure.unflatten(shaped)
+        stack = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), pattern)
+        policies: Policy = stack.replace(network=dataclasses.replace(stack.network, body=body))
+        return policies
+
+    def survivors(self, state: State) -> list[Policy]:
+        stack = self.contestants(state)
+        return [jax.tree.map(lambda x, i=i: np.array(x[i]), stack) for i in range(self.population)]
+
+    def policy(self, state: State) -> Policy:
+        """The survivor that did best at equal weights."""
+        return self.survivors(state)[(state.returns / state.scales.value).sum(axis=1).argmax()]
+
+    def _breed(self, ranked: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Binary tournaments, simulated binary crossover, and Gaussian mutation."""
+        count = len(ranked)
+        mothers, fathers = ranked[rng.integers(count, size=(2, 2, count)).min(axis=0)]
+        draws = rng.random(ranked.shape, np.float32)
+        spread = np.where(draws < 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (_CROSSOVER_INDEX + 1))
+        crossed = (rng.random((count, 1)) < self.crossover) & (rng.random(ranked.shape) < 0.5)
+        children = np.where(
+            crossed, (mothers + fathers + spread * (fathers - mothers)) / 2, mothers
+        )
+        sizes = self.mutation * _MUTATION_RANGE ** -rng.random((count, 1))
+        children = children + sizes * rng.standard_normal(ranked.shape, np.float32)
+        bounded: np.ndarray = children.clip(-1, 1).astype(np.float32)
+        return bounded
