@@ -23,16 +23,19 @@ def main(arguments: Sequence[str]) -> None:
     algorithms = {name: _summary(registry.find(name)) for name in registry.ALGORITHMS}
     studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]
+    games = [name for name, (path, _) in registration.OWN.items() if ".games." in path]
     if options.json:
         listed = {"algorithms": algorithms, "studies": studies, "environments": environments}
-        terminal.print_json({**listed, "host_environments": [*registration.HOSTED]})
+        terminal.print_json({**listed, "games": games, "host_environments": [*registration.HOSTED]})
         return
     print("Algorithms")
     terminal.print_rows((f"  {name}", summary) for name, summary in algorithms.items())
     print("\nStudies")
     terminal.print_rows((f"  {name}", summary) for name, summary in studies.items())
     print("\nCompiled environments (any other Gymnasium id runs on the host)")
-    print("\n".join(f"  {name}" for name in environments))
+    print("\n".join(f"  {name}" for name in environments if name not in games))
+    print("\nCompiled games for two")
+    print("\n".join(f"  {name}" for name in games))
     print("\nTacit's environments that run on the host")
     print("\n".join(f"  {name}" for name in registration.HOSTED))
 

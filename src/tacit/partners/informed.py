@@ -98,6 +98,6 @@ def first_state(learner: PPO, policy: Informed, problem: Problem, rng: Any) -> S
     return State(policy, critic, moments, np.int32(0))
 
 
-def learning_if(condition: Array, weights: Any) -> Any:
-    """The same weights, through which a gradient passes only under this condition."""
-    return jax.tree.map(lambda w: jnp.where(condition, w, jax.lax.stop_gradient(w)), weights)
+def either(condition: Array, yes: Any, no: Any) -> Any:
+    """`jnp.where` for two trees of one structure."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

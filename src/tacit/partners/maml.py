@@ -14,7 +14,7 @@ from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.partners.informed import Features, Informed, first_state, learning_if, partners_of
+from tacit.partners.informed import Features, Informed, either, first_state, partners_of
 from tacit.rl import optimiser, ppo
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO
@@ -32,8 +32,9 @@ class _Agent(Informed):
     """Whether this round trains the shifts, and not the start."""
 
     def given(self, network: Any, features: Features, mask: Array | None) -> Any:
-        start = learning_if(~self.adapting, network.start)
-        adapted = jax.tree.map(jnp.add, start, learning_if(self.adapting, network.shifts))
+        held = jax.lax.stop_gradient(network)
+        start = either(self.adapting, held.start, network.start)
+        adapted = jax.tree.map(jnp.add, start, either(self.adapting, network.shifts, held.shifts))
         return self.over(features.own(jax.vmap(lambda own: own(features.rows)[0])(adapted)), mask)
 
 
@@ -77,19 +78,12 @@ class MAML(Algorithm[State]):
     ) -> tuple[State, Metrics]:
         learner, metrics = self.learner.update(state.learner, batch, key, progress)
         agent: Any = learner.policy
-
-        def by_round(if_inner: Any, if_outer: Any) -> Any:
-            return jax.tree.map(lambda a, b: jnp.where(agent.adapting, a, b), if_inner, if_outer)
-
+        (start, shifts), adapting = agent.network, agent.adapting
         # Each adaptation begins as a new run would: with no shifts, and no memory in Adam.
-        shifts, moments = agent.network.shifts, state.outer_moments
-        shifts, moments = by_round(
-            (shifts, moments), jax.tree.map(jnp.zeros_like, (shifts, moments))
-        )
-        outer_moments = by_round(state.outer_moments, learner.moments)
-        policy = agent.replace(
-            network=Weights(agent.network.start, shifts), adapting=~agent.adapting
-        )
+        for_outer = (shifts, state.outer_moments)
+        shifts, moments = either(adapting, for_outer, jax.tree.map(jnp.zeros_like, for_outer))
+        outer_moments = either(adapting, state.outer_moments, learner.moments)
+        policy = agent.replace(network=Weights(start, shifts), adapting=~adapting)
         return State(learner._replace(policy=policy, moments=moments), outer_moments), metrics
 
     def policy(self, state: State) -> Policy:

@@ -19,6 +19,7 @@ from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.games.seating import Seated
+from tacit.partners.informed import either
 from tacit.rl import ppo
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO
@@ -106,39 +107,31 @@ class SelfPlay(Algorithm[State]):
             batch_size=None if jax.default_backend() == "cpu" else self.size,
         )
         checkpoints = tuple(
-            jax.lax.cond(
-                progress < share,
-                lambda new, _: new,
-                lambda _, old: old,
-                learners.policy.network,
-                kept,
-            )
+            either(progress < share, learners.policy.network, kept)
             for share, kept in zip(self.checkpoints, state.checkpoints, strict=True)
         )
         encoder = state.encoder
         if self.learner.normalise:
             encoder = encoder.updated(batch.flattened().observation)
-        means = {
-            name: each.sum() / jnp.maximum((~reached).sum(), 1) for name, each in metrics.items()
-        }
-        return State(encoder, learners, checkpoints, tallies, reached), {
-            **means,
-            "reached": reached.sum(),
-        }
+        learning = jnp.maximum((~reached).sum(), 1)
+        metrics = {name: each.sum() / learning for name, each in metrics.items()}
+        metrics["reached"] = reached.sum()
+        return State(encoder, learners, checkpoints, tallies, reached), metrics
 
     def finished(self, state: State) -> Array:
         return state.reached.all()
 
     def policy(self, state: State) -> Policy:
-        state = arrays.to_host(state._replace(learners=state.learners.policy))
-        kept = np.flatnonzero(state.reached | ~state.reached.any())
+        policies, checkpoints, reached = arrays.to_host(
+            (state.learners.policy, state.checkpoints, state.reached)
+        )
 
         def members(stack: Actor) -> tuple[Actor, ...]:
-            return tuple(member(stack, index) for index in kept)
+            return tuple(member(stack, i) for i in np.flatnonzero(reached | ~reached.any()))
 
-        policies: Any = state.learners
-        pool = Population(members(policies.network), tuple(map(members, state.checkpoints)))
-        return Policy(state.encoder, pool, member(policies.codec, 0))  # type: ignore[arg-type]
+        pool = Population(members(policies.network), tuple(map(members, checkpoints)))
+        first: Policy = member(policies, 0)
+        return first.replace(encoder=state.encoder, network=pool)
 
     def summary(self, state: State) -> dict[str, Any]:
         if self.target is None:

@@ -58,9 +58,8 @@ class Seated(AtGame):
         return self.beside(self.partners, introduces=True)
 
     def beside(self, partners: Sequence[Partner], introduces: bool = False) -> "Seated":
-        return seated(self.venue, partners, self.seat, introduces).hosted(
-            self.workers, self.timeout
-        )
+        found = seated(self.venue, partners, self.seat, introduces)
+        return found.hosted(self.workers, self.timeout)
 
 
 def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> Source:
@@ -130,8 +129,10 @@ def open_venue(env: Any) -> Venue:
         return _from_zoo(zoo.name_of(env), lambda: env, borrowed=True)
     if (make := _maker(env)) is not None and zoo.is_game(first := make()):
         name = env if isinstance(env, str) else zoo.name_of(first)
-        if not (borrowed := make().unwrapped is first.unwrapped):
+        second = make()
+        if not (borrowed := second.unwrapped is first.unwrapped):
             first.close()
+            second.close()
         return _from_zoo(name, make, borrowed)
     found = source.resolve(env if make is None else make)
     if not isinstance(game := found.compiled, Game):
