@@ -47,7 +47,7 @@ def test_an_agent_adapts_to_a_person_through_their_clone(cli, monkeypatch, capsy
     )
     partners = ("--partners", f"{__name__}:habit", "0,1,2,3")
     found = cli("evaluate", "mine", *ARMS, *partners, "--episodes", 80, "--json").json["partners"]
-    assert [(own["partner"], own["episodes"]) for own in found] == [("habit", 40), ("0,1,2,3", 40)]
+    assert [(own["partner"], own["episodes"]) for own in found] == [(p, 40) for p in partners[1:]]
     assert found[0]["return_mean"] == 1
     assert 0.25 < found[1]["return_mean"] < 0.75
 

@@ -1,5 +1,7 @@
 """A game with partners as an ordinary environment, on both paths."""
 
+import types
+
 import equinox as eqx
 import jax
 import numpy as np
@@ -128,6 +130,16 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
 def test_mistakes_are_named(game, options, words):
     with pytest.raises(tacit.TacitError, match=words):
         tacit.evaluate(first_legal, game, 1, **options)
+
+
+def test_partners_that_differ_have_different_identities():
+    def identities(*partners):
+        return [partner.identity for partner in seating.resolve(Relay, partners).partners]
+
+    namesake = types.FunctionType(first_legal.__code__, {"__name__": "elsewhere"})
+    methods = [{0: move}.get for move in (1, 2)]
+    assert len(set(identities(first_legal, namesake, *methods))) == 4
+    assert identities(first_legal) == identities("tests.partners.games:first_legal")
 
 
 def test_a_partner_with_other_spaces_is_named(tmp_path):

@@ -55,6 +55,10 @@ class Modular(Module):
         known = [] if self.known is None else np.asarray(self.known).tolist()
         return known.index(identity) if identity in known else None
 
+    def as_one(self) -> Self:
+        """For a learner that trains the modules' mean, after which they stand for no partner."""
+        return dataclasses.replace(self, known=None)
+
     def only(self, index: int) -> Self:
         partners, known = jax.tree.map(
             lambda stack: stack[index : index + 1], (self.partners, self.known)

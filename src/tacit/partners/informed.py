@@ -5,6 +5,7 @@ pair. PPO passes both along without looking inside.
 """
 
 import dataclasses
+import typing
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -58,10 +59,13 @@ class Informed(Policy):
         encoder: Any = _Encoder(policy.encoder)
         return cls(encoder, network, policy.codec, **fields)
 
+    @property
+    def own_encoder(self) -> Encoder:
+        return typing.cast(_Encoder, self.encoder).own
+
     def plain(self, network: Any) -> Policy:
         """The policy for the seat's own observations, with this network."""
-        encoder: Any = self.encoder
-        return Policy(encoder.own, network, self.codec)
+        return Policy(self.own_encoder, network, self.codec)
 
     def mask(self, observations: Tree) -> Array | None:
         return super().mask(observations["observation"])
@@ -91,9 +95,10 @@ def partners_of(problem: Problem) -> Sequence[Partner]:
 
 
 def first_state(learner: PPO, policy: Informed, problem: Problem, rng: Any) -> State:
-    outputs, encoder = 1 + len(partners_of(problem)), policy.plain(None).encoder
-    critic = Critic.create(encoder, learner.hidden, learner.activation, rng, outputs)
-    critic = dataclasses.replace(critic, network=Values(critic.network))
+    outputs = 1 + len(partners_of(problem))
+    plain = Critic.create(policy.own_encoder, learner.hidden, learner.activation, rng, outputs)
+    values: Any = Values(plain.network)
+    critic = dataclasses.replace(plain, network=values)
     moments = optimiser.fresh_moments((policy.network, critic.network))
     return State(policy, critic, moments, np.int32(0))
 

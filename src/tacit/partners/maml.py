@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from tacit.core.arrays import Array
-from tacit.core.modular import stacked
+from tacit.core.modular import Modular, stacked
 from tacit.core.networks import Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
@@ -64,6 +64,8 @@ class MAML(Algorithm[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         start = self.learner.init(problem, rng).policy
+        if isinstance(start.network, Modular):
+            start = start.replace(network=start.network.as_one())
         still = jax.tree.map(np.zeros_like, start.network)
         weights = Weights(start.network, stacked([still] * len(partners_of(problem))))
         agent = _Agent.around(start, weights, adapting=np.True_)

@@ -125,9 +125,10 @@ class SelfPlay(Algorithm[State]):
         policies, checkpoints, reached = arrays.to_host(
             (state.learners.policy, state.checkpoints, state.reached)
         )
+        kept = np.flatnonzero(reached | ~reached.any()).tolist()
 
         def members(stack: Actor) -> tuple[Actor, ...]:
-            return tuple(member(stack, i) for i in np.flatnonzero(reached | ~reached.any()))
+            return tuple(member(stack, index) for index in kept)
 
         pool = Population(members(policies.network), tuple(map(members, checkpoints)))
         first: Policy = member(policies, 0)

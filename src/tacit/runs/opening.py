@@ -1,7 +1,6 @@
 """A run's inputs, opened and fitted to one pair of spaces."""
 
 import contextlib
-import dataclasses
 import os
 import warnings
 from collections.abc import Sequence
@@ -59,8 +58,7 @@ def problem(
     if algorithm.inputs.partners:
         env = _introducing(algorithm, env)
     elif init is not None and isinstance(init.network, Modular):
-        # The modules go on learning as one, so they no longer stand for their partners.
-        init = init.replace(network=dataclasses.replace(init.network, known=None))
+        init = init.replace(network=init.network.as_one())
     return Problem(
         seen,
         played,

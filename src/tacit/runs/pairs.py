@@ -104,6 +104,7 @@ def _seated(game: Any, partners: Partners, seat: int) -> Seated:
 
 def _cross_play(policy: Policy, env: Seated, episodes: int, seed: int) -> CrossPlay:
     network: Any = policy.network
+    players: list[tuple[str, Any]]
     if isinstance(network, Modular):
         names = {network.index(partner.identity): partner.name for partner in env.partners}
         players = [

@@ -4,6 +4,8 @@ import contextlib
 import numbers
 import os
 import re
+import sys
+import types
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -132,7 +134,7 @@ def _open(entry: Any, number: int, across: Across) -> list[Partner]:
             "In self-play one policy takes both seats. Give no other partner with it."
         )
     if callable(function := players.imported(entry) if isinstance(entry, str) else entry):
-        name = getattr(function, "__qualname__", type(function).__name__)
+        name = entry if isinstance(entry, str) else _name(function)
         return [
             Partner(name, FunctionPlayer(function, across.side.action_space), _digest(function))
         ]
@@ -166,9 +168,15 @@ def _policies(name: str, given: Policy, choice: str, across: Across) -> list[Par
 
 
 def _digest(function: Callable[..., Any]) -> int:
-    """Of a function's name, or if it has none of its own, of its code and what it closes over."""
-    name = getattr(function, "__qualname__", "<")
-    if "<" in name:
+    """Of a function's full name, or for a closure or an object, of its code and what it holds."""
+    name, home = _name(function), getattr(function, "__module__", "")
+    if "<" in name or not isinstance(function, types.FunctionType):
         with contextlib.suppress(Exception):  # It holds something that can't be pickled.
             return zlib.crc32(cloudpickle.dumps(function))
-    return zlib.crc32(name.encode())
+    if home == "__main__":  # A script has the name under which it would be imported.
+        home = Path(getattr(sys.modules[home], "__file__", "")).stem
+    return zlib.crc32(f"{home}:{name}".encode())
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "__qualname__", type(function).__name__))

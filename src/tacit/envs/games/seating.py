@@ -113,7 +113,7 @@ def both_seats(venue: Venue) -> AtGame:
         venue.name,
         *venue.sides[0],
         reward_space=None,
-        time_limit=game and (game.time_limit or game.most_moves),
+        time_limit=None if game is None else game.time_limit or game.most_moves,
         make=lambda: BothSeats(venue.make()),
         compiled=game,
         borrowed=venue.borrowed,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -28,14 +28,15 @@ from tacit.studies import Plan, Stage, training
 from tacit.studies.training import chosen_members
 
 Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
+Method: TypeAlias = Baseline | float
+"""A number is the modular policy with that λ."""
 
-BASELINES: tuple[Baseline, ...] = (
-    *("no-task-logits", "narrow-z"),
-    *("aggregate", "maml", "fcp", "scratch"),
-)
+BASELINES: tuple[Baseline, ...] = get_args(Baseline)
+_PLAIN = ("aggregate", "maml", "fcp", "scratch")
 
-TRAINED = "return with the training partners"
-CURVE, FINAL, LIKELIEST = "return", "final return", "final return, most likely actions"
+MASKED = ", with the optimal mask"
+CURVE = "return"
+_RETURNS = FINAL, LIKELIEST, TRAINED = "adapted", "adapted, likeliest actions", "training partners"
 TASK_DISTANCE, PARTNER_DISTANCE = "task module's distance", "partner modules' distance"
 UNCHANGED, JOINED = "return with the old task module", "return with the new task module"
 
@@ -71,8 +72,8 @@ class Experiment:
     self_play: Any = None
     episodes: int = 128
 
-    def agent(self, method: Baseline | float) -> Stage:
-        """The run that trains a baseline, or the modular policy with this λ."""
+    def agent(self, method: Method) -> Stage:
+        """The run with the training partners."""
         algorithm: Any = self.learner
         partners = self.train
         match method:
@@ -88,10 +89,10 @@ class Experiment:
                 algorithm = _modular(self.learner, regularisation=method)
         return self._training(algorithm, self.game, partners, self.moves)
 
-    def new_partner(self, plan: Plan, method: Baseline | float, masked: bool = False) -> None:
+    def new_partner(self, plan: Plan, method: Method, masked: bool = False) -> None:
         """Train with the training partners, and then adapt to each test partner by itself."""
-        algorithm = self.adapter if method == "scratch" else _modular(self.adapter)
-        if method in ("aggregate", "maml", "fcp"):
+        algorithm = self.adapter if method in _PLAIN else _modular(self.adapter)
+        if method in _PLAIN and method != "scratch":
             algorithm = self.unlearner or self.adapter
         found = Stage.verbatim(
             adapt,
@@ -103,7 +104,7 @@ class Experiment:
             episodes=self.episodes,
             seed=self.seed,
         )
-        labels = self._labels(method, f"{self.task}, optimal mask" if masked else self.task)
+        labels = self._labels(method, self.task + MASKED if masked else self.task)
         plan.record(found["drawn"], metric=CURVE, moves=found["moves"], **labels)
         plan.record(found["drawn"][-1], metric=FINAL, **labels)
         plan.record(found["likeliest"], metric=LIKELIEST, **labels)
@@ -147,9 +148,8 @@ class Experiment:
         steps = max(1, moves // 2)
         return training(algorithm, game, partners=partners, steps=steps, seed=self.seed, **more)
 
-    def _labels(self, method: Baseline | float, task: str) -> dict[str, Any]:
-        name = method if isinstance(method, str) else f"modular, λ={method:g}"
-        return {"method": name, "task": task, "seed": self.seed}
+    def _labels(self, method: Method, task: str) -> dict[str, Any]:
+        return {"method": _name(method), "task": task, "seed": self.seed}
 
 
 def extremes(lambdas: Sequence[float]) -> list[float]:
@@ -164,18 +164,25 @@ def pools(players: SelfPlay, game: str, size: int, moves: int, seed: int) -> Sta
     return Stage(split, pool=run["policy"], size=size)
 
 
-def show_adaptation(plan: Plan) -> None:
+def show_adaptation(plan: Plan, task: str, methods: Sequence[Method]) -> None:
+    """One chart for the greatest λ and the plain policies, and one for the kinds of modular one."""
+    plain = [method for method in methods if method in _PLAIN]
+    modular = [method for method in methods if method not in _PLAIN]
+    greatest = sorted(method for method in methods if isinstance(method, float))[-1:]
+    charts: dict[str, Sequence[Method]] = {
+        f"A new partner: {task}": [*greatest, *plain],
+        "The same for each kind of modular policy": modular if modular != greatest else [],
+    }
     caption = (
         "Means over the test partners. The agent draws its actions, as in the paper, and so do "
         "partners that are policies. Moves count both players'."
     )
-    plan.curves("Adapting to a new partner", x="moves", metric=CURVE, caption=caption)
-    plan.table(
-        "After adapting",
-        rows=["task", "method"],
-        columns="metric",
-        metric=[FINAL, LIKELIEST, TRAINED],
-    )
+    for title, shown in charts.items():
+        if names := [_name(method) for method in shown]:
+            chosen: dict[str, Any] = {"metric": CURVE, "task": task, "method": names}
+            plan.curves(title, x="moves", panels=[], caption=caption, **chosen)
+            caption = ""
+    plan.table("The returns in figures", columns="metric", task=task, metric=_RETURNS)
 
 
 def show_distance(plan: Plan) -> None:
@@ -274,3 +281,7 @@ def cross_play(game: str, **pools: Policy) -> Chart:
 
 def _modular(learner: PPO, **settings: Any) -> ModularPPO:
     return ModularPPO(**learner.to_dict(), **settings)
+
+
+def _name(method: Method) -> str:
+    return method if isinstance(method, str) else f"modular, λ={method:g}"

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
-from tacit.studies import Plan, Study, setting
+from tacit.studies import Plan, Stage, Study, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment
+from tacit.studies.shipped.conventions import BASELINES, MASKED, Baseline, Experiment, Method
 
 _LEARNER = PPO(
     envs=32, horizon=1, minibatch=8, epochs=20, hidden=(30, 30), activation="relu", warmup=0
@@ -31,9 +31,9 @@ class ConventionsArms(Study):
     )
     moves: int = setting(10_000, "Moves of training, over all partners.", at_least=1)
     adaptation_moves: int = setting(240, "Moves with each new partner.", at_least=1)
-    masked: bool = setting(True, "Adapt with the optimal mask too.")
-    new_task: bool = setting(True, "Play the inverted task with the old partners.")
-    small: bool = setting(True, "Play small arms too, with the largest λ, aggregate and scratch.")
+    masked: bool = setting(False, "Adapt with the optimal mask too.")
+    new_task: bool = setting(False, "Play the inverted task with the old partners.")
+    small: bool = setting(False, "Play small arms too.")
 
     quick: ClassVar = {
         "seeds": 1,
@@ -41,23 +41,31 @@ class ConventionsArms(Study):
         "baselines": (),
         "other_m": (),
         "moves": 640,
-        "masked": False,
-        "new_task": False,
-        "small": False,
     }
 
     def plan(self, plan: Plan) -> None:
         for seed in range(self.seeds):
             self._seed(plan, seed)
-        conventions.show_adaptation(plan)
+        for suffix in ("", MASKED)[: 1 + self.masked]:
+            conventions.show_adaptation(plan, f"m={self.m}{suffix}", self._methods)
+        if self.small:
+            conventions.show_adaptation(plan, "small arms", self._methods)
         if self.lambdas:
             conventions.show_distance(plan)
         if self.lambdas and self.new_task:
             conventions.show_new_task(plan)
 
+    @property
+    def _methods(self) -> list[Method]:
+        return [*self.lambdas, *self.baselines]
+
+    def _pools(self, game: str, seed: int) -> Stage:
+        """Self-play partners, for fictitious co-play."""
+        return conventions.pools(SelfPlay(learner=_LEARNER), game, 4, self.moves // 4 or 1, seed)
+
     def _seed(self, plan: Plan, seed: int) -> None:
         game = f"tacit/Arms-v0,m={self.m}"
-        pools = conventions.pools(SelfPlay(learner=_LEARNER), game, 4, self.moves // 4 or 1, seed)
+        pools = self._pools(game, seed)
         if seed == 0 and "fcp" in self.baselines:
             conventions.show_cross_play(plan, game, pools)
         arms = Experiment(
@@ -74,7 +82,7 @@ class ConventionsArms(Study):
             self_play=pools["train"],
         )
         for masked in (False, True)[: 1 + self.masked]:
-            for method in (*self.lambdas, *self.baselines):
+            for method in self._methods:
                 arms.new_partner(plan, method, masked)
         for m in sorted({self.m, *self.other_m}):
             other = dataclasses.replace(arms, task=f"m={m}", game=f"tacit/Arms-v0,m={m}")
@@ -83,7 +91,7 @@ class ConventionsArms(Study):
         for weight in conventions.extremes(self.lambdas) if self.new_task else ():
             arms.new_task(plan, weight, self.moves, self.moves)
         if self.small:
-            small = dataclasses.replace(arms, task="small arms", game="tacit/SmallArms-v0")
-            plain = [name for name in self.baselines if name in ("aggregate", "scratch")]
-            for method in (*sorted(self.lambdas)[-1:], *plain):
+            pool = self._pools(game := "tacit/SmallArms-v0", seed)["train"]
+            small = dataclasses.replace(arms, task="small arms", game=game, self_play=pool)
+            for method in self._methods:
                 small.new_partner(plan, method)

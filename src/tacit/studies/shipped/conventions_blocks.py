@@ -8,9 +8,9 @@ from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Study, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment
+from tacit.studies.shipped.conventions import BASELINES, MASKED, Baseline, Experiment, Method
 
-_GAME = "tacit/Blocks-v0"
+_GAME, _TASK = "tacit/Blocks-v0", "self-play partners"
 _PLACING = tuple(range(CELLS))
 """The actions that the distance to optimal looks at. Passing is as good as staying put."""
 
@@ -40,7 +40,7 @@ class ConventionsBlocks(Study):
     self_play_moves: int = setting(300_000, "The most that a partner may take.", at_least=1)
     moves: int = setting(200_000, "Moves of training, over all partners.", at_least=1)
     adaptation_moves: int = setting(25_600, "Moves with each new partner.", at_least=1)
-    masked: bool = setting(True, "Adapt with the optimal mask too.")
+    masked: bool = setting(False, "Adapt with the optimal mask too.")
     new_task: bool = setting(True, "Play the inverted task with old, scripted partners.")
 
     quick: ClassVar = {
@@ -51,18 +51,18 @@ class ConventionsBlocks(Study):
         "target": 5.0,
         "moves": 2560,
         "adaptation_moves": 1280,
-        "masked": False,
         "new_task": False,
     }
 
     def plan(self, plan: Plan) -> None:
         players = SelfPlay(target=self.target, checkpoints=(0.0, 0.1), learner=_SELF_PLAYER)
+        methods: list[Method] = [*self.lambdas, *self.baselines]
         for seed in range(self.seeds):
             pools = conventions.pools(players, _GAME, self.partners, self.self_play_moves, seed)
             if seed == 0:
                 conventions.show_cross_play(plan, _GAME, pools)
             experiment = Experiment(
-                task="self-play partners",
+                task=_TASK,
                 game=_GAME,
                 seed=seed,
                 train=pools["train"],
@@ -75,7 +75,7 @@ class ConventionsBlocks(Study):
                 self_play=pools["train"],
             )
             for masked in (False, True)[: 1 + self.masked]:
-                for method in (*self.lambdas, *self.baselines):
+                for method in methods:
                     experiment.new_partner(plan, method, masked)
             scripted = dataclasses.replace(
                 experiment, task="scripted partners", train="train", test=Blocks().pools["test"][:3]
@@ -85,7 +85,8 @@ class ConventionsBlocks(Study):
             for weight in conventions.extremes(self.lambdas) if self.new_task else ():
                 scripted.distance(plan, weight, _PLACING)
                 scripted.new_task(plan, weight, self.moves // 2, self.moves)
-        conventions.show_adaptation(plan)
+        for suffix in ("", MASKED)[: 1 + self.masked]:
+            conventions.show_adaptation(plan, _TASK + suffix, methods)
         if self.lambdas:
             conventions.show_distance(plan)
         if self.lambdas and self.new_task:

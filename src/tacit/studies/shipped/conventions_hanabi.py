@@ -6,9 +6,9 @@ from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Study, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment
+from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment, Method
 
-_GAME = "tacit/Hanabi-v0"
+_GAME, _TASK = "tacit/Hanabi-v0", "self-play partners"
 
 
 class ConventionsHanabi(Study):
@@ -47,12 +47,13 @@ class ConventionsHanabi(Study):
             warmup=0,
         )
         players = SelfPlay(learner=learner)
+        methods: list[Method] = [*self.lambdas, *self.baselines]
         for seed in range(self.seeds):
             pools = conventions.pools(players, _GAME, self.partners, self.self_play_moves, seed)
             if seed == 0:
                 conventions.show_cross_play(plan, _GAME, pools)
             experiment = Experiment(
-                task="self-play partners",
+                task=_TASK,
                 game=_GAME,
                 seed=seed,
                 train=pools["train"],
@@ -64,6 +65,6 @@ class ConventionsHanabi(Study):
                 self_play=pools["train"],
                 episodes=256,
             )
-            for method in (*self.lambdas, *self.baselines):
+            for method in methods:
                 experiment.new_partner(plan, method)
-        conventions.show_adaptation(plan)
+        conventions.show_adaptation(plan, _TASK, methods)
