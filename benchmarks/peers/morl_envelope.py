@@ -30,10 +30,10 @@ def main(steps: int, seed: int, weights: list[list[float]]) -> None:
     env = mo_gymnasium.make("fruit-tree-v0")
     env.action_space.seed(seed)
     # The library's defaults, but for these: it would otherwise hardly explore, never move to its
-    # second loss, and take four times as long.
+    # second loss, and take several times as long.
     agent = Envelope(
         env,
-        batch_size=64,
+        batch_size=32,
         initial_epsilon=1.0,
         final_epsilon=0.05,
         epsilon_decay_steps=steps // 2,

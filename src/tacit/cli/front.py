@@ -16,7 +16,7 @@ from rich.text import Text
 from tacit.cli import terminal
 from tacit.cli.terminal import Switch
 from tacit.core import storage
-from tacit.core.errors import EnvError, FileError, SettingError
+from tacit.core.errors import EnvError, FileError, SettingError, TacitError
 from tacit.envs import source
 from tacit.tradeoffs.budgets import Budget, written
 from tacit.tradeoffs.front import BEST, Front, Point, load_front
@@ -111,7 +111,7 @@ def _pick(front: Front, options: Options) -> Point:
         return listed
     try:
         asked = _ask(front, budget, options)
-    except (SettingError, EnvError) as error:
+    except TacitError as error:
         terminal.note(f"{error} This is the best of the listed points instead.")
         return listed
     if budget.allows(asked.mean):

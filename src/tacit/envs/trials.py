@@ -28,7 +28,8 @@ def stacked(players: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *players)
 
 
-def one_of(stack: Any, index: int) -> Any:
+def one_of(stack: Any, index: Any) -> Any:
+    """`leaf[index]` of each array: one of `stacked` players, or some of them."""
     return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
@@ -127,7 +128,11 @@ def _step(
 @eqx.filter_jit
 def _returns(env: Environment, players: Player, count: int, cap: int, key: Array) -> Array:
     assert env.reward_space is not None
-    first = (0, _start(env, count, key), jnp.zeros((count, *env.reward_space.shape)))
+    total = len(jax.tree.leaves(players)[0])
+    groups = math.ceil(total / max(1, _LANES // count))
+    size = math.ceil(total / groups)
+    one = (_start(env, count, key), jnp.zeros((count, *env.reward_space.shape)))
+    first = (0, *jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, *leaf.shape)), one))
 
     def returns(group: Player) -> Array:
         def step(carry: tuple[Array, _Episodes, Array]) -> tuple[Array, _Episodes, Array]:
@@ -135,13 +140,9 @@ def _returns(env: Environment, players: Player, count: int, cap: int, key: Array
             episodes, _, rewards = jax.vmap(lambda *own: _step(env, *own, time))(group, episodes)
             return time + 1, episodes, totals + rewards
 
-        start = (0, *jax.tree.map(lambda leaf: jnp.stack([leaf] * size), first[1:]))
-        return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, start)[2]
+        return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, first)[2]
 
-    total = len(jax.tree.leaves(players)[0])
-    groups = math.ceil(total / max(1, _LANES // count))
-    size = math.ceil(total / groups)
-    places = (np.arange(groups * size) % total).reshape(groups, size)
+    places = (np.arange(groups * size) % total).reshape(groups, size)  # The last group wraps round.
     found = jax.lax.map(returns, one_of(players, places))
     return found.reshape(groups * size, *found.shape[2:])[:total]
 

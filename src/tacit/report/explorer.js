@@ -87,8 +87,9 @@ const aim = add(root, "p", { id: "aim" });
 const viewing = add(root, "p", { className: "viewing" });
 const episode = menu(viewing, "episode", "Episode",
   stories[0].map((_, index) => `${index + 1}`), 0, drawStory);
-const logarithmic = add(add(viewing, "label"), "input", { id: "log", type: "checkbox", onchange: drawStory });
-logarithmic.after(" Logarithmic comparisons");
+const logarithmic = add(add(viewing, "label"), "input",
+  { id: "log", type: "checkbox", checked: true, onchange: drawStory });
+logarithmic.after(" Logarithmic scale");
 const shading = add(viewing, "span", { id: "shading" });
 const grid = add(root, "div", { id: "story", className: "grid" });
 
@@ -172,6 +173,11 @@ function drawFront() {
   ], layout(objectives[x].label, objectives[y].label, { shapes, hovermode: "closest" }), CONFIG);
 }
 
+// Many counts in one chart, such as compartments, differ by orders of magnitude.
+function suitsLogarithms(lines) {
+  return lines.length > 2 && lines.every(([, values]) => values.every((value) => value >= 0));
+}
+
 function drawStory() {
   const { steps, charts, flags } = stories[chosen][episode.selectedIndex];
   const shapes = flags.flatMap(([, marked], index) => marked.map((step) => ({
@@ -180,7 +186,7 @@ function drawStory() {
   })));
   shading.textContent = flags.map(([name, marked]) =>
     `Shaded: ${name}, in ${marked.length} of ${steps.at(-1)} ${data.step}s.`).join(" ");
-  logarithmic.parentNode.hidden = charts.every(([, lines]) => lines.length < 2);
+  logarithmic.parentNode.hidden = !charts.some(([, lines]) => suitsLogarithms(lines));
   charts.forEach(([title, lines], place) => {
     if (place === grid.children.length) {
       const figure = add(grid, "figure");
@@ -192,7 +198,8 @@ function drawStory() {
       line: { color: colours[index % colours.length], width: 2 },
     }));
     const looks = layout(data.step, "", { shapes, showlegend: lines.length > 1, hovermode: "x" });
-    looks.yaxis.type = logarithmic.checked && lines.length > 1 ? "log" : "linear";
+    const type = logarithmic.checked && suitsLogarithms(lines) ? "log" : "linear";
+    Object.assign(looks.yaxis, { type, rangemode: "tozero", exponentformat: type === "log" ? "power" : "B" });
     Plotly.react(grid.children[place].lastChild, traces, looks, CONFIG);
   });
 }

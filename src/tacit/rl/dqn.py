@@ -55,7 +55,7 @@ class DQN(QLearner[State]):
         encoder = WholeNumberEncoder.create(problem.observation_space)
         codec = Choices(spaces.Frozen(problem.action_space))
         values = ActionValues.create(encoder, self.hidden, rng, actions=codec.outputs)
-        replay = Buffer.empty(blank_step(problem, 1), self.replay)
+        replay = self.empty_replay(blank_step(problem, 1))
         worth = self._worth(problem).astype(np.float32)
         learning = Learning.of(values, self.cadence(problem).envs)
         return State(encoder, codec, learning, replay, worth, np.float32(1))

@@ -19,6 +19,7 @@ from tacit.core.errors import SettingError
 from tacit.core.modules import Module, storable
 from tacit.core.networks import MLP
 from tacit.core.settings import setting
+from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Problem
@@ -28,6 +29,7 @@ S = TypeVar("S")
 
 _ADAPTATION = 0.02
 """The share of the way that the units move towards each round's targets."""
+_MOST_REPLAY, _MOST_REPLAY_BYTES = 200_000, 2**29
 _TINY = 1e-9
 _SHARPNESS = 100
 """A policy that is asked to draw its actions takes values in hundredths of their unit as logits."""
@@ -167,7 +169,9 @@ class QLearner(Algorithm[S]):
     horizon: int = setting(4, "Steps of each environment in a round.", at_least=1)
     updates: int = setting(8, "Gradient updates in a round.", at_least=1)
     batch: int = setting(256, "Steps in each gradient update.", at_least=1)
-    replay: int = setting(200_000, "Steps that the replay buffer holds.", at_least=1)
+    replay: int | None = setting(
+        None, "Steps that the buffer holds. Default: 200,000, or what fits in 512 MB.", at_least=1
+    )
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float | None = setting(
@@ -202,12 +206,22 @@ class QLearner(Algorithm[S]):
         compiled = problem.env and problem.env.compiled
         gamma = 1.0 if compiled is not None and compiled.finite_horizon else 0.99
         lag = 200 if compiled is None else 50
-        return self.fill(envs=self.cadence(problem).envs, gamma=gamma, target_lag=lag)
+        step = sum(leaf.nbytes for leaf in jax.tree.leaves(blank_step(problem, 1)))
+        replay = min(_MOST_REPLAY, _MOST_REPLAY_BYTES // step)
+        return self.fill(
+            envs=self.cadence(problem).envs, gamma=gamma, target_lag=lag, replay=replay
+        )
 
     def cadence(self, problem: Problem) -> Cadence:
-        compiled = problem.env is not None and problem.env.compiled is not None
+        env = problem.env
+        compiled = env is not None and env.compiled is not None
         steps, envs = (self.compiled_steps, 128) if compiled else (self.host_steps, 4)
-        return Cadence(steps, self.horizon, self.envs or envs)
+        given = self.envs if env is None or env.vector is None else env.vector.num_envs
+        return Cadence(steps, self.horizon, given or envs)
+
+    def empty_replay(self, like: Any) -> Buffer:
+        assert self.replay is not None
+        return Buffer.empty(like, self.replay)
 
     def chance(self, progress: Array) -> Array:
         """Of a random action."""

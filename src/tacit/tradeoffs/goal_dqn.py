@@ -37,7 +37,8 @@ from tacit.tradeoffs.goals import Agent, Goals, draw_goals
 
 
 class State(NamedTuple):
-    """
+    """The agent, and what it learns from.
+
     Attributes:
         replay: Steps, each with its episode's returns up to its end.
         goals: The goal of each environment's episode.
@@ -128,7 +129,7 @@ class GoalDQN(QLearner[State]):
             Learning.of(values, envs),
             risks,
             optimiser.fresh_moments(risks),
-            Buffer.empty((step, step.reward), self.replay),
+            self.empty_replay((step, step.reward)),
             Goals.from_cube(rng.random((envs, 2 * count), np.float32), self.constrained),
             np.zeros((envs, count), np.float32),
             np.False_,
@@ -237,8 +238,7 @@ def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 def _widened(agent: Agent, totals: Array, ended: Array, has_range: Array) -> Agent:
     """Where an objective declares no range of limits, it spans the episodes that have ended."""
-    fixed = np.array([objective.ceilings is not None for objective in agent.objectives])
-    kept = fixed | ~ended.any()
+    kept = agent.declared | ~ended.any()
 
     def highest(old: Array, new: Array) -> Array:
         new = new.max(axis=0, where=ended[:, None], initial=-jnp.inf)

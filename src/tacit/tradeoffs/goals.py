@@ -88,6 +88,11 @@ class Agent(Module):
     objectives: tuple[Objective, ...]
     conditioned: bool = eqx.field(static=True)
 
+    @property
+    def declared(self) -> np.ndarray:
+        """For each objective, whether it declares the range of its limits."""
+        return np.array([objective.ceilings is not None for objective in self.objectives])
+
     def value_inputs(self, features: Array, goals: Goals) -> Array:
         return jnp.concatenate([features, self.goal_inputs(goals)], axis=1)
 
@@ -123,7 +128,11 @@ class Agent(Module):
         return tuple(listed) if goal.limited.any() else None
 
     def goal(self, weights: np.ndarray, budget: Budget) -> Goals:
-        """The goal that asks for a budget. A limit easier than any it has learnt is the easiest."""
+        """The goal that asks for a budget.
+
+        A limit that no training episode broke is dropped. One that is easier than a declared range
+        becomes that range's easiest.
+        """
         if budget.limited.any() and not self.risks:
             raise SettingError(
                 "This agent has learnt no limits. Train it with --constrained, or pick the best "
@@ -141,7 +150,8 @@ class Agent(Module):
                     f"The agent has learnt to keep {objective.name} at {side} an amount from "
                     f"{written(low)} to {written(high)}. Ask for such a limit."
                 )
-        return Goals(weights, tightness.clip(0, 1), budget.limited)
+        binding = (tightness > 0) | self.declared
+        return Goals(weights, tightness.clip(0, 1), budget.limited & binding)
 
     def at(self, goal: Goals) -> Policy:
         """The ordinary policy that acts as the agent does under one goal."""

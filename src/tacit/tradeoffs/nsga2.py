@@ -7,13 +7,14 @@ import jax
 import moocore
 import numpy as np
 
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, to_host
 from tacit.core.errors import SettingError
 from tacit.core.networks import MLP
 from tacit.core.objectives import scales
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.envs.objectives import objectives_of
+from tacit.envs.trials import one_of
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 
 _CROSSOVER_INDEX = 15
@@ -23,7 +24,8 @@ _UNLIMITED_HORIZON = 1000
 
 
 class State(NamedTuple):
-    """
+    """The population between two generations.
+
     Attributes:
         pattern: A policy that lacks only its weights.
         genomes: A row of weights for each survivor, and then for each child.
@@ -151,7 +153,7 @@ class NSGA2(Algorithm[State]):
 
     def survivors(self, state: State) -> list[Policy]:
         stack = self.contestants(state)
-        return [jax.tree.map(lambda x, i=i: np.array(x[i]), stack) for i in range(self.population)]
+        return [to_host(one_of(stack, index)) for index in range(self.population)]
 
     def policy(self, state: State) -> Policy:
         """The survivor that did best at equal weights."""

@@ -4,6 +4,7 @@ import csv
 import importlib.resources
 import io
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,9 +39,17 @@ class Region(NamedTuple):
         return self[-4:]
 
 
-_LEAST = {"population": 1, "icu_beds": 0, "b0_mean": 0.01, "E0_mean": 1, "I0": 0, "H0": 0} | {
-    "Dq_mean": 0.25  # A shorter time makes two Runge-Kutta steps a day diverge.
+_LEAST = {
+    "population": 1,
+    "icu_beds": 0,
+    "b0_mean": 0.01,
+    "Dq_mean": 0.25,  # A shorter time makes two Runge-Kutta steps a day diverge.
+    "E0_mean": 1,
+    "I0": 0,
+    "H0": 0,
 }
+_GROUPED = re.compile(r"[1-9]\d{0,2}(([\s']\d{3})+|(,\d{3}){2,}|(\.\d{3}){2,})")
+"""A whole number whose marks can't be decimal ones."""
 
 
 def find_region(name: Any, table: PathLike | None = None) -> Region:
@@ -112,8 +121,9 @@ def _region(row: dict[str, str], decimal: str, where: str) -> Region:
 
 
 def _number(name: str, cell: str, decimal: str, where: str) -> float:
+    grouped = _GROUPED.fullmatch(cell)
     try:
-        value = cells.numbers([cell], decimal)
+        value = cells.numbers([re.sub(r"\D", "", cell) if grouped else cell], decimal)
     except cells.CellError as error:
         raise DataError(f"{where}, {name} {error.args[1]}.") from None
     least = _LEAST.get(name, -math.inf)
@@ -124,4 +134,4 @@ def _number(name: str, cell: str, decimal: str, where: str) -> float:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -94,7 +94,7 @@ def _patterns() -> list[int]:
 
 def _changed(plans: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each with one week flipped, two swapped, one put in or taken out, or another epidemic's."""
-    # Weeks after the last lockdown but one are seldom worth a try.
+    # Weeks long after the last lockdown are seldom worth a try.
     week = (rng.random(plans.shape) * (np.log2(plans + 1) + 2)).astype(np.int64).clip(max=WEEKS - 1)
     before, after = plans & ((1 << week) - 1), plans >> week
     options = [

@@ -1,0 +1,143 @@
+"""Fronts and the command that picks from them, on costs that are known."""
+
+import pytest
+
+import tacit
+from tacit.core.errors import EnvError, SettingError
+from tacit.tradeoffs.hypervolume import covers_more
+from tests.tradeoffs.probes import COSTS, MENU, PRICES, Menu, choosing, front_of
+
+
+@pytest.fixture(scope="module")
+def front():
+    return tacit.Front.measure(map(choosing, range(5)), MENU, episodes=2)
+
+
+@pytest.fixture
+def saved(front, tmp_path):
+    front.save(tmp_path / "front")
+    return tmp_path / "front"
+
+
+def test_every_point_is_kept_and_the_dominated_are_marked(front):
+    assert front.means.tolist() == PRICES
+    assert front.dominated.tolist() == [False, False, False, True, False]
+
+
+def test_hypervolume_by_hand(front):
+    volume = 2 * 1000 + 1 * 1100 + 7 * 1700 + 10 * 2000
+    assert front.hypervolume() == volume
+    assert front.share == volume / (20 * 2000)
+
+
+def test_a_point_worse_than_the_reference_in_one_objective_adds_nothing():
+    assert front_of([[10, 1000], [0, 2001]]).hypervolume() == 10 * 1000
+    assert front_of([[21, 0]]).hypervolume() == 0
+
+
+def test_gains_and_costs_mix():
+    objectives = (tacit.Objective("fish"), tacit.Objective("fuel", cost=True))
+    front = front_of([[5, 2], [4, 3], [1, 1]], objectives)
+    assert front.dominated.tolist() == [False, True, False]
+    assert front.hypervolume([0, 4]) == 5 * 2 + 1 * 1
+    assert front.best(at_least={"fish": 2}).mean.tolist() == [5, 2]
+    assert front.share is None
+    with pytest.raises(SettingError, match="a number for each of fish, fuel"):
+        front.hypervolume()
+    assert covers_more(front.means, front.means[1:], objectives)
+    assert not covers_more(front.means[1:], front.means, objectives)
+
+
+@pytest.mark.parametrize(
+    ("flags", "point"),
+    [
+        ("--out {}/policy", 1),
+        ("--weights 1 0", 0),
+        ("--weights 1 9", 2),
+        ("--at-most money=2.5", 4),
+        ("--at-most time=1,000 --weights 1 0", 0),
+        ("--at-most money=5 --at-most time=500", 1),
+        ("--at-most money=5 time=500", 1),
+        ("--near 6 600", 1),
+        ("--near time=850", 4),
+        ("--point 3", 3),
+    ],
+)
+def test_picking(cli, saved, tmp_path, flags, point):
+    found = cli("front", saved, "--json", *flags.format(tmp_path).split()).json
+    assert (found["point"], list(found["mean"].values())) == (point, PRICES[point])
+
+
+def test_a_picked_point_is_an_ordinary_policy(cli, saved, tmp_path):
+    outcome = cli("front", saved, "--at-most", "money=2.5", "--out", tmp_path / "policy")
+    assert "100.0% of episodes" in outcome.out
+    assert tacit.evaluate(tmp_path / "policy", MENU, 1).mean == [-2, -900]
+
+
+def test_the_list_names_every_point(cli, saved):
+    listed = cli("front", saved, "--reference", 10, 1000, "--json").json
+    assert [point["dominated"] for point in listed["points"]] == [False, False, False, True, False]
+    assert listed["hypervolume"] == 1 * 100 + 7 * 700
+    header, first, *_ = cli("front", saved).out.splitlines()
+    assert header.split() == ["point", "money", "(euros)", "time", "dominated"]
+    assert first.split() == ["0", "0", "±", "0", "1,000", "±", "0", "no"]
+
+
+def test_fronts_join_only_if_they_can_be_compared(cli, saved, tmp_path):
+    front_of([[1, 1]]).save(other := tmp_path / "other")
+    assert "same environment" in cli("front", saved, other).err
+    joined = cli("front", saved, other, "--env", MENU, "--json").json
+    assert [list(p["mean"].values()) for p in joined["points"]] == [*PRICES, PRICES[0]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--at-most money=1 time=100", "The nearest has money 3, time 300"),
+        ("--at-most mony=1", "Did you mean 'money'?"),
+        ("--at-most 7", "name=amount"),
+        ("--at-most money=nan", "finite"),
+        ("--weights 1 1 1", "2 objectives (money, time)"),
+        ("--weights 0 0", "all 0"),
+        ("--weights -1 2", "at least 0"),
+        ("--point 5", "from 0 to 4"),
+        ("--point 0 --weights 1 1", "one way"),
+        ("--reference 1", "a number for each"),
+        ("--env CartPole-v1", "two objectives or more"),
+        ("--out {}", "is not a policy"),
+    ],
+)
+def test_mistakes_name_their_cause(cli, saved, flags, message):
+    before, outcome = saved.read_bytes(), cli("front", saved, *flags.format(saved).split())
+    assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+    assert saved.read_bytes() == before
+
+
+def test_a_folder_without_a_front_says_which_runs_have_one(cli, tmp_path):
+    assert "Give a finished run of nsga2" in cli("front", tmp_path).err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("nsga2 --env CartPole-v1", "has one reward"),
+        ("goal-dqn --env CartPole-v1", "has one reward"),
+        ("dqn --env CartPole-v1 --weights 1 1", "Leave out --weights"),
+        (f"dqn --env {MENU}", "several objectives (money, time)"),
+        (f"dqn --env {MENU} --weights 1 1 1", "give 2 weights"),
+        (f"nsga2 --env {MENU} --record steps.tacit", "keeps no steps"),
+    ],
+)
+def test_a_run_that_cannot_work_is_refused_before_it_starts(cli, tmp_path, command, message):
+    outcome = cli("train", *command.split(), "--out", tmp_path / "run")
+    assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_objectives_are_numbered_unless_they_are_declared():
+    foreign = tacit.Front.measure([choosing(1)], Menu(objectives=["its", "own", "use"]), 1)
+    assert (foreign.names, foreign.means.tolist()) == (["reward_0", "reward_1"], [[-3, -300]])
+    with pytest.raises(EnvError, match="different names"):
+        tacit.Front.measure([choosing(1)], Menu(objectives=[COSTS[0]] * 2))
+    with pytest.raises(SettingError, match="scale must be above 0"):
+        tacit.Objective("free", scale=0)
