@@ -1,23 +1,29 @@
 """The epidemic's speed, and fronts in MO-Gymnasium beside MORL-Baselines' Envelope.
 
-    python benchmarks/tradeoffs.py [--parts speed treasure fruit] [--seeds N]
+    python benchmarks/tradeoffs.py [--parts speed fruit treasure] [--seeds N]
 
-Every figure comes from a process of its own, on one core, and every time is CPU time.
+Every figure comes from a process of its own, on one core, with nothing cached. Times are CPU times.
 """
 
 import argparse
 import json
-import resource
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 
 import moocore
 import numpy as np
-from harness import HERE, on_one_core, peer_python, print_table
+from harness import (
+    HERE,
+    alone,
+    answer_as_child,
+    children_seconds,
+    on_one_core,
+    peer_python,
+    print_table,
+)
 
 EPIDEMIC = "tacit/Epidemic-v0"
 COMMANDS = {
@@ -44,14 +50,12 @@ def simulator() -> float:
     return statistics.median(rates[1:])
 
 
-def learn(name: str, env: str, steps: int | None, seed: int, settings: Any) -> dict[str, Any]:
+def learn(name: str, env: str, options: str, settings: str) -> dict[str, Any]:
     import tacit
     from tacit.runs import registry
 
-    began = time.process_time()
-    run = tacit.train(
-        registry.find(name)(**settings), env, steps=steps, seed=seed, evaluations=0, episodes=1
-    )
+    algorithm, began = registry.find(name)(**json.loads(settings)), time.process_time()
+    run = tacit.train(algorithm, env, **json.loads(options), evaluations=0, episodes=1)
     return {
         "returns": run.front.means.tolist(),
         "weights": [point.weights for point in run.front.points],
@@ -60,14 +64,13 @@ def learn(name: str, env: str, steps: int | None, seed: int, settings: Any) -> d
     }
 
 
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    return on_one_core(
-        sys.executable, __file__, "--call", json.dumps([function.__name__, *arguments])
-    )
+def runs_of(name: str, env: str, seeds: int, steps: int | None, **settings: Any) -> list[Any]:
+    each = (json.dumps({"steps": steps, "seed": seed}) for seed in range(seeds))
+    return [alone(learn, name, env, options, json.dumps(settings)) for options in each]
 
 
 def speed(_: argparse.Namespace) -> None:
-    print(f"The simulator takes {apart(simulator) / 1e6:.1f} million steps a second.\n")
+    print(f"The simulator takes {alone(simulator) / 1e6:.1f} million steps a second.\n")
     rows = []
     for title, flags in COMMANDS.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -80,9 +83,9 @@ def speed(_: argparse.Namespace) -> None:
                 f"{scratch}/run",
                 "--json",
             ]
-            before = _children_seconds()
+            before = children_seconds()
             result = on_one_core(sys.executable, "-m", "tacit", *command, XDG_CACHE_HOME=scratch)
-            seconds, share = _children_seconds() - before, result["front"]["hypervolume_share"]
+            seconds, share = children_seconds() - before, result["front"]["hypervolume_share"]
         rows.append([title, f"{result['steps']:,}", f"{seconds:.0f}", f"{share:.3f}"])
     print_table(["Whole command, nothing cached", "Steps", "Seconds", "Share"], rows)
 
@@ -93,9 +96,7 @@ def treasure(options: argparse.Namespace) -> None:
     known = np.array(mo_gymnasium.make("deep-sea-treasure-v0").unwrapped.pareto_front(gamma=1))
     rows = []
     for name in ("nsga2", "goal-dqn"):
-        runs = [
-            apart(learn, name, "deep-sea-treasure-v0", None, s, {}) for s in range(options.seeds)
-        ]
+        runs = runs_of(name, "deep-sea-treasure-v0", options.seeds, None)
         found = [np.isclose(known[:, None], run["returns"]).all(2).any(1).sum() for run in runs]
         rows.append([name, ", ".join(map(str, found)), _seconds(runs)])
     print_table(["deep-sea-treasure-v0", f"Points of {len(known)}", "Seconds"], rows)
@@ -104,11 +105,8 @@ def treasure(options: argparse.Namespace) -> None:
 def fruit(options: argparse.Namespace) -> None:
     import mo_gymnasium
 
-    even = {"midpoints": 0}  # Both sides are measured at the same weights, which neither chose.
-    ours = [
-        apart(learn, "goal-dqn", "fruit-tree-v0", options.steps, s, even)
-        for s in range(options.seeds)
-    ]
+    # Without midpoints, both sides are measured at the same weights, which neither chose.
+    ours = runs_of("goal-dqn", "fruit-tree-v0", options.seeds, options.steps, midpoints=0)
     peer, script = peer_python("morl"), HERE / "peers" / "morl_envelope.py"
     theirs = [
         on_one_core(
@@ -138,23 +136,14 @@ def _seconds(runs: list[dict[str, Any]]) -> str:
     return f"{statistics.median(run['seconds'] for run in runs):.0f}"
 
 
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, treasure, fruit)}
+    answer_as_child()
+    parts = {part.__name__: part for part in (speed, fruit, treasure)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=10_000, help="of each side in fruit-tree")
-    parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
+    parser.add_argument("--steps", type=int, default=5000, help="of each side in fruit-tree")
     options = parser.parse_args()
-    if options.call:
-        name, *arguments = options.call
-        print(json.dumps({"simulator": simulator, "learn": learn}[name](*arguments)))
-        return
     for name in options.parts:
         parts[name](options)
         print(flush=True)

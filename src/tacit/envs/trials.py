@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from tacit.envs.play import CAP, play
 from tacit.envs.players import Player
 from tacit.envs.source import Source
 
+_VECTOR = 8
 _LANES = 2048
 """Episodes that are stepped together. More would not fit a CPU's cache."""
 
@@ -50,7 +52,10 @@ def trials(
                 ]
             )
     compilation.enable_cache()
-    returns = np.asarray(_returns(env.compiled, players, episodes, cap, seeds.key(seed, "trials")))
+    # A CPU steps 32 episodes in two thirds of the time that it takes for 30.
+    count = episodes if episodes < _VECTOR else math.ceil(episodes / _VECTOR) * _VECTOR
+    key = seeds.key(seed, "trials")
+    returns = np.asarray(_returns(env.compiled, players, count, cap, key))[:, :episodes]
     if not values.all_finite(returns):
         raise EnvError(f"{env.name} gave a reward that is not finite. Mend the environment.")
     return returns
@@ -132,12 +137,13 @@ def _returns(env: Environment, players: Player, count: int, cap: int, key: Array
     groups = math.ceil(total / max(1, _LANES // count))
     size = math.ceil(total / groups)
     one = (_start(env, count, key), jnp.zeros((count, *env.reward_space.shape)))
-    first = (0, *jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, *leaf.shape)), one))
+    step_all = jax.vmap(functools.partial(_step, env), (0, 0, None))
+    first: Any = (0, *jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, *leaf.shape)), one))
 
     def returns(group: Player) -> Array:
         def step(carry: tuple[Array, _Episodes, Array]) -> tuple[Array, _Episodes, Array]:
             time, episodes, totals = carry
-            episodes, _, rewards = jax.vmap(lambda *own: _step(env, *own, time))(group, episodes)
+            episodes, _, rewards = step_all(group, episodes, time)
             return time + 1, episodes, totals + rewards
 
         return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, first)[2]

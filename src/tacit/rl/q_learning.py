@@ -123,7 +123,7 @@ class Learning(NamedTuple):
         discounted = np.zeros((envs, len(fresh.scale)), np.float32)
         return cls(fresh, fresh, optimiser.fresh_moments(fresh.network), discounted, fresh.scale)
 
-    def adapted(self, batch: Transitions, targets: Array, gamma: float) -> Self:
+    def adapted(self, batch: Transitions, targets: Array, gamma: Array) -> Self:
         """In units that follow the targets, within bounds that the real returns set.
 
         Unbounded, the units would grow with any overestimate, and so feed it.
@@ -203,7 +203,7 @@ class QLearner(Algorithm[S]):
                 f"{type(self).__name__} can't start from a policy, which holds no action values. "
                 "Leave out --init."
             )
-        compiled = problem.env and problem.env.compiled
+        compiled = None if problem.env is None else problem.env.compiled
         gamma = 1.0 if compiled is not None and compiled.finite_horizon else 0.99
         lag = 200 if compiled is None else 50
         step = sum(leaf.nbytes for leaf in jax.tree.leaves(blank_step(problem, 1)))

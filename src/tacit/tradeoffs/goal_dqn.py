@@ -106,23 +106,11 @@ class GoalDQN(QLearner[State]):
             encoder, self.hidden, rng, actions=codec.outputs, objectives=count, goal_size=goal_size
         )
         sizes = [encoder.size + 1, *self.hidden, codec.outputs]
-        risks = tuple(
-            MLP.create(sizes, rng, "relu", 0.0, encoder.images)
-            for _ in range(count * self.constrained)
-        )
-        tolerance = np.float32(
-            1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
-        )
-        agent = Agent(
-            encoder,
-            codec,
-            values,
-            risks,
-            tolerance,
-            *_range(objectives),
-            objectives,
-            self.conditioned,
-        )
+        limited = objectives if self.constrained else ()
+        risks = tuple(MLP.create(sizes, rng, "relu", 0.0, encoder.images) for _ in limited)
+        tolerance = 1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
+        guard = (risks, np.float32(tolerance), *_range(objectives))
+        agent = Agent(encoder, codec, values, *guard, objectives, self.conditioned)
         step = blank_step(problem, count)
         return State(
             agent,

@@ -124,8 +124,10 @@ class Agent(Module):
     def limits(self, goal: Goals) -> tuple[float | None, ...] | None:
         """A goal's limits as amounts, if it has any."""
         amounts = self.floors(goal.tightness) * signs(self.objectives)
-        listed = np.where(goal.limited, amounts, None).tolist()  # type: ignore[call-overload]
-        return tuple(listed) if goal.limited.any() else None
+        pairs = zip(amounts.tolist(), goal.limited, strict=True)
+        return (
+            tuple(amount if has else None for amount, has in pairs) if any(goal.limited) else None
+        )
 
     def goal(self, weights: np.ndarray, budget: Budget) -> Goals:
         """The goal that asks for a budget.

@@ -146,7 +146,7 @@ class NSGA2(Algorithm[State]):
         shaped = (
             part.reshape(count, *leaf.shape) for part, leaf in zip(parts, leaves, strict=True)
         )
-        body: MLP = structure.unflatten(shaped)
+        body: MLP = jax.tree.unflatten(structure, shaped)
         stack = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), pattern)
         policies: Policy = stack.replace(network=dataclasses.replace(stack.network, body=body))
         return policies

@@ -164,7 +164,7 @@ class Epidemic(Environment):
             people, change = self.model.run(people, state.parameters, level, span)
             return (people, level), change
 
-        first_days = state.day + np.arange(0, self.days, span, np.int32)
+        first_days = state.day + np.arange(0, self.days, span, dtype=np.int32)
         (people, level), changes = jax.lax.scan(run_span, (state.people, state.level), first_days)
         period = Period(people, jax.tree.map(jnp.sum, changes), locked, self.days)
         costs = [jnp.float32(cost(period)) for cost in self.costs]

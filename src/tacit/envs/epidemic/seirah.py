@@ -13,11 +13,11 @@ from tacit.envs.environment import Gauge
 from tacit.envs.epidemic.model import Model
 from tacit.envs.epidemic.regions import Region
 
-_CLINICAL = np.float32([5.1, 30, 2.3, 0.55, 0.034])
+_CLINICAL = np.array([5.1, 30, 2.3, 0.55, 0.034], "f4")
 """The means of De, Dh, Di, α and r. Each has a standard deviation of a tenth of its mean."""
 _REGIONAL_VARIANCES = np.array([1.4253e-5, 1.3265e-4, 52492])
 """Of b₀, Dq and E₀, which are log-normal."""
-_BETA_DEVIATIONS = np.sqrt(np.float32([3.5123e-3, 2.8009e-3, 2.8079e-3, 2.4195e-4]))
+_BETA_DEVIATIONS = np.sqrt(np.array([3.5123e-3, 2.8009e-3, 2.8079e-3, 2.4195e-4], "f4"))
 _LONGEST_HEAD_START = 20
 _INTENSIVE_SHARE = 0.25
 _NAMES = ("susceptible", "exposed", "ascertained", "removed", "unascertained", "in hospital")
@@ -94,7 +94,7 @@ class SEIRAH(Model):
         means = np.array([region.b0_mean, region.Dq_mean, region.E0_mean])
         spread = 1 + _REGIONAL_VARIANCES / means**2
         b0, Dq, E = means / np.sqrt(spread) * jnp.exp(np.sqrt(np.log(spread)) * noise[5:8])
-        betas = np.float32(region.betas) + _BETA_DEVIATIONS * noise[8:]
+        betas = np.array(region.betas, "f4") + _BETA_DEVIATIONS * noise[8:]
         effects = jnp.exp(jnp.cumulative_sum(betas, include_initial=True))
         E, I, A, H = map(_whole, (E, region.I0, region.I0 * (1 - r) / r, region.H0))  # noqa: E741
         people = People(region.population - (E + I + A + H), E, I, jnp.float32(0), A, H)

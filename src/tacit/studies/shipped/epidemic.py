@@ -142,9 +142,10 @@ def hindsight(env: str, episodes: int, seed: int, tries: int) -> dict[str, Any]:
 
 def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:
     deaths, gdp_loss = objectives_of(source.resolve(env))
+    ordered = {method: means[means[:, 1].argsort()] for method, means in fronts.items()}
     curves = [
-        charts.Line(method, *means[means[:, 1].argsort()].T[::-1], markers=method != "hindsight")
-        for method, means in fronts.items()
+        charts.Line(method, means[:, 1], means[:, 0], markers=method != "hindsight")
+        for method, means in ordered.items()
     ]
     return charts.lines("", curves, x_label=gdp_loss.label, y_label=deaths.label)
 
@@ -155,7 +156,7 @@ def _scored(means: np.ndarray, env: str) -> dict[str, Any]:
     return {"means": undominated, "share": hypervolume.share(means, objectives)}
 
 
-def _cases() -> list[dict[str, str]]:
+def _cases() -> list[dict[str, Any]]:
     return [{"ceiling": f"{n} {most:,}", "weights": w} for n, most in _CEILINGS for w in _WEIGHTS]
 
 

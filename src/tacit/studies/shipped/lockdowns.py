@@ -40,7 +40,8 @@ class Plans(Module):
     locked: Array
 
     def __call__(self, observations: Array, _: None) -> Array:
-        return self.locked[_week(observations)[0]].astype(jnp.int32)
+        locked = self.locked[_week(observations)[0]]  # `trials` may play a few spare episodes.
+        return jnp.resize(locked, (len(observations),)).astype(jnp.int32)
 
 
 def rule_of_thumb(env: Source, episodes: int, seed: int) -> np.ndarray:
