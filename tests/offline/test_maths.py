@@ -8,7 +8,7 @@ from tacit import Episodes
 from tacit.core.networks import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
-from tacit.offline.selection import automatic_cap, scores, threshold
+from tacit.offline.selection import automatic_cap, best_of_each_band, scores, threshold
 from tacit.offline.support import Support
 from tacit.offline.td3bc import policy_loss
 from tacit.offline.top_share import merits
@@ -113,3 +113,10 @@ def test_a_choice_is_untried_where_no_similar_state_has_it():
     actions = np.where(states[:, 0], 0, np.arange(200) // 2 % 2)
     data = Episodes.from_arrays(states, actions, action_space=Discrete(2))
     assert Support.of(data, np.arange(200), np.ones(200, int)) == (0.75, 0.5)
+
+
+def test_every_height_of_the_envelope_keeps_its_best_steps():
+    envelope = np.repeat(np.arange(20.0), 10)
+    ranked = envelope + np.tile(np.arange(10), 20) / 100  # One threshold would keep the top bands.
+    assert np.flatnonzero(best_of_each_band(ranked, envelope, 0.1)).tolist() == [*range(9, 200, 10)]
+    assert not best_of_each_band(ranked, 0 * envelope, 0.1).any()

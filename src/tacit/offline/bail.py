@@ -15,7 +15,7 @@ from tacit.offline.best_actions import BestActions
 from tacit.offline.envelope import Envelope, Fit, Sample
 from tacit.offline.filtering import Filtering, State
 from tacit.offline.learner import log_of
-from tacit.offline.selection import Selection, automatic_cap, scores, threshold
+from tacit.offline.selection import Selection, automatic_cap, best_of_each_band, scores, threshold
 from tacit.rl.algorithm import Problem
 
 
@@ -61,6 +61,12 @@ class BAIL(BestActions[State], Filtering):
     cap: float | Literal["auto"] | None = setting(
         None, "A ceiling on the envelope. `auto` lowers it to where the returns reach it."
     )
+    floor: float = setting(
+        0.4,
+        "At every height of the envelope, at least this much of `share` is kept.",
+        at_least=0,
+        below=1,
+    )
 
     def select(self, problem: Problem, rng: np.random.Generator) -> Selection:
         returns, seed = self.returns(problem), int(rng.integers(2**31))
@@ -71,5 +77,6 @@ class BAIL(BestActions[State], Filtering):
         )
         cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
         ranked = scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap))
-        least = threshold(ranked, self.share)
-        return Selection(ranked >= least, least, returns, envelope, cap)
+        spared = best_of_each_band(ranked, envelope, self.floor * self.share)
+        least = threshold(np.where(spared, ranked.max(), ranked), self.share)
+        return Selection(spared | (ranked >= least), least, returns, envelope, cap)

@@ -12,6 +12,7 @@ S = TypeVar("S")
 Rule: TypeAlias = Literal["ratio", "margin"]
 
 _CAP_WINDOW = 10_000
+_BANDS = 20
 
 
 class Selection(NamedTuple):
@@ -53,6 +54,19 @@ def threshold(values: Array, share: Array) -> Array:
     xp, count = namespace(values), values.shape[-1]
     passing = xp.clip(xp.round(share * count), 1, count).astype(np.int32)
     return xp.sort(values, axis=-1)[..., count - passing]
+
+
+def best_of_each_band(ranked: np.ndarray, envelope: np.ndarray, share: float) -> np.ndarray:
+    """A mask of the top `share` of steps among those at each height of the envelope.
+
+    Where returns spread widely, few steps come near the envelope. One threshold for the whole log
+    can then keep almost none of them, and leave the policy with no idea what to do there.
+    """
+    best = np.zeros(len(ranked), bool)
+    if np.ptp(envelope) > 0:
+        for band in np.array_split(np.argsort(envelope, kind="stable"), _BANDS):
+            best[band[np.argsort(-ranked[band], kind="stable")[: int(share * len(band))]]] = True
+    return best
 
 
 def automatic_cap(returns: np.ndarray, envelope: np.ndarray, window: int = _CAP_WINDOW) -> float:

@@ -71,11 +71,12 @@ def show_selection(page: Page, folder: Path) -> None:
         storage.check_version(folder / SELECTION, int(file["format_version"]))
         steps = dict(file)
     kept, enveloped = steps["kept"], "envelope" in steps
+    floor = ", and any that a floor keeps at each height of the envelope" * enveloped
     page.heading("The steps that were kept")
     page.text(
         f"{kept.sum():,} of {len(kept):,} steps ({kept.mean():.0%}) were cloned: those "
         f"{'that the rule scores at' if enveloped else 'of episodes with a return of'} "
-        f"{steps['threshold']:.4g} or more. {SELECTION} has the verdict on each."
+        f"{steps['threshold']:.4g} or more{floor}. {SELECTION} has the verdict on each."
     )
     if enveloped:
         page.charts(_envelope_chart(steps))
