@@ -79,6 +79,8 @@ def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
             return spaces.Frozen(spaces.from_json(space))
         case {"array": name}:
             return arrays[name]
+        case dict():
+            raise ValueError(f"a part of it is described only by {', '.join(stored)}")
         case list():
             return tuple(_build(item, arrays) for item in stored)
     return stored

@@ -1,7 +1,7 @@
 """Files that are whole or absent, and Tacit's own container: named arrays under a JSON header.
 
 The container is a safetensors file. Its metadata has one entry, `tacit`: a JSON object with the
-file's `kind`, its `format_version`, a checksum of the arrays and whatever the kind adds.
+file's `kind`, its `format_version`, checksums of the arrays and itself, and whatever the kind adds.
 """
 
 import json
@@ -129,6 +129,7 @@ def write_archive(
 ) -> None:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     full = {"kind": kind, "format_version": FORMAT_VERSION, "crc32": checksum(contiguous), **header}
+    full["header_crc32"] = _header_checksum(json.loads(json.dumps(full)), contiguous)
     with atomic(path) as temporary:
         safetensors.numpy.save_file(contiguous, temporary, {"tacit": json.dumps(full)})
 
@@ -152,6 +153,9 @@ def read_archive(path: PathLike, kind: str) -> Archive:
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if checksum(arrays) != header["crc32"]:
             raise ValueError("its numbers don't match their checksum")
+        stated = header.pop("header_crc32", None)  # The earliest files have none.
+        if stated not in (None, _header_checksum(header, arrays)):
+            raise ValueError("its header doesn't match its checksum")
     return Archive(header, arrays)
 
 
@@ -160,6 +164,11 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     for name in sorted(arrays):
         total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
     return total
+
+
+def _header_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    layout = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
+    return zlib.crc32(json.dumps([header, layout], sort_keys=True).encode())
 
 
 def check_version(path: PathLike, version: int) -> None:

@@ -50,7 +50,7 @@ def _parse(path: Path) -> Table:
         source = "".join(text.lines(path))
     try:
         return tomllib.loads(source)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         number = re.search(r"line (\d+)", str(error))
         line = source.split("\n")[int(number[1]) - 1].strip() if number else ""
         hint = " Put a path with backslashes in 'single quotes'." if "\\" in line else ""

@@ -10,7 +10,7 @@ import pickle
 import re
 import types
 from collections.abc import Callable, Mapping
-from typing import IO, Any, NoReturn
+from typing import IO, Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -30,8 +30,12 @@ def load(file: IO[bytes]) -> Any:
     return Unpickler(file).load()
 
 
-class Unpickler(pickle.Unpickler):
-    """`known` adds builders by their dotted names. If `lenient`, other calls give empty dicts."""
+class Unpickler(pickle._Unpickler):
+    """`known` adds builders by their dotted names. If `lenient`, other calls give empty dicts.
+
+    This is the unpickler that is written in Python. The one in C clears as much memory as a
+    back-reference's number asks for, so that one damaged byte can take all there is.
+    """
 
     def __init__(
         self,
@@ -40,9 +44,7 @@ class Unpickler(pickle.Unpickler):
         *,
         lenient: bool = False,
     ) -> None:
-        # Without `peek` nothing is read ahead, so joblib's arrays can be taken from the same file.
-        exact: Any = types.SimpleNamespace(read=file.read, readline=file.readline)
-        super().__init__(exact, encoding="latin1")
+        super().__init__(file, encoding="latin1")
         self._lenient = lenient
         self._known = {**_BUILDERS, **known, "joblib.NumpyArrayWrapper": _joblib_array(file)}
 
@@ -50,6 +52,18 @@ class Unpickler(pickle.Unpickler):
         package = "joblib" if "joblib" in module else module.partition(".")[0]
         package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(package, package)
         return self._known.get(f"{package}.{name}") or _stand_in(f"{module}.{name}", self._lenient)
+
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except (EOFError, KeyError, IndexError) as error:
+            raise pickle.UnpicklingError("its instructions break off") from error
+
+    def _load_bytearray(self: Any) -> None:
+        """The standard method clears the claimed length before it reads any of it."""
+        self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    dispatch: ClassVar = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _load_bytearray}
 
 
 class _Fields(dict[str, Any]):
