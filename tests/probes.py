@@ -113,6 +113,32 @@ class Quiz(tacit.Environment):
         return [float(x) for _, part in parts for x in np.ravel(part)]
 
 
+class TwoScores(tacit.Environment):
+    """A quiz with a second objective, which agrees with the first."""
+
+    quiz: Quiz
+    time_limit: int = eqx.field(static=True, default=5, kw_only=True)
+    reward_space = Box(-np.inf, np.inf, (2,))
+
+    @property
+    def observation_space(self):
+        return self.quiz.observation_space
+
+    @property
+    def action_space(self):
+        return self.quiz.action_space
+
+    def reset(self, key):
+        return self.quiz.reset(key)
+
+    def observe(self, state):
+        return self.quiz.observe(state)
+
+    def step(self, state, action, key):
+        state, reward, terminated = self.quiz.step(state, action, key)
+        return state, reward * jnp.array([1.0, 2.0]), terminated
+
+
 class Walk(gymnasium.Env):
     """A plain Gymnasium environment that reuses its observation's memory, as some do."""
 

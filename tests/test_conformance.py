@@ -10,7 +10,8 @@ import pytest
 import tacit
 from tacit.rl.algorithm import Problem
 from tacit.runs import registry
-from tests.probes import ANSWERS, CUES, Quiz, bits, on_host, stop_at
+from tests.partners.games import watched
+from tests.probes import ANSWERS, CUES, Quiz, TwoScores, bits, exported_actions, on_host, stop_at
 
 SMALL = {
     "envs": 4,
@@ -21,6 +22,11 @@ SMALL = {
     "check_every": 20,
     "round_steps": 20,
     "replay": 256,
+    "midpoints": 0,
+    "population": 16,
+    "trials": 4,
+    "points": 4,
+    "target_lag": 10,
     "learning_rate": 0.01,
     "gradient_penalty": 0.01,  # A quiz has one right number, and the default blurs it.
     "state_only": False,  # A quiz pays for actions, and they don't change the next state.
@@ -30,9 +36,15 @@ SMALL = {
 FROM_LOGS = {"gamma": 0.3, "updates": 200}
 """The same for a method that learns from a log. An answer in a quiz matters for one step only."""
 
+WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
+
 ROUNDS = 40
-SPACES = [("box", "discrete"), ("discrete", "box"), ("nested", "multi-discrete")]
-MORE_SPACES = [("box", "multi-binary"), ("discrete", "discrete"), ("nested", "box")]
+SPACES = [
+    ("box", "discrete"),
+    ("discrete", "box"),
+    ("nested", "multi-discrete"),
+    ("box", "multi-binary"),
+]
 
 pytestmark = pytest.mark.parametrize("name", registry.ALGORITHMS)
 
@@ -82,7 +94,11 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
         pytest.skip(f"{name} needs a tabular task")
     if not isinstance(quiz.action_space, algorithm.action_spaces):
         pytest.skip(f"{name} doesn't claim this action space")
-    env = on_host(quiz) if host else quiz
+    env = TwoScores(quiz) if algorithm.inputs.objectives else quiz
+    env = on_host(env) if host else env
+    if algorithm.inputs.partners:
+        game = watched(quiz, host)
+        env, options = game["env"], {"partners": game["partners"], **options}
     if name == "dagger":
         options = {"expert": quiz.expert(), **options}
     elif algorithm.inputs.log:
@@ -96,19 +112,34 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
     return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
 
 
-@pytest.mark.parametrize(
-    ("cues", "answers"), [*SPACES, *(pytest.param(*s, marks=pytest.mark.slow) for s in MORE_SPACES)]
-)
-def test_learns_in_every_space_and_its_file_acts_alike(name, cues, answers, tmp_path):
+def test_learns_and_its_file_acts_alike(name, tmp_path):
+    check_learning(name, "box", answers_for(name), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cues", "answers"), SPACES)
+def test_learns_in_every_space(name, cues, answers, tmp_path):
+    """Where it doesn't claim the answers, it still has to read the cues."""
+    if not isinstance(ANSWERS[answers][0], registry.find(name).action_spaces):
+        answers = answers_for(name)
+    if (cues, answers) != ("box", answers_for(name)):
+        check_learning(name, cues, answers, tmp_path)
+    else:
+        pytest.skip("the quick test has these spaces")
+
+
+def check_learning(name, cues, answers, tmp_path):
     quiz = Quiz(cues=cues, answers=answers)
     rounds = 150 if answers == "box" and name != "dagger" else ROUNDS
     phases = 2 if registry.find(name).inputs.related else 1  # Related tasks take their half.
     run = train(name, quiz, rounds=phases * rounds)
-    assert run.score.mean > 4.5
+    assert np.ravel(run.score.mean)[0] > 4.5
 
     run.policy.save(tmp_path / "policy")
     loaded, data = tacit.load_policy(tmp_path / "policy"), demonstrations(quiz)
     assert bits(loaded.predict(data.observations)) == bits(run.policy.predict(data.observations))
+    exported = exported_actions(loaded, data.observations, tmp_path)
+    assert exported == pytest.approx(loaded.predict(data.observations), abs=1e-3)
     space = CUES[cues][0]
     space.seed(0)
     for deterministic in (True, False):
@@ -128,7 +159,9 @@ def test_the_seed_decides_every_bit(name):
     assert plans(name) or bits(first) != bits(other)
 
 
-@pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
+@pytest.mark.parametrize(
+    "host", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["compiled", "host"]
+)
 def test_resuming_gives_the_bits_of_an_unbroken_run(name, host, tmp_path):
     options = {"host": host, "rounds": 6, "evaluations": 3, "episodes": 2}
     whole = train(name, **options)
@@ -143,11 +176,16 @@ def test_resuming_gives_the_bits_of_an_unbroken_run(name, host, tmp_path):
     assert [row | untimed for row in logged] == [row | untimed for row in whole.metrics]
 
 
+@pytest.mark.slow
 def test_starts_from_a_policy(name):
     if plans(name):
         pytest.skip(f"{name} computes its policy from a reward")
     start = train("bc").policy
-    assert train(name, Quiz(), init=start, rounds=1).score.mean == 5
+    if name in WITHOUT_AN_ACTOR:
+        with pytest.raises(tacit.TacitError, match="can't start from a policy"):
+            train(name, Quiz(), init=start, rounds=1)
+    else:
+        assert np.ravel(train(name, Quiz(), init=start, rounds=1).score.mean)[0] == 5
 
 
 def test_documents_its_settings_and_metrics(name):
@@ -160,6 +198,7 @@ def test_documents_its_settings_and_metrics(name):
     assert getattr(tacit, type(algorithm).__name__) is type(algorithm)
 
 
+@pytest.mark.slow
 def test_reads_rewards_only_if_it_says_so(name):
     class Perverse(Quiz):
         def step(self, state, action, key):

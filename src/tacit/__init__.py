@@ -11,16 +11,20 @@ from tacit.core.version import __version__
 from tacit.envs.registration import register_environments
 
 if TYPE_CHECKING:
+    from tacit.core.objectives import Objective
     from tacit.core.policy import Policy
     from tacit.core.reward import Reward
     from tacit.data.episodes import Episodes
     from tacit.data.formats import load
     from tacit.data.formats.policies import load_policy, load_reward
-    from tacit.envs.environment import Environment
+    from tacit.envs.environment import Environment, Gauge
+    from tacit.envs.games.game import Game
+    from tacit.envs.games.seating import as_pettingzoo
     from tacit.envs.tabular.task import TabularTask
     from tacit.envs.wrappers import LearntReward
     from tacit.imitation.airl import AIRL
     from tacit.imitation.bc import BC
+    from tacit.imitation.dac import DAC
     from tacit.imitation.dagger import DAgger
     from tacit.imitation.gail import GAIL
     from tacit.inverse.maxent import MaxEntIRL
@@ -34,36 +38,59 @@ if TYPE_CHECKING:
     from tacit.offline.progressive import ProgressiveBAIL
     from tacit.offline.td3bc import TD3BC
     from tacit.offline.top_share import TopShare
+    from tacit.partners.maml import MAML
+    from tacit.partners.modular_ppo import ModularPPO
+    from tacit.partners.modules import join
+    from tacit.partners.self_play import SelfPlay
+    from tacit.rl.dqn import DQN
     from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
+    from tacit.rl.sac import SAC
     from tacit.rl.value_iteration import ValueIteration
     from tacit.runs.dagger import DAggerRounds
+    from tacit.runs.deployment import AsSB3, export
     from tacit.runs.discriminator import Discriminator
-    from tacit.runs.driver import Run
     from tacit.runs.estimation import Estimate, estimate
     from tacit.runs.evaluation import Score, collect, evaluate
-    from tacit.runs.training import train
+    from tacit.runs.pairs import cross_play, distance_to_optimal
+    from tacit.runs.run import Run
+    from tacit.runs.training import train, train_seeds
     from tacit.studies.running import run_study
+    from tacit.tradeoffs.front import Front, load_front
+    from tacit.tradeoffs.goal_dqn import GoalDQN
+    from tacit.tradeoffs.nsga2 import NSGA2
 
 __all__ = [
     "AIRL",
     "BAIL",
     "BC",
+    "DAC",
+    "DQN",
     "FQE",
     "GAIL",
     "IQL",
+    "MAML",
     "MCEIRL",
+    "NSGA2",
     "PPO",
+    "SAC",
     "TD3BC",
+    "AsSB3",
     "DAgger",
     "DAggerRounds",
     "Discriminator",
     "Environment",
     "Episodes",
     "Estimate",
+    "Front",
+    "Game",
+    "Gauge",
+    "GoalDQN",
     "LearntReward",
     "MaxEntIRL",
     "MetaAIRL",
+    "ModularPPO",
+    "Objective",
     "Policy",
     "PooledIRL",
     "PopulationIRL",
@@ -71,6 +98,7 @@ __all__ = [
     "Reward",
     "Run",
     "Score",
+    "SelfPlay",
     "Solution",
     "TabularTask",
     "TacitError",
@@ -78,42 +106,61 @@ __all__ = [
     "TopShare",
     "ValueIteration",
     "__version__",
+    "as_pettingzoo",
     "collect",
+    "cross_play",
+    "distance_to_optimal",
     "estimate",
     "evaluate",
     "expected_return",
+    "export",
+    "join",
     "load",
+    "load_front",
     "load_policy",
     "load_reward",
     "plan",
     "run_study",
     "train",
+    "train_seeds",
 ]
 
 _HOMES = {
+    "AsSB3": "runs.deployment",
     "DAggerRounds": "runs.dagger",
     "Discriminator": "runs.discriminator",
     "Environment": "envs.environment",
     "Episodes": "data.episodes",
     "Estimate": "runs.estimation",
     "FQE": "offline.fqe",
+    "Front": "tradeoffs.front",
+    "Game": "envs.games.game",
+    "Gauge": "envs.environment",
     "LearntReward": "envs.wrappers",
+    "Objective": "core.objectives",
     "Policy": "core.policy",
     "Reward": "core.reward",
-    "Run": "runs.driver",
+    "Run": "runs.run",
     "Score": "runs.evaluation",
     "Solution": "rl.exact",
     "TabularTask": "envs.tabular.task",
+    "as_pettingzoo": "envs.games.seating",
     "collect": "runs.evaluation",
+    "cross_play": "runs.pairs",
+    "distance_to_optimal": "runs.pairs",
     "estimate": "runs.estimation",
     "evaluate": "runs.evaluation",
     "expected_return": "rl.exact",
+    "export": "runs.deployment",
+    "join": "partners.modules",
     "load": "data.formats",
+    "load_front": "tradeoffs.front",
     "load_policy": "data.formats.policies",
     "load_reward": "data.formats.policies",
     "plan": "rl.exact",
     "run_study": "studies.running",
     "train": "runs.training",
+    "train_seeds": "runs.training",
 }
 
 
@@ -121,8 +168,8 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"tacit.{_HOMES[name]}"), name)
     registry = importlib.import_module("tacit.runs.registry")
-    if name in registry.BY_CLASS:
-        return registry.find(registry.BY_CLASS[name])
+    if name in registry.by_class():
+        return registry.find(registry.by_class()[name])
     raise AttributeError(f"module 'tacit' has no attribute {name!r}")
 
 

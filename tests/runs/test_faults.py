@@ -15,7 +15,7 @@ import pytest
 
 import tacit
 from tacit.core import journal
-from tacit.runs import driver
+from tacit.runs import pacing
 from tests.probes import Counter, Quiz, Walk, bits, stop_at
 
 SMALL = tacit.PPO(envs=4, horizon=16, hidden=(16,))
@@ -90,7 +90,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, m
         def step(self, state, action, key):
             return state + 1, jnp.where(state < 50, 1.0, 3e38), False
 
-    monkeypatch.setattr(driver, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(pacing, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(tacit.TacitError, match=r"diverged at step 256.*last good checkpoint"):
         train(Exploding(time_limit=100), out=tmp_path, evaluations=10)
     assert max((tmp_path / "checkpoints").iterdir()).name.endswith("3")
@@ -127,8 +127,8 @@ def test_a_finished_run_can_be_made_longer(tmp_path):
 @pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     program = (
-        "import sys, tacit.cli, tacit.runs.driver as driver;"
-        "driver._CHECKPOINT_SECONDS = driver._CHUNK_SECONDS = 0; sys.exit(tacit.cli.main())"
+        "import sys, tacit.cli, tacit.runs.pacing as pacing;"
+        "pacing._CHECKPOINT_SECONDS = pacing._CHUNK_SECONDS = 0; sys.exit(tacit.cli.main())"
     )
     flags = ["train", "ppo", "--env", "CartPole-v1", "--steps", "300000", "--resume", "--out"]
     command, rng = [sys.executable, "-c", program, *flags], np.random.default_rng(0)

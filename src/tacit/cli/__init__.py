@@ -17,11 +17,15 @@ COMMANDS = {
     "train": "Train a policy with one of the algorithms.",
     "evaluate": "Score a policy.",
     "collect": "Record a policy's episodes to a file.",
+    "front": "List a run's Pareto front, or pick a policy from it.",
+    "play": "Take the partner's seat in a game.",
     "inspect": "Show what a file of episodes holds.",
     "convert": "Write episodes in another format.",
+    "export": "Write a policy as an ONNX model.",
     "study": "Run a grid of methods, tasks and seeds.",
     "report": "Draw a folder's report.html again.",
     "list": "List the algorithms, the studies and the compiled environments.",
+    "completion": "Set up a shell's Tab completion.",
 }
 
 
@@ -48,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _usage() -> str:
-    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     return (
         "usage: tacit COMMAND [OPTIONS]\n\n"
         "Reinforcement learning when nobody can write down the reward.\n\n"

@@ -47,6 +47,8 @@ class Evaluate(Playing):
     """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
     data: tuple[str, ...] = ()
     """Files or folders of episodes with rewards, for fitted Q evaluation in place of --env."""
+    video: str | None = None
+    """An .mp4 or .gif file in which to film three episodes."""
     method: Inline[FQE] = FQE()
     reading: Inline[DataFlags] = DataFlags()
 
@@ -75,6 +77,7 @@ def _score(options: Evaluate, env: str) -> None:
             seed=options.seed,
             deterministic=not options.stochastic,
             max_steps=options.max_steps,
+            video=options.video,
         )
     partners = found.partners if isinstance(found, Seated) else ()
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
@@ -92,8 +95,8 @@ def _score(options: Evaluate, env: str) -> None:
 
 
 def _estimate(options: Evaluate) -> None:
-    if options.partners:
-        raise SettingError("Partners need a game to play. Give one with --env, and no --data.")
+    if options.partners or options.video:
+        raise SettingError("--partners and --video need episodes to be played. Give --env instead.")
     if (options.episodes, options.max_steps) != (Playing.episodes, None):
         terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
     with terminal.quiet_stdout():

@@ -16,9 +16,10 @@ from tacit.core.errors import RunError, SettingError, TacitWarning
 from tacit.report.explorer import front_rows
 from tacit.report.logs import estimate_rows
 from tacit.runs import registry
-from tacit.runs.driver import Driver, Run
 from tacit.runs.job import Job
 from tacit.runs.opening import holds_reward
+from tacit.runs.run import Run
+from tacit.runs.training import seeded, train_jobs
 
 A = TypeVar("A")
 
@@ -35,6 +36,10 @@ class Train(Generic[A]):
     """Environment steps, or updates for a method that needs no environment."""
     seed: int = 0
     """Decides the whole run."""
+    seeds: int | None = None
+    """Train this many seeds, from --seed on, each in a folder seed-N of --out."""
+    batched: bool | None = None
+    """Train the --seeds in one compiled call. Default: on an accelerator."""
     init: str | None = None
     """A policy file or run folder to start from."""
     expert: str | None = None
@@ -67,6 +72,8 @@ class Train(Generic[A]):
     """How often the policy is scored along the way, for the learning curve."""
     no_estimate: Switch = False
     """After learning from a log, don't estimate the policy's return from it."""
+    tensorboard: Switch = False
+    """Log the metrics for TensorBoard too, in the run's folder."""
     json: Switch = False
     """Print the result as one JSON object."""
     settings: Inline[A]
@@ -95,20 +102,25 @@ def main(arguments: Sequence[str]) -> None:
     if options.resume and options.out is None:
         raise SettingError("To resume, name the run's folder with --out.")
     with terminal.quiet_stdout():
-        run = _train(
+        runs = _train(
             options,
             options.out or _new_folder(name),
-            [f for f in flags if f not in ("--resume", "--json")],
+            [flag for flag in flags if flag not in ("--resume", "--json")],
         )
-    for doubt in run.result.get("estimate", {}).get("doubts", ()):
-        warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
+    for run in runs:
+        for doubt in run.result.get("estimate", {}).get("doubts", ()):
+            warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
+    results = [{**run.result, "folder": str(run.folder)} for run in runs]
     if options.json:
-        terminal.print_json({**run.result, "folder": str(run.folder)})
+        terminal.print_json(results[0] if options.seeds is None else {"runs": results})
+    elif options.seeds is None:
+        terminal.print_rows(_summary(runs[0]))
     else:
-        terminal.print_rows(_summary(run))
+        rows = ([("seed", run.config["seed"]), *_summary(run)] for run in runs)
+        terminal.print_rows(itertools.chain(*rows))
 
 
-def _train(options: Train[Any], out: str, command: list[str]) -> Run:
+def _train(options: Train[Any], out: str, command: list[str]) -> list[Run]:
     job = Job.prepare(
         options.settings,
         options.env,
@@ -128,17 +140,17 @@ def _train(options: Train[Any], out: str, command: list[str]) -> Run:
     )
     for note in job.notes:
         terminal.note(note)
-    with Driver(
-        job,
-        out,
+    return train_jobs(
+        [(job, out)] if options.seeds is None else seeded(job, options.seeds, out),
+        batched=options.batched,
+        tensorboard=options.tensorboard,
         resume=options.resume,
         episodes=options.episodes,
         evaluations=options.evaluations,
         estimate=False if options.no_estimate else None,
         record=options.record,
         command=command,
-    ) as driver:
-        return driver.run()
+    )
 
 
 def _stored_flags(name: str, flags: list[str]) -> list[str]:
@@ -152,6 +164,8 @@ def _stored_flags(name: str, flags: list[str]) -> list[str]:
     if config["algorithm"] != name:
         raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
     stored: list[str] = config["command"] or []
+    if "--seeds" in _words(stored):  # This folder is one of them.
+        stored = [*stored, "--seeds", "None", "--seed", str(config["seed"])]
     # A folder may come from someone else, so what it says is not enough to import a module.
     flag = ""
     for word in _words(stored):

@@ -189,7 +189,7 @@ def _from_vector(env: VectorEnv) -> Source:
         spec.id if spec else type(inner).__name__,
         *found,
         getattr(inner, "single_reward_space", getattr(inner, "reward_space", None)),
-        spec and spec.max_episode_steps,
+        spec.max_episode_steps if spec else None,
         lambda: env,
         borrowed=True,
         vector=env,

@@ -1,7 +1,7 @@
 """Discriminator-actor-critic (Kostrikov et al. 2019)."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -32,12 +32,15 @@ class DAC(GAIL):
     learner: SAC = setting(  # type: ignore[assignment]
         SAC(gamma=0.97), "The learner that maximises the learnt reward."
     )
+    reward_form: Literal["softplus", "logit"] = setting(
+        "logit", "The learner's reward: −log(1 − D), or log D − log(1 − D)."
+    )
     updates: int = setting(4, "The discriminator's updates in a round.", at_least=1)
     rehearsal: float = setting(
         0.25, "The expert's steps that enter the learner's replay, for each of its own.", at_least=0
     )
     cloning: float = setting(
-        3.0, "The weight of the demonstrated actions in the policy's loss.", at_least=0
+        10.0, "The weight of the demonstrated actions in the policy's loss.", at_least=0
     )
 
     metrics: ClassVar = {

@@ -7,7 +7,8 @@ chunks' sizes nor an interruption changes a bit of the result.
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -101,6 +102,11 @@ class Loop:
         return "host" if self._host_pools else "compiled"
 
     @property
+    def chunked(self) -> bool:
+        """Whether many rounds can be one compiled call."""
+        return not (self._host_pools or self._record)
+
+    @property
     def state(self) -> Any:
         """The algorithm's state. The next `advance` reuses its memory."""
         return self._carry.state
@@ -111,22 +117,17 @@ class Loop:
 
     def advance(self, rounds: int) -> list[dict[str, float]]:
         """Run up to this many rounds, at least one, and return the metrics of each."""
-        if self._host_pools or self._record:
-            number, marks = np.int32(self.done), {p: p.mark for p in self._host_pools.values()}
-            try:
-                self._carry, metrics = _round(self._plan, self._carry, number, self._record)
-            except EnvError:  # A snapshot must be of the round's start, in every pool.
-                for pool, mark in marks.items():
-                    pool.mark = mark
-                raise
-            rows = [{name: float(value) for name, value in metrics.items()}]
-        else:
-            span = np.array([self.done, min(rounds, LONGEST_CHUNK, self.rounds - self.done)], "i4")
-            self._carry, count, table = _chunk((self._plan, span), self._carry)
-            columns = {name: np.asarray(column).tolist() for name, column in table.items()}
-            rows = [{name: columns[name][i] for name in columns} for i in range(int(count))]
-        self.done += len(rows)
-        return [_with_episode_return(row) for row in rows]
+        if self.chunked:
+            return self._take(*_chunk((self._plan, self._span(rounds)), self._carry))
+        number, marks = np.int32(self.done), {pool: pool.mark for pool in self._host_pools.values()}
+        try:
+            self._carry, metrics = _round(self._plan, self._carry, number, self._record)
+        except EnvError:  # A snapshot must be of the round's start, in every pool.
+            for pool, mark in marks.items():
+                pool.mark = mark
+            raise
+        self.done += 1
+        return [_with_episode_return({name: float(value) for name, value in metrics.items()})]
 
     def snapshot(self) -> dict[str, np.ndarray]:
         found = snapshots.capture(self._carry)
@@ -144,6 +145,22 @@ class Loop:
     def close(self) -> None:
         for pool in self._host_pools.values():
             pool.close()
+
+    def _span(self, rounds: int) -> np.ndarray:
+        return np.array([self.done, min(rounds, LONGEST_CHUNK, self.rounds - self.done)], np.int32)
+
+    def _take(self, carry: "_Carry", count: Array, table: Metrics) -> list[dict[str, float]]:
+        columns = {name: np.asarray(column).tolist() for name, column in table.items()}
+        self._carry, self.done = carry, self.done + int(count)
+        rows = [{name: columns[name][index] for name in columns} for index in range(int(count))]
+        return [_with_episode_return(row) for row in rows]
+
+
+def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[dict[str, float]]]:
+    """`advance` for chunked loops that differ only in their seeds, as one batched call."""
+    spans = [(loop._plan, loop._span(count)) for loop, count in zip(loops, rounds, strict=True)]
+    chunks = _chunks(spans, [loop._carry for loop in loops])
+    return [loop._take(*chunk) for loop, chunk in zip(loops, chunks, strict=True)]
 
 
 class _Collector(NamedTuple):
@@ -263,6 +280,15 @@ def _chunk(given: tuple[_Plan, Array], carry: _Carry) -> tuple[_Carry, Array, Me
         return carry, index + 1, {name: table[name].at[index].set(metrics[name]) for name in table}
 
     return jax.lax.while_loop(goes_on, body, (carry, jnp.int32(0), table))
+
+
+@eqx.filter_jit(donate="all-except-first")
+def _chunks(given: list[Any], carries: list[_Carry]) -> list[Any]:
+    def stacked(*leaves: Any) -> Any:
+        return jnp.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
+
+    found = eqx.filter_vmap(_chunk)(*(jax.tree.map(stacked, *each) for each in (given, carries)))
+    return [jax.tree.map(operator.itemgetter(index), found) for index in range(len(carries))]
 
 
 class _Explorer(Module):

@@ -124,8 +124,8 @@ class SAC(Algorithm[State]):
         policy = problem.init or self._new_policy(problem, rng)
         if isinstance(policy.network, Actor):
             policy = policy.replace(network=policy.network.with_varying_spread())
-        encoders = map(Encoder.create, (problem.observation_space, problem.action_space))
-        critic = QCritic.create(*encoders, self.hidden, rng, count=2, typical=np.zeros(1))
+        seen, played = map(Encoder.create, (problem.observation_space, problem.action_space))
+        critic = QCritic.create(seen, played, self.hidden, rng, count=2, typical=np.zeros(1))
         log_temperature = np.float32(math.log(self.temperature))
         learner = Learner(
             policy.network,
@@ -223,6 +223,7 @@ class SAC(Algorithm[State]):
         critic, codec = state.critic.using(learner.critics), state.policy.codec
 
         def loss(weights: tuple[Actor, Array], minibatch: Tree) -> tuple[Array, Metrics]:
+            assert self.entropy is not None
             (actor, log_temperature), (seen, noise, key) = weights, minibatch
             policy = state.policy.replace(network=actor)
             q, entropy, most, excess = map(jnp.mean, outlook(policy, critic, seen, noise))

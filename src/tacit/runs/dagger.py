@@ -12,8 +12,9 @@ from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike
 from tacit.imitation.dagger import DAgger
 from tacit.runs.aggregation import Aggregation
-from tacit.runs.driver import Driver, Run
+from tacit.runs.driver import Driver
 from tacit.runs.job import Job
+from tacit.runs.run import Run
 
 
 class DAggerRounds:

@@ -11,7 +11,7 @@ from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, State, demonstrated
-from tacit.runs.driver import Run
+from tacit.runs.run import Run
 
 
 class Discriminator:

@@ -1,12 +1,11 @@
 """What happens between chunks of training: metrics, evaluation and checkpoints."""
 
 import contextlib
-import dataclasses
 import math
 import shlex
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,66 +13,28 @@ import jax
 import numpy as np
 
 from tacit.core import arrays
-from tacit.core.errors import DivergedError, EnvError, RunError, SettingError, TacitWarning
+from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.imitation.dagger import DAgger
-from tacit.report import tabular
 from tacit.report.run import draw_run
 from tacit.rl.loop import Loop
-from tacit.runs import fronts, interrupts, logs, pairs
+from tacit.runs import fronts
 from tacit.runs.aggregation import Aggregation
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
-from tacit.runs.generations import Generations
 from tacit.runs.job import Job, default_episodes, evaluation_seed
-from tacit.runs.progress import progress_bar
 from tacit.runs.recording import Recording
-from tacit.tradeoffs.front import Front
-from tacit.tradeoffs.nsga2 import NSGA2
+from tacit.runs.run import Run, conclusions
+from tacit.runs.trainer import trainer_for
 
-_CHUNK_SECONDS = 0.5
-_CHECKPOINT_SECONDS = 10.0
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """A finished run.
-
-    Attributes:
-        policy: The final policy.
-        reward: The inferred reward, if the method infers one.
-        front: The Pareto front, if the run had several objectives.
-        score: The final evaluation, if there was an environment.
-        result: The content of `result.json`.
-        metrics: The rows of `metrics.jsonl`.
-        config: The content of `config.json`.
-        folder: Where the run was written, if anywhere.
-        state: The algorithm's final state. Its structure may change between releases.
-    """
-
-    policy: Policy
-    reward: Reward | None
-    front: Front | None
-    score: Score | None
-    result: dict[str, Any]
-    metrics: list[dict[str, Any]]
-    config: dict[str, Any]
-    folder: Path | None
-    state: Any
-    _job: Job
-
-    def __repr__(self) -> str:
-        scored = "" if self.score is None else f", return {self.score}"
-        return f"<Run: {self.config['algorithm']}, {self.result['steps']:,} steps{scored}>"
-
-
 class Driver:
-    """Takes a job to its end. `command` is the command line that asked for it, if one did."""
+    """One run under way. `command` is the command line that asked for it, if one did."""
 
     def __init__(
         self,
@@ -96,13 +57,11 @@ class Driver:
                 "Only a run on a log ends with an estimate. Use `tacit evaluate --data` afterwards."
             )
         self._estimate = out is not None if estimate is None else estimate
-        if record is not None and isinstance(job.algorithm, NSGA2):
-            raise SettingError("NSGA2 keeps no steps to record. Use `tacit collect` on a point.")
         resumed = out if resume else None
         self._recording = None if record is None else Recording(record, job, resumed)
         self._job, self._rows, self._written = job, list[dict[str, Any]](), 0
-        self._score: Score | None = None
-        self._started = self._saved_at = time.monotonic()
+        self.score: Score | None = None
+        self._started = time.monotonic()
         self._saved_round: int | None = None
         with contextlib.ExitStack() as stack:
             self._folder = None if out is None else RunFolder(out, resume=resume)
@@ -120,60 +79,31 @@ class Driver:
     def close(self) -> None:
         self._resources.close()
 
-    def run(
-        self, *, callback: Callable[[dict[str, Any]], None] | None = None, progress: bool = True
-    ) -> Run:
-        trainer, chunk = self.trainer, 1
-        title, size = self._config["algorithm"], trainer.round_steps
-        with (
-            interrupts.deferred() as interrupted,
-            progress_bar(title, trainer.rounds * size, trainer.done * size, show=progress) as show,
-        ):
-            while not trainer.finished:
-                began, before = time.monotonic(), trainer.done
-                try:
-                    rows = self.advance(chunk)
-                except EnvError as error:
-                    self.checkpoint()
-                    raise EnvError(f"{error} {self._how_to_resume()}") from error.__cause__
-                pace = (trainer.done - before) / (time.monotonic() - began + 1e-9)
-                chunk = max(1, int(_CHUNK_SECONDS * pace))
-                show(trainer.done * size, "" if self._score is None else f"return {self._score}")
-                try:
-                    for row in rows if callback is not None else ():
-                        callback(dict(row))  # type: ignore[misc]
-                    if interrupted.is_set():
-                        raise KeyboardInterrupt(f"Interrupted. {self._how_to_resume()}")
-                except BaseException:
-                    self.checkpoint()
-                    raise
-                if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
-                    self.checkpoint()
-        return self.finish(progress=progress)
-
     def advance(self, rounds: int) -> list[dict[str, Any]]:
         """Train for at most this many rounds, and return the new rows of metrics."""
-        trainer = self.trainer
-        first = trainer.done + 1
-        stride = math.ceil(trainer.rounds / self._evaluations) if self._evaluations else math.inf
         try:
-            found = trainer.advance(int(min(rounds, stride - trainer.done % stride)))
+            found = self.trainer.advance(self.span(rounds))
         except DivergedError as error:
-            raise self._diverged(first, str(error).rstrip(".").lower()) from None
-        seconds, every = (
-            round(time.monotonic() - self._started, 3),
-            math.ceil(trainer.rounds / _MOST_ROWS),
-        )
-        rows = []
-        for number, metrics in enumerate(found, first):
+            raise self._diverged(self.trainer.done + 1, str(error).rstrip(".").lower()) from None
+        return self.log(found)
+
+    def span(self, rounds: int) -> int:
+        """As many of these rounds as come before the next evaluation."""
+        return int(min(rounds, self._stride - self.trainer.done % self._stride))
+
+    def log(self, found: list[dict[str, float]]) -> list[dict[str, Any]]:
+        """Take in the metrics of the rounds just trained, with an evaluation if one is due."""
+        trainer, rows = self.trainer, list[dict[str, Any]]()
+        every = math.ceil(trainer.rounds / _MOST_ROWS)
+        for number, metrics in enumerate(found, trainer.done - len(found) + 1):
             if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
                 raise self._diverged(number, f"{bad[0]} is {metrics[bad[0]]}")
-            if number % every == 0 or number % stride == 0 or number == trainer.rounds:
+            if number % every == 0 or number % self._stride == 0 or number == trainer.rounds:
                 step = number * trainer.round_steps
-                rows.append({"round": number, "step": step, "seconds": seconds, **metrics})
-        if trainer.done % stride == 0 and not trainer.finished:
-            rows[-1] |= self._interim_score()
+                rows.append({"round": number, "step": step, "seconds": self._seconds, **metrics})
         self._rows += rows
+        if trainer.done % self._stride == 0 and not trainer.finished:
+            rows[-1] |= self._interim_score()
         return rows
 
     def checkpoint(self) -> None:
@@ -187,64 +117,68 @@ class Driver:
             self._written = len(self._rows)
             if self._recording is not None:
                 self._recording.checkpoint(self._folder.path)
-            self._folder.write_checkpoint(trainer.done, time.monotonic() - self._started, snapshot)
+            self._folder.write_checkpoint(trainer.done, self._seconds, snapshot)
             self.policy.save(self._folder.path / "policy")
             if (reward := self._reward()) is not None:
                 reward.save(self._folder.path / "reward")
             self._saved_round = trainer.done
-        self._saved_at = time.monotonic()
 
     def finish(self, *, progress: bool = False) -> Run:
         """Score the policy, and write the result and the report."""
         self.checkpoint()
-        trainer, env = self.trainer, self._job.scored_in
-        seconds = round(time.monotonic() - self._started, 3)
+        job, trainer, seconds = self._job, self.trainer, self._seconds
+        env, state = job.scored_in, arrays.to_host(trainer.state)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))
-        state = arrays.to_host(trainer.state)
-        folder = None if self._folder is None else self._folder.path
         if self._recording is not None:
             self._recording.save()
-        front = fronts.final(self._job, state, folder, self._episodes)
+        found, front = conclusions(
+            job,
+            state,
+            self.path,
+            episodes=self._episodes,
+            estimate=self._estimate,
+            progress=progress,
+        )
         result = {
             **({} if score is None else score.to_dict()),
-            **fronts.summary(front),
-            **self._job.algorithm.summary(state),
-            **({} if folder is None else pairs.verdict(self._job, self.policy)),
-            **tabular.exact_figures(self._job.problem, self.policy),
-            **logs.verdict(
-                self._job.algorithm,
-                self._job.problem,
-                state,
-                folder,
-                seed=self._job.seed,
-                estimate=self._estimate,
-                progress=progress,
-            ),
+            **found,
             "steps": trainer.done * trainer.round_steps,
             "seconds": seconds,
             "path": trainer.path,
         }
         if self._folder is not None:
-            tabular.write_maps(self._folder.path, self._job.problem, self.policy, self._reward())
             self._folder.write_result(result)
             draw_run(self._folder.path)
-        return Run(
-            self.policy,
-            self._reward(),
-            front,
-            score,
-            result,
-            self._rows,
-            self._config,
-            folder,
-            state,
-            self._job,
-        )
+        made = (self.policy, self._reward(), front)
+        return Run(*made, score, result, self._rows, self.config, self.path, state, job)
+
+    def how_to_resume(self) -> str:
+        if self.path is None:
+            return "Nothing was saved, as the run has no folder."
+        if self.config["command"] is None:
+            return "To go on, make the same call with resume=True."
+        if any(flag.startswith("--seeds") for flag in self.config["command"]):
+            return "To go on, give the same command with --resume."
+        folder = shlex.quote(str(self.path))
+        return f"Go on with: tacit train {self.config['algorithm']} --out {folder} --resume"
+
+    @property
+    def path(self) -> Path | None:
+        return None if self._folder is None else self._folder.path
 
     @property
     def policy(self) -> Policy:
         policy: Policy = arrays.to_host(self._job.algorithm.policy(self.trainer.state))
         return policy
+
+    @property
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self._started, 3)
+
+    @property
+    def _stride(self) -> float:
+        """The rounds from one evaluation to the next."""
+        return math.ceil(self.trainer.rounds / self._evaluations) if self._evaluations else math.inf
 
     def _reward(self) -> Reward | None:
         reward: Reward | None = arrays.to_host(self._job.algorithm.reward(self.trainer.state))
@@ -256,16 +190,9 @@ class Driver:
         identity = job.identity()
         stored = folder and folder.stored_config(identity)
         description = job.description()
-        self.trainer: Loop | Aggregation | Generations
-        if isinstance(job.algorithm, DAgger):
-            self.trainer = Aggregation(job, None if folder is None else folder.path)
-        elif isinstance(job.algorithm, NSGA2):
-            self.trainer = Generations(job, job.algorithm)
-        else:
-            given = (job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward)
-            self.trainer = Loop(*given, None if self._recording is None else self._recording.add)
+        self.trainer = trainer_for(job, self.path, self._recording)
         stack.callback(self.trainer.close)
-        self._config = {**identity, **description, "path": self.trainer.path, "command": command}
+        self.config = {**identity, **description, "path": self.trainer.path, "command": command}
         if folder is None:
             return
         if stored and (checkpoint := folder.read_checkpoint()) is not None:
@@ -275,7 +202,7 @@ class Driver:
             self._check_length(stored)
             if self._recording is not None:
                 self._recording.restore(folder.path, self.trainer.done)
-        folder.write_config(self._config)
+        folder.write_config(self.config)
         self._rows = folder.rewind(self.trainer.done)
         self._written = len(self._rows)
         if self._saved_round is None:
@@ -303,10 +230,9 @@ class Driver:
             return {}
         episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
-            self._score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
-        folder = None if self._folder is None else self._folder.path
-        front = fronts.interim(self._job, self.trainer.state, folder)
-        return {"return_mean": self._score.mean, "return_std": self._score.std, **front}
+            self.score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
+        front = fronts.interim(self._job, self.trainer.state, self.path)
+        return {"return_mean": self.score.mean, "return_std": self.score.std, **front}
 
     def _evaluate(self, episodes: int) -> Score:
         policy, env = self.policy, self._job.problem.env
@@ -324,11 +250,3 @@ class Driver:
             f"Training diverged at step {number * self.trainer.round_steps:,}: {symptom}. Lower "
             f"the learning rate, or look for huge values in the observations and rewards.{kept}"
         )
-
-    def _how_to_resume(self) -> str:
-        if self._folder is None:
-            return "Nothing was saved, as the run has no folder."
-        if self._config["command"] is None:
-            return "To go on, make the same call with resume=True."
-        folder = shlex.quote(str(self._folder.path))
-        return f"Go on with: tacit train {self._config['algorithm']} --out {folder} --resume"

@@ -10,6 +10,7 @@ import numpy as np
 
 from tacit.core import seeds
 from tacit.core.settings import checked
+from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs import players
@@ -19,6 +20,7 @@ from tacit.envs.games.seating import Seated
 from tacit.envs.play import as_episodes, play
 from tacit.envs.players import Player, PolicyLike
 from tacit.envs.source import EnvLike, Source
+from tacit.runs.video import film
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ def evaluate(
     seed: int = 0,
     deterministic: bool = True,
     max_steps: int | None = None,
+    video: PathLike | None = None,
 ) -> Score:
     """Score a policy on the environment's own reward.
 
@@ -75,8 +78,11 @@ def evaluate(
         seed: Decides the episodes, and the actions if they are drawn.
         deterministic: Take each most likely action, instead of drawing one.
         max_steps: Cut episodes here. By default that is the time limit, or else 10,000 steps.
+        video: An `.mp4` or `.gif` file in which to film three episodes.
     """
     found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
+    if video is not None:
+        film(found, players.player(policy, found, deterministic=deterministic), video, *arguments)
     played = [
         (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
         for episode in _episodes(policy, found, *arguments, deterministic, noise=0)

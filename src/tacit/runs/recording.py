@@ -1,5 +1,6 @@
 """Keeping every step that a learner takes, as a log."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tacit.data.transitions import Transitions
 from tacit.envs.play import as_episodes
 from tacit.imitation.dagger import DAgger
 from tacit.runs.job import Job
+from tacit.tradeoffs.nsga2 import NSGA2
 
 
 class Recording:
@@ -26,6 +28,8 @@ class Recording:
         self._path, name = Path(path).expanduser(), type(job.algorithm).__name__
         if isinstance(job.algorithm, DAgger):
             raise SettingError("DAgger keeps its rounds in the run's folder. Leave out --record.")
+        if isinstance(job.algorithm, NSGA2):
+            raise SettingError("NSGA2 keeps no steps to record. Use `tacit collect` on a point.")
         if job.problem.env is None or not job.algorithm.inputs.env:
             raise SettingError(
                 f"{name} takes no steps in an environment, so there is nothing to record. "
@@ -46,7 +50,8 @@ class Recording:
     def checkpoint(self, folder: Path) -> None:
         if new := self._rounds[self._saved :]:
             leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(trees.stack(new)))}
-            storage.write_archive(_part(folder, self._saved), "recording", self._header, leaves)
+            header = {"file": os.path.relpath(self._path.resolve(), folder.resolve())}
+            storage.write_archive(_part(folder, self._saved), "recording", header, leaves)
             self._saved = len(self._rounds)
 
     def restore(self, folder: Path, rounds: int) -> None:
@@ -78,14 +83,11 @@ class Recording:
         data = as_episodes(self._env, [trees.take(steps, np.s_[:, i]) for i in range(width)])
         data[np.argsort((data.starts + data.lengths - 1) % length, kind="stable")].save(self._path)
 
-    @property
-    def _header(self) -> dict[str, str]:
-        return {"file": str(self._path.resolve())}
-
     def _was_written_by(self, folder: Path) -> bool:
-        first = _part(folder.expanduser(), 0)
-        header = storage.read_archive(first, "recording").header if first.exists() else {}
-        return header.get("file") == self._header["file"]
+        if not (first := _part(folder := folder.expanduser(), 0)).exists():
+            return False
+        named = storage.read_archive(first, "recording").header["file"]
+        return bool((folder / named).resolve() == self._path.resolve())
 
 
 def _part(folder: Path, first: int) -> Path:

@@ -13,6 +13,7 @@ ALGORITHMS = {
     "dagger": "tacit.imitation.dagger:DAgger",
     "gail": "tacit.imitation.gail:GAIL",
     "airl": "tacit.imitation.airl:AIRL",
+    "dac": "tacit.imitation.dac:DAC",
     "bail": "tacit.offline.bail:BAIL",
     "bail-progressive": "tacit.offline.progressive:ProgressiveBAIL",
     "top-share": "tacit.offline.top_share:TopShare",
@@ -23,11 +24,21 @@ ALGORITHMS = {
     "population-irl": "tacit.inverse.population:PopulationIRL",
     "pooled-irl": "tacit.inverse.pooled:PooledIRL",
     "meta-airl": "tacit.inverse.meta_airl:MetaAIRL",
+    "modular-ppo": "tacit.partners.modular_ppo:ModularPPO",
+    "maml": "tacit.partners.maml:MAML",
+    "self-play": "tacit.partners.self_play:SelfPlay",
+    "goal-dqn": "tacit.tradeoffs.goal_dqn:GoalDQN",
+    "nsga2": "tacit.tradeoffs.nsga2:NSGA2",
+    "dqn": "tacit.rl.dqn:DQN",
     "ppo": "tacit.rl.ppo:PPO",
+    "sac": "tacit.rl.sac:SAC",
     "value-iteration": "tacit.rl.value_iteration:ValueIteration",
 }
 
-BY_CLASS = {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}
+
+def by_class() -> dict[str, str]:
+    """The name of each algorithm, by that of its class."""
+    return {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}
 
 
 def find(name: str) -> "type[Algorithm[Any]]":
@@ -38,4 +49,4 @@ def find(name: str) -> "type[Algorithm[Any]]":
 
 
 def name_of(algorithm: "Algorithm[Any]") -> str:
-    return BY_CLASS.get(type(algorithm).__name__, type(algorithm).__name__)
+    return by_class().get(type(algorithm).__name__, type(algorithm).__name__)

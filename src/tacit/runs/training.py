@@ -1,21 +1,34 @@
-"""`tacit.train`."""
+"""`tacit.train` and `tacit.train_seeds`."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
 from numpy.typing import ArrayLike
 
+from tacit.core.errors import SettingError, suggest
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
+from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.envs.games.partners import Partners
+from tacit.envs.play import compiles
 from tacit.envs.players import PolicyLike
 from tacit.envs.source import EnvLike
+from tacit.imitation.dagger import DAgger
 from tacit.rl.algorithm import Algorithm
-from tacit.runs.driver import Driver, Run
+from tacit.runs import tensorboard as boards
+from tacit.runs.driver import Driver
 from tacit.runs.job import Job
 from tacit.runs.opening import Related
+from tacit.runs.pacing import Callback, drive
+from tacit.runs.run import Run
+from tacit.tradeoffs.nsga2 import NSGA2
 
 
 def train(
@@ -41,7 +54,8 @@ def train(
     evaluations: int = 20,
     estimate: bool | None = None,
     record: PathLike | None = None,
-    callback: Callable[[dict[str, Any]], None] | None = None,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
     """Train a policy.
@@ -75,6 +89,7 @@ def train(
         estimate: After learning from a log, estimate the policy's return from that log, as
             `tacit.estimate` does. Default: if there is a folder for the report.
         record: A file in which to keep every step that the learner takes, as a log.
+        tensorboard: Log the metrics for TensorBoard too, in the folder `tensorboard` of `out`.
         callback: Is given each row of metrics. If it raises, the run is saved and stops.
         progress: Show a progress bar, if standard error is a terminal.
     """
@@ -95,13 +110,85 @@ def train(
         workers=workers,
         timeout=timeout,
     )
-    with Driver(
-        job,
-        out,
-        resume=resume,
-        episodes=episodes,
-        evaluations=evaluations,
-        estimate=estimate,
-        record=record,
-    ) as driver:
-        return driver.run(callback=callback, progress=progress)
+    options: dict[str, Any] = {"resume": resume, "episodes": episodes, "evaluations": evaluations}
+    options |= {"estimate": estimate, "record": record, "tensorboard": tensorboard}
+    return train_jobs([(job, out)], callback=callback, progress=progress, **options)[0]
+
+
+def train_seeds(
+    algorithm: Algorithm[Any],
+    env: EnvLike | None = None,
+    data: Episodes | PathLike | None = None,
+    *,
+    seeds: int,
+    batched: bool | None = None,
+    out: PathLike | None = None,
+    **options: Any,
+) -> list[Run]:
+    """Train several seeds of one run. The other arguments are those of `train`.
+
+    Args:
+        seeds: How many, counting from `seed`. Each has the folder `seed-N` in `out`.
+        batched: Train them in one compiled call, and not one after another. That rounds
+            differently, so a seed's bits differ from those that it has alone. Default: on an
+            accelerator, if the run is compiled.
+    """
+    accepted = inspect.signature(train).parameters
+    for name in options.keys() - accepted.keys():
+        raise SettingError(f"train has no argument {name!r}. {suggest(name, accepted)}")
+    inputs = options.keys() & inspect.signature(Job.prepare).parameters.keys()
+    job = Job.prepare(algorithm, env, data, **{name: options.pop(name) for name in inputs})
+    return train_jobs(seeded(job, seeds, out), batched=batched, **options)
+
+
+def seeded(job: Job, count: int, out: PathLike | None) -> list[tuple[Job, PathLike | None]]:
+    """The job with each of `count` seeds from its own on, and the folder for that seed."""
+    numbers = range(job.seed, job.seed + checked("seeds", count, int, at_least=1))
+    return [
+        (dataclasses.replace(job, seed=seed), None if out is None else Path(out, f"seed-{seed}"))
+        for seed in numbers
+    ]
+
+
+def train_jobs(
+    jobs: Sequence[tuple[Job, PathLike | None]],
+    *,
+    batched: bool | None = None,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> list[Run]:
+    """Each job, in its folder. They differ only in their seeds. `options` are for `Driver`."""
+    if checked("tensorboard", tensorboard, bool):
+        if jobs[0][1] is None:
+            raise SettingError("TensorBoard's logs go in the run's folder. Name one with out=.")
+        boards.library()
+    if len(jobs) > 1 and options.get("record") is not None:
+        raise SettingError("A recording is of one run. Leave out --record, or --seeds.")
+    if batched and not _compiles(jobs[0][0]):
+        raise SettingError("Only runs in a compiled environment batch. Leave out --batched.")
+    if checked("batched", batched, bool | None) is None:
+        batched = jax.default_backend() != "cpu" and _compiles(jobs[0][0])
+    runs = []
+    for group in [jobs] if batched else [[job] for job in jobs]:
+        with contextlib.ExitStack() as stack:
+            drivers = [stack.enter_context(Driver(*job, **options)) for job in group]
+            callbacks = [[] if callback is None else [callback] for _ in drivers]
+            for driver, own in zip(drivers, callbacks, strict=True):
+                if tensorboard and driver.path is not None:
+                    step = driver.trainer.done * driver.trainer.round_steps + 1
+                    board = boards.writing(driver.path / "tensorboard", step)
+                    own.insert(0, stack.enter_context(board))
+            drive(drivers, callbacks, progress=progress)
+            runs += [driver.finish(progress=progress) for driver in drivers]
+    return runs
+
+
+def _compiles(job: Job) -> bool:
+    """Whether every round is one compiled call, whose arrays have one shape for every seed."""
+    inputs, env = job.algorithm.inputs, job.problem.env
+    if isinstance(job.algorithm, DAgger | NSGA2) or not inputs.env or env is None:
+        return False
+    live = job.demonstrator
+    return env.compiled is not None and (live is None or compiles(live.env, live.player))

@@ -9,6 +9,10 @@ STUDIES = {
     "bail": "tacit.studies.shipped.bail:LearningFromLogs",
     "few-shot-jungle": "tacit.studies.shipped.few_shot_jungle:FewShotJungle",
     "meta-airl": "tacit.studies.shipped.meta_airl:MetaAIRLStudy",
+    "conventions-arms": "tacit.studies.shipped.conventions_arms:ConventionsArms",
+    "conventions-blocks": "tacit.studies.shipped.conventions_blocks:ConventionsBlocks",
+    "conventions-hanabi": "tacit.studies.shipped.conventions_hanabi:ConventionsHanabi",
+    "epidemic": "tacit.studies.shipped.epidemic:EpidemicStudy",
 }
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
@@ -26,6 +28,8 @@ class Maker:
 
 
 def _make(env_id: str, options: dict[str, Any]) -> gymnasium.Env:
+    if ":" not in env_id and env_id not in gymnasium.registry and find_spec("mo_gymnasium"):
+        import_module("mo_gymnasium")  # That registers its ids.
     try:
         with from_working_folder() if ":" in env_id else contextlib.nullcontext():
             return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
@@ -38,7 +42,8 @@ def _make(env_id: str, options: dict[str, Any]) -> gymnasium.Env:
     except gymnasium.error.UnregisteredEnv as error:
         raise EnvError(
             f"There is no environment {env_id!r}. {error} "
-            "If a module of yours registers it, write the id as module:Id."
+            "If a module of yours registers it, write the id as module:Id. "
+            "MO-Gymnasium's ids need: pip install mo-gymnasium"
         ) from error
     except Exception as error:
         raise EnvError(f"Can't make the environment {env_id!r}: {error}") from error

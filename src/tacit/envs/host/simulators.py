@@ -63,7 +63,7 @@ class Local:
         for _ in range(_TIMED_STEPS):
             legal = seen.get("action_mask") if isinstance(seen, dict) else None
             masked = legal is not None and isinstance(space, Discrete)
-            action = np.argmax(legal) + space.start if masked else space.sample()  # type: ignore[attr-defined]
+            action = space.sample(np.asarray(legal, np.int8) if masked else None)
             start = time.perf_counter()
             _, seen, *ends = self.step({0: action})[0]
             best = min(best, time.perf_counter() - start)

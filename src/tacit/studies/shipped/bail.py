@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 import tacit
-from tacit.core import seeds, storage
-from tacit.core.errors import FileError, require
+from tacit.core import seeds
 from tacit.core.policy import Policy
 from tacit.data.episodes import Episodes
 from tacit.envs import players, source
@@ -25,6 +24,7 @@ from tacit.offline.top_share import TopShare
 from tacit.rl.ppo import PPO
 from tacit.runs import estimation
 from tacit.studies import Plan, Stage, Study, setting, training
+from tacit.studies.shipped.experts import MUJOCO, expert_file
 from tacit.studies.shipped.logs import noisy_log, noisy_player, oracle_log, replay_log
 from tacit.studies.stage import Pending
 from tacit.studies.training import scoring, train
@@ -33,7 +33,6 @@ Part = Literal["methods", "envelope", "returns", "scale", "estimates"]
 Kind = Literal["noisy", "mixed", "replay"]
 
 _PENDULUM = "Pendulum-v1"
-_MUJOCO = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")
 _NOISES = {"noisy": (0.5,), "mixed": (0.1, 0.3, 0.5, 1.0)}
 _JUDGED_NOISES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.5, 2.0)
 _JUDGED_DAMAGES = (0.25, 0.5, 0.75, 1.0)
@@ -125,7 +124,7 @@ class LearningFromLogs(Study):
 
     @property
     def _envs(self) -> list[str]:
-        return [_PENDULUM] if self.experts is None else [*_MUJOCO, _PENDULUM]
+        return [_PENDULUM] if self.experts is None else [*MUJOCO, _PENDULUM]
 
     @property
     def _ablated(self) -> list[tuple[str, Kind]]:
@@ -199,11 +198,7 @@ class LearningFromLogs(Study):
     def _expert(self, env: str) -> Path | Pending:
         if self.experts is None or env == _PENDULUM:
             return training(PPO(), env, seed=seeds.derive(0, "expert"), steps=self.steps)["policy"]
-        name = f"{env.partition('-')[0].lower()}.npz"
-        if not (path := storage.existing(self.experts) / name).is_file():
-            raise FileError(f"{self.experts} holds no {name}. Add it, or leave out --experts.")
-        require("mujoco", extra="mujoco")
-        return path
+        return expert_file(self.experts, env)
 
     @functools.cached_property
     def _yardsticks(self) -> dict[str, dict[str, Pending]]:

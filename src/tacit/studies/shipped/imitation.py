@@ -1,32 +1,48 @@
 """The study `imitation`."""
 
+import itertools
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import tacit
 from tacit.core import seeds, storage
 from tacit.core.errors import FileError, SettingError
 from tacit.imitation.airl import AIRL
 from tacit.imitation.bc import BC
+from tacit.imitation.dac import DAC
 from tacit.imitation.dagger import DAgger
 from tacit.imitation.gail import GAIL
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training
+from tacit.studies.shipped.experts import MUJOCO, expert_file
 from tacit.studies.stage import Pending
 from tacit.studies.training import demonstrate, scoring
 
-Part = Literal["cartpole", "pendulum", "always-left", "acrobot", "labels"]
+Part = Literal["cartpole", "pendulum", "always-left", "acrobot", "labels", "mujoco", "hopper"]
 
 _ALWAYS_LEFT, _LABELS = "CartPole-v1, always left", "Pendulum-v1, few labels"
 _EPISODE_STEPS = 200
 """The length of an episode of Pendulum."""
 
+_MUJOCO_SEEDS, _MUJOCO_EPISODES = 3, 10
+"""The episodes are those recorded from the expert, and those of each evaluation."""
+
+_REGULARISED = BC(hidden=(128, 128), activation="relu", weight_decay=0.4, validation=0)
+_ON_HOPPER: dict[str, Any] = {
+    "bc": BC(),
+    "gail": GAIL(),
+    "airl": AIRL(),
+    "dac": DAC(),
+    "dac, no cloning": DAC(cloning=0),
+}
+
 
 class Imitation(Study):
-    """BC, DAgger, GAIL and AIRL on the compiled environments.
+    """BC, DAgger, GAIL, AIRL and DAC.
 
-    Every method has its default settings, and its final policy is scored on the environment's own
-    reward, which it never saw. "ppo on airl's reward" is a fresh learner on AIRL's saved reward.
+    Every method but "bc, regularised" has its default settings. Its final policy is scored on the
+    environment's own reward, which it never saw. "ppo on airl's reward" is a fresh learner on
+    AIRL's saved reward.
     """
 
     data: str | None = setting(
@@ -34,9 +50,12 @@ class Imitation(Study):
         "A folder with the imitation library's cartpole_final.npz and pendulum_final.npz. "
         "Default: record PPO experts instead.",
     )
-    parts: tuple[Part, ...] = setting(
-        ("cartpole", "pendulum", "always-left", "acrobot", "labels"), "The experiments to run."
+    experts: str | None = setting(
+        None,
+        "A folder with the policies hopper.npz, walker2d.npz and halfcheetah.npz. "
+        "Without it, the parts mujoco and hopper are left out.",
     )
+    parts: tuple[Part, ...] = setting(get_args(Part), "The experiments to run.")
     demonstrations: int = setting(50, "Episodes recorded from each expert.", at_least=1)
     labels: tuple[int, ...] = setting(
         (200, 400, 800, 1600, 3200, 6400), "The label budgets of DAgger and BC.", at_least=1
@@ -71,7 +90,39 @@ class Imitation(Study):
                 )
             if "labels" in self.parts:
                 self._sweep_labels(plan, "Pendulum-v1", seed)
+        if self.experts is not None:
+            self._walk(plan, self.experts)
+        elif {*self.parts} <= {"mujoco", "hopper"}:
+            raise SettingError("The parts mujoco and hopper need their experts. Give --experts.")
         self._report(plan)
+
+    def _walk(self, plan: Plan, experts: str) -> None:
+        tasks = [(MUJOCO[0], 0)] * ("hopper" in self.parts)
+        if "mujoco" in self.parts:
+            tasks = list(itertools.product(MUJOCO, range(min(self.seeds, _MUJOCO_SEEDS))))
+        for env, seed in tasks:
+            expert = expert_file(experts, env)
+            _record(plan, scoring(expert, env, episodes=self._few, seed=seed), "expert", env, seed)
+            data = Stage(demonstrate, expert=expert, env=env, episodes=self._few, seed=seed)
+            run = self._train(_REGULARISED, env, seed, data=data, episodes=self._few)
+            _record(plan, run, "bc, regularised", env, seed)
+            if "hopper" in self.parts and (env, seed) == tasks[0]:
+                self._compare_on(plan, env, expert, data)
+
+    def _compare_on(self, plan: Plan, env: str, expert: Path, data: Stage) -> None:
+        asked = self._train(DAgger(), env, 0, expert=expert, episodes=self._few)
+        _record(plan, asked, "dagger", env, 0)
+        for name, method in _ON_HOPPER.items():
+            points = 20 * method.inputs.env
+            run = self._train(method, env, 0, data=data, episodes=self._few, evaluations=points)
+            _record(plan, run, name, env, 0)
+            if points:
+                labels: dict[str, Any] = {"method": name, "task": env, "step": run["curve"]["step"]}
+                plan.record(run["curve"]["return"], seed=0, metric="interim return", **labels)
+
+    @property
+    def _few(self) -> int:
+        return min(self.episodes, _MUJOCO_EPISODES)
 
     def _compare(self, plan: Plan, env: str, file: str, seed: int) -> Stage:
         data: Path | Stage
@@ -116,9 +167,8 @@ class Imitation(Study):
         _record(plan, scored, "expert", task, seed)
 
     def _train(self, method: Any, env: str, seed: int, **options: Any) -> Stage:
-        return training(
-            method, env, seed=seed, episodes=self.episodes, **{"steps": self.steps, **options}
-        )
+        options = {"steps": self.steps, "episodes": self.episodes, **options}
+        return training(method, env, seed=seed, **options)
 
     def _report(self, plan: Plan) -> None:
         if {"cartpole", "pendulum"} & {*self.parts}:
@@ -130,6 +180,10 @@ class Imitation(Study):
                 task=[_ALWAYS_LEFT, "Acrobot-v1"],
                 caption="A learnt reward that is always positive would teach survival here.",
             )
+        if self.experts is not None and {"mujoco", "hopper"} & {*self.parts}:
+            plan.table(f"From {self._few} demonstrations", metric="return", task=list(MUJOCO))
+        if self.experts is not None and "hopper" in self.parts:
+            plan.curves("Return by steps taken", x="step", log_x=True, metric="interim return")
         if "labels" in self.parts:
             chosen: dict[str, Any] = {"metric": "return", "task": _LABELS}
             plan.curves("DAgger against BC", x="labels", log_x=True, **chosen)

@@ -20,8 +20,10 @@ def write(policy: Policy, path: PathLike) -> None:
     onnx = require("onnx", extra="onnx")
     from tacit.data.formats.onnx.graph import Graph
 
+    on_device = jax.device_put(policy)
+
     def act(observation: Tree) -> jax.Array:
-        chosen = policy.mode(trees.take(observation, np.newaxis))
+        chosen = on_device.mode(trees.take(observation, np.newaxis))
         return spaces.clip(policy.action_space, chosen)[0]
 
     def many(like: np.ndarray) -> jax.ShapeDtypeStruct:

@@ -85,8 +85,8 @@ class Graph:
             elif step.primitive.name == "split":
                 stops = np.cumsum(options["sizes"])
                 spans = zip(stops - options["sizes"], stops, strict=True)
-                axes = np.int64([options["axis"]])
-                found = [self._node("Slice", *given, *np.int64(s)[:, None], axes) for s in spans]
+                axes = _sizes([options["axis"]])
+                found = [self._node("Slice", *given, *_sizes(s)[:, None], axes) for s in spans]
             else:
                 found = [self._operation(step, given)]
             known |= dict(zip(step.outvars, found, strict=True))
@@ -110,7 +110,7 @@ class Graph:
                 return self._node("Concat", *given, axis=options["dimension"])
             case "stack":
                 axis = options["axis"]
-                parts = [self._node("Unsqueeze", part, np.int64([axis])) for part in given]
+                parts = [self._node("Unsqueeze", part, _sizes([axis])) for part in given]
                 return self._node("Concat", *parts, axis=axis)
             case "slice":
                 stops = np.where((stops := _sizes(options["limit_indices"])) < 0, 2**62, stops)
@@ -118,7 +118,7 @@ class Graph:
                 starts = _sizes(options["start_indices"])
                 return self._node("Slice", given[0], starts, stops, axes, _sizes(strides))
             case "pad":
-                widths = np.int64(options["padding_config"])[:, :2].T.ravel()
+                widths = np.array(options["padding_config"], "i8")[:, :2].T.ravel()
                 return self._node("Pad", given[0], widths, given[1])
             case "dot_general":
                 return self._product(given, [len(shape) for shape in shapes], **options)
@@ -156,7 +156,9 @@ class Graph:
         if tuple(shape) == result.shape:
             return value
         batch = self._node("Shape", self._inputs[0].name, end=1)
-        sizes = [batch if size < 0 else np.int64([size]) for size in _sizes(result.shape)]
+        sizes: list[_Value] = [
+            batch if size < 0 else _sizes([size]) for size in _sizes(result.shape)
+        ]
         return self._node("Expand", value, self._node("Concat", *sizes, axis=0))
 
     def _cast(self, value: _Value, kind: Any) -> str:
