@@ -56,9 +56,13 @@ def default_gail_memory(path: str) -> float:
     return peak_megabytes()
 
 
+def balance(seen: np.ndarray) -> int:
+    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+
+
 def record(folder: Path) -> tuple[Path, Path]:
     """The same 60 episodes of a linear controller, in each side's format."""
-    data = tacit.collect(lambda seen: int(seen @ [0.1, 0.5, 10, 2] > 0), "CartPole-v1", 60)
+    data = tacit.collect(balance, "CartPole-v1", 60)
     steps = data.transitions()
     data.save(folder / "ours")
     np.savez(

@@ -2,9 +2,14 @@
 
 import json
 import os
+import resource
+import statistics
 import subprocess
 import sys
+import tempfile
+import time
 import venv
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +54,42 @@ def peak_megabytes() -> float:
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(row) + " |")
+
+
+def alone(function: Callable[..., Any], *arguments: object, cache: str | None = None) -> Any:
+    """The result of one of the running script's functions, in a new process on one core.
+
+    The arguments arrive as text. Tacit's caches start empty, unless they are kept in `cache`.
+    """
+    with tempfile.TemporaryDirectory() as empty:
+        command = (sys.argv[0], "--child", function.__name__, *arguments)
+        return on_one_core(sys.executable, *command, XDG_CACHE_HOME=cache or empty)
+
+
+def answer_as_child() -> None:
+    """Call it first. In a process that `alone` started, it does the work and exits."""
+    if sys.argv[1:2] == ["--child"]:
+        print(json.dumps(getattr(sys.modules["__main__"], sys.argv[2])(*sys.argv[3:])))
+        sys.exit()
+
+
+def children_seconds() -> float:
+    """The CPU time of all the child processes that have ended."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def loop_rate(algorithm: Any, rounds: int, turns: int = 3, **inputs: Any) -> float:
+    """Steps a second in the loop that `tacit.train` runs, once it has compiled: the median turn."""
+    from tacit.rl.loop import Loop
+    from tacit.runs.job import Job
+
+    job, rates = Job.prepare(algorithm, **inputs), []
+    loop = Loop(job.algorithm, job.problem, 10**9, seed=0)
+    loop.advance(1)
+    for _ in range(turns):
+        start, last = time.process_time(), loop.done + rounds
+        while loop.done < last:
+            loop.advance(last - loop.done)
+        rates.append(rounds * loop.round_steps / (time.process_time() - start))
+    loop.close()
+    return statistics.median(rates)

@@ -25,7 +25,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import HERE, on_one_core, peak_megabytes, peer_python, print_table
+from harness import (
+    HERE,
+    alone,
+    answer_as_child,
+    on_one_core,
+    peak_megabytes,
+    peer_python,
+    print_table,
+)
 
 import tacit
 from tacit.core import seeds
@@ -83,16 +91,6 @@ def million(path: str) -> dict[str, float]:
     data, start = tacit.load([path] * 5), time.process_time()
     augmented_returns(data, 0.99, 1000)
     return {**found, "returns_seconds": time.process_time() - start}
-
-
-CHILDREN = {function.__name__: function for function in (make_log, rate, trained, million)}
-
-
-def alone(function: Any, *arguments: object) -> Any:
-    """The function's result in a new process on one core."""
-    with tempfile.TemporaryDirectory() as cache:
-        command = (__file__, "--child", function.__name__, *arguments)
-        return on_one_core(sys.executable, *command, XDG_CACHE_HOME=cache)
 
 
 def anywhere(*command: object) -> Any:
@@ -163,9 +161,7 @@ class Benchmark:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--child"]:
-        print(json.dumps(CHILDREN[sys.argv[2]](*sys.argv[3:])))
-        return
+    answer_as_child()
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("expert")
     parser.add_argument("parts", nargs="*", default=["rates", "time", "million"])
