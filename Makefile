@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# hanabi-learning-environment is built from source, by a script that is older than CMake 4 accepts.
+export CMAKE_POLICY_VERSION_MINIMUM := 3.5
 
-.PHONY: demo test test-full lint pins
+.PHONY: demo test test-full lint docs wheel pins
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -19,6 +21,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
 
 # Record the versions that are installed now as the tested ones.
 pins:

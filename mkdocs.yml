@@ -1,0 +1,87 @@
+site_name: Tacit
+site_description: Reinforcement learning when nobody can write down the reward.
+strict: true
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            members_order: source
+            separate_signature: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+
+nav:
+  - index.md
+  - Guides:
+      - demonstrations.md
+      - logs.md
+      - reward-inference.md
+      - partners.md
+      - tradeoffs.md
+  - Using Tacit:
+      - runs.md
+      - data.md
+      - environments.md
+      - deployment.md
+      - studies.md
+  - Algorithms:
+      - Demonstrations:
+          - algorithms/bc.md
+          - algorithms/dagger.md
+          - algorithms/gail.md
+          - algorithms/airl.md
+          - algorithms/dac.md
+      - Logs:
+          - algorithms/bail.md
+          - algorithms/bail-progressive.md
+          - algorithms/top-share.md
+          - algorithms/iql.md
+          - algorithms/td3bc.md
+          - algorithms/fqe.md
+      - Reward inference:
+          - algorithms/mce-irl.md
+          - algorithms/maxent-irl.md
+          - algorithms/population-irl.md
+          - algorithms/pooled-irl.md
+          - algorithms/meta-airl.md
+      - Partners:
+          - algorithms/modular-ppo.md
+          - algorithms/maml.md
+          - algorithms/self-play.md
+      - Competing costs:
+          - algorithms/nsga2.md
+          - algorithms/goal-dqn.md
+      - With a reward:
+          - algorithms/ppo.md
+          - algorithms/sac.md
+          - algorithms/dqn.md
+          - algorithms/value-iteration.md
+  - Reference:
+      - performance.md
+      - sources.md
+      - api.md
+      - architecture.md

@@ -1,0 +1,130 @@
+"""The manual's commands and code, run at small sizes.
+
+A page's `bash` and `python` blocks run in order, in a folder that has only the files which the page
+says that the reader has. A block with a title is saved as that file.
+"""
+
+import dataclasses
+import functools
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tacit
+from tacit.cli import main
+from tacit.runs.driver import Driver
+from tacit.runs.job import Job
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+SETTING_UP = ("make ", "pip ", "python benchmarks/", "tensorboard ", "eval ")
+
+
+def blocks(page):
+    return BLOCK.findall((ROOT / page).read_text())
+
+
+def balance(seen):
+    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+
+
+@functools.cache
+def cartpole(noise):
+    return tacit.collect(balance, "CartPole-v1,max_episode_steps=50", 12, noise=noise)
+
+
+def write_demos(path):
+    steps = cartpole(0).transitions()
+    flags = {"terminals": steps.terminated, "timeouts": steps.truncated}
+    np.savez(path, observations=steps.observation, actions=steps.action, **flags)
+
+
+def write_log(path):
+    cartpole(0.7).save("log")
+    assert main(["convert", "log", path]) == 0
+
+
+def write_policy(path):
+    tacit.Policy.create(*cartpole(0).spaces(), (4,), np.random.default_rng(0)).save(path)
+
+
+def write_visits(path):
+    rows = [f"0,{state},{action}" for state, action in [(0, 1), (6, 1), (12, 2), (13, 2), (14, 4)]]
+    Path(path).write_text("\n".join(["episode,state,action", *rows]))
+
+
+READERS_FILES = {
+    "demos.npz": write_demos,
+    "log.csv": write_log,
+    "cartpole.policy": write_policy,
+    **dict.fromkeys(("ann.csv", "bob.csv", "new.csv"), write_visits),
+}
+
+
+@pytest.fixture
+def small(monkeypatch, tmp_path):
+    """Every run has two rounds at most, and an estimate has few iterations."""
+    prepare, start = Job.prepare, Driver.__init__
+
+    def shortened(*arguments, **options):
+        job = prepare(*arguments, **options)
+        cadence = job.algorithm.cadence(job.problem)
+        return dataclasses.replace(job, steps=min(job.steps, 2 * cadence.envs * cadence.horizon))
+
+    def brief(driver, *arguments, **options):
+        start(driver, *arguments, **options | {"evaluations": 0, "episodes": 4, "estimate": False})
+
+    monkeypatch.setattr(Job, "prepare", shortened)
+    monkeypatch.setattr(Driver, "__init__", brief)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(p, marks=() if p == "README.md" else pytest.mark.slow) for p in PAGES]
+)
+def test_a_page_runs(page, small, cli):
+    found, names = blocks(page), {"tacit": tacit, "__name__": __name__}
+    assert all(language for language, _, _ in found), "Mark each block: bash, python or text."
+    if not (runnable := [b for b in found if b[1] or b[0] in ("bash", "python")]):
+        pytest.skip("this page has nothing to run")
+    for name, write in READERS_FILES.items():
+        if any(name in code for _, _, code in runnable):
+            write(name)
+    for language, title, code in runnable:
+        if title:
+            Path(title).write_text(code)
+        elif language == "python":
+            exec(compile(code, page, "exec"), names)
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                if line.startswith("tacit "):
+                    words = shlex.split(line, comments=True)[1:]
+                    outcome = cli(*words, *["--quick"] * (words[0] == "study"))
+                    assert outcome.status == 0, f"{line}\n{outcome.err}"
+                else:
+                    assert line.startswith(SETTING_UP), line
+
+
+@pytest.mark.slow
+def test_the_new_algorithm_of_the_architecture_page_conforms(tmp_path):
+    (code,) = (code for _, title, code in blocks("docs/architecture.md") if title == "reinforce.py")
+    (tmp_path / "reinforce.py").write_text(code)
+    line = "registry.ALGORITHMS['reinforce'] = 'reinforce:Reinforce'"
+    (tmp_path / "adding.py").write_text(f"from tacit.runs import registry\n{line}\n")
+    chosen = ["tests/test_conformance.py", "-k", "reinforce", "-m", "not slow", "-p", "adding"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *chosen],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
