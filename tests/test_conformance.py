@@ -206,11 +206,11 @@ def test_reads_rewards_only_if_it_says_so(name):
             return state, -1.0 * reward, terminated
 
     inputs, data = registry.find(name).inputs, demonstrations(None if plans(name) else Quiz())
-    options = {"rounds": 3}
+    options = {"rounds": (rounds := 10)}  # SAC's policy waits for 500 steps.
     if inputs.data and name != "dagger":
         data = mixed_log(Quiz(answers=answers_for(name))) if inputs.log else data
         options["data"] = data.replace(rewards=np.arange(float(data.steps)))
-    honest = train(name, rounds=3)
+    honest = train(name, rounds=rounds)
     other = table(pay=-1) if plans(name) else Perverse(answers=answers_for(name))
     perverse = train(name, other, **options)
     assert (bits(honest.policy) != bits(perverse.policy)) == inputs.reward
