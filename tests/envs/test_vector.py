@@ -65,6 +65,7 @@ def test_short_episodes_are_not_counted_more_often(mode):
     assert tacit.evaluate(lambda _: 2, env, 3).mean == 1  # A function sees the first copy alone.
 
 
+@pytest.mark.slow
 def test_ppo_learns_in_gymnasiums_own_vectorised_cartpole_and_resumes(tmp_path):
     env = gymnasium.make_vec("CartPole-v1", 16)
     options = {"steps": 30_000, "episodes": 16, "out": tmp_path}

@@ -53,7 +53,7 @@ def test_where_copies_run(monkeypatch, capfd):
         ("raises", 2, r"OSError: the licence server is gone \(in raises"),
         ("exits", 0, "SystemExit: 3"),
         ("hangs", 0, r"no answer for 2 s \(in hangs"),
-        ("hangs", 2, "no answer for 2 s"),
+        pytest.param("hangs", 2, "no answer for 2 s", marks=pytest.mark.slow),
         ("dies", None, "died: it got signal 9"),
     ],
 )

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.core import journal
+from tacit.core import compilation, journal
 from tacit.runs import pacing
 from tests.probes import Counter, Quiz, Walk, bits, stop_at
 
@@ -145,3 +145,13 @@ def test_kills_at_random_moments(tmp_path):
     assert (tmp_path / "killed" / "policy").read_bytes() == (
         tmp_path / "whole" / "policy"
     ).read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a process's mappings")
+def test_compiled_programs_are_dropped_before_they_use_up_the_mappings(monkeypatch):
+    train()
+    count, held = compilation.mappings, compilation.mappings()
+    monkeypatch.setattr(compilation, "mappings", lambda: 2**62)
+    compilation.make_room()
+    assert count() < held - 200

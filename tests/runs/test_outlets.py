@@ -63,6 +63,7 @@ def test_seeds_one_by_one_are_the_runs_that_train_gives():
     assert bits(runs[1].state) == bits(tacit.train(SMALL, Quiz(), seed=4, **SHORT).state)
 
 
+@pytest.mark.slow
 def test_batched_seeds_learn_as_they_do_alone_and_resume_to_the_same_bits(tmp_path):
     options = {"seeds": 2, "batched": True, **SHORT}
     whole = tacit.train_seeds(SMALL, Quiz(), **options)

@@ -63,6 +63,7 @@ class Loop:
         record: Callable[[Transitions], None] | None = None,
     ) -> None:
         compilation.enable_cache()
+        compilation.make_room()
         cadence = algorithm.cadence(problem)
         if problem.env is not None and problem.env.vector is not None and algorithm.inputs.env:
             width = problem.env.vector.num_envs
