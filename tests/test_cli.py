@@ -61,7 +61,7 @@ def test_from_recording_to_report(cli, tmp_path):
     (folder / "report.html").unlink()
     assert cli("report", folder).status == 0
     page = (folder / "report.html").read_text()
-    assert all(text in page for text in ('"name": "Expert"', "Learning curve", "learning_rate"))
+    assert all(text in page for text in ('"name":"Expert"', "Learning curve", "learning_rate"))
     assert not re.search(r"<(script|link|img)[^>]*(src|href)=.http", page.partition("<script>")[0])
 
 

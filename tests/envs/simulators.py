@@ -33,7 +33,9 @@ class Faulty(gymnasium.Env):
         return self._seen(), -abs(self.place), abs(self.place) > 2, False, {}
 
     def raises(self):
-        raise OSError("the licence server is gone")
+        error = OSError("the licence server is gone")
+        error.add_note("A note, such as JAX adds, must not hide the message.")
+        raise error
 
     def exits(self):
         raise SystemExit(3)

@@ -31,8 +31,8 @@ class Estimate(NamedTuple):
         if math.isnan(self.mean):
             return "missing"
         mean, low, high = (f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}" for x in self[:3])
-        interval = f" [{low}, {high}]" if self.seeds > 1 else ""
-        return f"{mean}{interval}{f' (n={self.seeds})' if self.seeds else ''}".replace(" ", "\xa0")
+        interval = f" [{low},\xa0{high}]" if self.seeds > 1 else ""  # A wide table wraps elsewhere.
+        return f"{mean}{interval}{f' (n={self.seeds})' if self.seeds else ''}"
 
 
 def estimate(rows: _Rows) -> Estimate:

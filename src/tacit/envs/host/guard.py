@@ -27,7 +27,7 @@ def guarded(name: str, timeout: float | None) -> Iterator[None]:
     except _Hung as error:
         raise hung(name, timeout, _place(error, -2)) from error
     except (Exception, SystemExit) as error:
-        said = traceback.format_exception_only(error)[-1].strip()
+        said = f"{type(error).__name__}: {error}".rstrip(": .")
         raise EnvError(f"{name} raised {said}{_place(error, -1)}.") from error
 
 
