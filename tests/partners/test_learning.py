@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.core.modular import Modular, stacked
+from tacit.core.modular import Modular
 from tacit.core.networks import MLP
+from tacit.core.stacks import stacked
 from tacit.envs.games.partners import members
 from tacit.partners.informed import Features, Values
 from tacit.partners.modular_ppo import marginal_distance

@@ -1,8 +1,7 @@
 """The network of an agent that keeps a game's rules apart from each partner's conventions."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -11,8 +10,7 @@ import numpy as np
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module, storable
 from tacit.core.networks import MLP
-
-M = TypeVar("M")
+from tacit.core.stacks import member
 
 
 @storable("modular")
@@ -71,13 +69,3 @@ def each(stack: MLP, rows: Array) -> Array:
     if namespace(rows) is not np:
         return jax.vmap(lambda network: network(rows))(stack)
     return np.stack([member(stack, index)(rows) for index in range(len(stack.biases[0]))])
-
-
-def member(stack: M, index: int) -> M:
-    found: M = jax.tree.map(lambda leaf: leaf[index], stack)
-    return found
-
-
-def stacked(members: Sequence[M]) -> M:
-    stack: M = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
-    return stack

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from tacit.core import spaces, trees, values
 from tacit.core.arrays import Array, as_key
 from tacit.core.modules import Module
+from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.environment import Environment
@@ -65,14 +66,10 @@ class CompiledPool(Module):
         )
 
         def restarted() -> Position:
-            chosen: Position = jax.vmap(_choose)(step.ended, self._fresh(reset_key), moved)
+            chosen: Position = jax.vmap(either)(step.ended, self._fresh(reset_key), moved)
             return chosen
 
         return jax.lax.cond(step.ended.any(), restarted, lambda: moved), step
-
-
-def _choose(condition: Array, yes: Any, no: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
 
 
 @eqx.filter_jit

@@ -15,6 +15,7 @@ import numpy as np
 from tacit.core import arrays, compilation, seeds, spaces, trees, values
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
+from tacit.core.stacks import member
 from tacit.envs.environment import Environment, Gauge
 from tacit.envs.play import CAP, play
 from tacit.envs.players import Player
@@ -23,16 +24,6 @@ from tacit.envs.source import Source
 _VECTOR = 8
 _LANES = 2048
 """Episodes that are stepped together. More would not fit a CPU's cache."""
-
-
-def stacked(players: list[Any]) -> Any:
-    """Modules of one structure as one, each of whose arrays has a leading axis for them."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *players)
-
-
-def one_of(stack: Any, index: Any) -> Any:
-    """`leaf[index]` of each array: one of `stacked` players, or some of them."""
-    return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
 def trials(
@@ -81,13 +72,13 @@ def stories(
     told, going = arrays.to_host(_stories(env.compiled, players, episodes, max_steps, key))
     lengths = going.sum(axis=1)
     return [
-        [one_of(told, np.s_[index, :length, episode]) for episode, length in enumerate(own)]
+        [member(told, np.s_[index, :length, episode]) for episode, length in enumerate(own)]
         for index, own in enumerate(lengths)
     ]
 
 
 def _each(players: Player) -> list[Player]:
-    return [one_of(players, index) for index in range(len(jax.tree.leaves(players)[0]))]
+    return [member(players, index) for index in range(len(jax.tree.leaves(players)[0]))]
 
 
 @contextlib.contextmanager
@@ -149,7 +140,7 @@ def _returns(env: Environment, players: Player, count: int, cap: int, key: Array
         return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, first)[2]
 
     places = (np.arange(groups * size) % total).reshape(groups, size)  # The last group wraps round.
-    found = jax.lax.map(returns, one_of(players, places))
+    found = jax.lax.map(returns, member(players, places))
     return found.reshape(groups * size, *found.shape[2:])[:total]
 
 

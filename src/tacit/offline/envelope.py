@@ -11,6 +11,7 @@ from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
 from tacit.core.networks import MLP
 from tacit.core.settings import Settings, setting
+from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.rl import optimiser
@@ -143,15 +144,10 @@ class Envelope(Settings):
         """Keep the weights if their held-out `loss` is the best, or go back if patience ran out."""
         better = loss < fit.best_loss
         worse_checks = jnp.where(better, 0, fit.worse_checks + 1)
-        best = _either(better, fit.network, fit.best)
-        network = _either(worse_checks == self.patience, best, fit.network)
+        best = either(better, fit.network, fit.best)
+        network = either(worse_checks == self.patience, best, fit.network)
         best_loss = jnp.minimum(loss, fit.best_loss)
         return Fit(network, fit.moments, best, best_loss, worse_checks % self.patience)
 
     def _loss(self, values: Array, points: Points) -> Array:
         return envelope_loss(values, points.returns, points.weight, self.penalty)
-
-
-def _either(condition: Array, yes: MLP, no: MLP) -> MLP:
-    chosen: MLP = jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
-    return chosen

@@ -9,7 +9,6 @@ import typing
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -101,8 +100,3 @@ def first_state(learner: PPO, policy: Informed, problem: Problem, rng: Any) -> S
     critic = dataclasses.replace(plain, network=values)
     moments = optimiser.fresh_moments((policy.network, critic.network))
     return State(policy, critic, moments, np.int32(0))
-
-
-def either(condition: Array, yes: Any, no: Any) -> Any:
-    """`jnp.where` for two trees of one structure."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

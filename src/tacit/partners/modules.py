@@ -7,9 +7,10 @@ import numpy as np
 
 from tacit.core import spaces
 from tacit.core.errors import SettingError, SpaceError
-from tacit.core.modular import Modular, member, stacked
+from tacit.core.modular import Modular
 from tacit.core.networks import MLP
 from tacit.core.policy import Policy
+from tacit.core.stacks import member, stacked
 from tacit.core.storage import PathLike
 from tacit.envs.players import as_policy
 

@@ -11,15 +11,14 @@ from tacit.core import arrays, trees
 from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError, TacitWarning
-from tacit.core.modular import member, stacked
 from tacit.core.networks import Actor
 from tacit.core.policy import Policy
 from tacit.core.population import Population
 from tacit.core.settings import setting
+from tacit.core.stacks import either, member, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.games.seating import Seated
-from tacit.partners.informed import either
 from tacit.rl import ppo
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO

@@ -16,11 +16,12 @@ from tacit.core.modules import Module, storable
 from tacit.core.objectives import Objective, scales, shares, signs
 from tacit.core.policy import Policy
 from tacit.core.settings import checked
+from tacit.core.stacks import stacked
 from tacit.core.storage import PathLike
 from tacit.envs import players, source
 from tacit.envs.objectives import objectives_of
 from tacit.envs.source import EnvLike, Source
-from tacit.envs.trials import stacked, trials
+from tacit.envs.trials import trials
 from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
 from tacit.tradeoffs.goals import Agent, Goals

@@ -13,8 +13,8 @@ from tacit.core.networks import MLP
 from tacit.core.objectives import scales
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
+from tacit.core.stacks import member
 from tacit.envs.objectives import objectives_of
-from tacit.envs.trials import one_of
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 
 _CROSSOVER_INDEX = 15
@@ -153,7 +153,7 @@ class NSGA2(Algorithm[State]):
 
     def survivors(self, state: State) -> list[Policy]:
         stack = self.contestants(state)
-        return [to_host(one_of(stack, index)) for index in range(self.population)]
+        return [to_host(member(stack, index)) for index in range(self.population)]
 
     def policy(self, state: State) -> Policy:
         """The survivor that did best at equal weights."""

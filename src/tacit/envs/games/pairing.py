@@ -11,7 +11,7 @@ from gymnasium.spaces import Dict, Discrete, Space
 
 from tacit.core import spaces, trees, values
 from tacit.core.arrays import Array
-from tacit.core.modular import stacked
+from tacit.core.stacks import stacked
 from tacit.core.trees import Tree
 from tacit.envs.environment import Environment
 from tacit.envs.games.game import Game

@@ -9,10 +9,11 @@ from tacit.core import seeds
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.objectives import scales
+from tacit.core.stacks import member
 from tacit.envs.epidemic.costs import MEAN_POPULATION
 from tacit.envs.objectives import objectives_of
 from tacit.envs.source import Source
-from tacit.envs.trials import one_of, trials
+from tacit.envs.trials import trials
 from tacit.tradeoffs.hypervolume import dominated
 
 WEEKS = 52
@@ -49,7 +50,7 @@ def rule_of_thumb(env: Source, episodes: int, seed: int) -> np.ndarray:
     grid = itertools.product(np.geomspace(0.01, 1e7, 28), range(0, WEEKS + 1, 2))
     rules = RuleOfThumb(*np.array(list(grid), np.float32).T)
     tried = -trials(env, rules, min(episodes, 256), seeds.derive(seed, "choosing")).mean(axis=1)
-    best = one_of(rules, ~dominated(tried, objectives_of(env)))
+    best = member(rules, ~dominated(tried, objectives_of(env)))
     means: np.ndarray = -trials(env, best, episodes, seed).mean(axis=1, dtype=np.float64)
     return means
 

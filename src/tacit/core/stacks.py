@@ -1,0 +1,30 @@
+"""Modules and states of one structure: stacking them, and choosing among them."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core.arrays import Array
+
+T = TypeVar("T")
+
+
+def stacked(members: Sequence[T]) -> T:
+    """As one, each of whose arrays has a leading axis for them."""
+    stack: T = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+    return stack
+
+
+def member(stack: T, index: Any) -> T:
+    """`leaf[index]` of each array: one member of a stack, or some of them."""
+    found: T = jax.tree.map(lambda leaf: leaf[index], stack)
+    return found
+
+
+def either(condition: Array, yes: T, no: T) -> T:
+    """`jnp.where` for two trees."""
+    chosen: T = jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
+    return chosen
