@@ -102,6 +102,11 @@ def test_returns_and_envelope_are_reused_until_their_inputs_change(own_shelf):
     assert bits(mended.state) == bits(first.state)
 
 
+def test_each_seed_names_only_what_it_reused():
+    runs = tacit.train_seeds(quick("bail"), data=bandit(), steps=1, seeds=3)
+    assert [run.result.get("reused") for run in runs] == [None, ["returns"], ["returns"]]
+
+
 def test_progressive_bail_narrows_its_share_of_each_batch():
     bail = quick("bail-progressive", threshold_from="batch", schedule="linear", share=0.2)
     data = bandit()

@@ -10,13 +10,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import compilation, seeds, spaces, trees
-from tacit.core.errors import DataError, DivergedError, TacitWarning
+from tacit.core.errors import DivergedError, TacitWarning
 from tacit.core.policy import Policy
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
-from tacit.data.formats import load
 from tacit.envs import players
 from tacit.envs.players import Player, PolicyLike
 from tacit.envs.source import Source
@@ -24,6 +23,7 @@ from tacit.offline.checks import bootstrappable, check_log
 from tacit.offline.fqe import FQE, drift, value_bounds
 from tacit.offline.returns import continued_returns, discounted_returns
 from tacit.offline.support import Support
+from tacit.runs import opening
 from tacit.runs.progress import progress_bar
 
 _NAME = "Fitted Q evaluation"
@@ -108,9 +108,7 @@ def estimate(
         progress: Show a progress bar, if standard error is a terminal.
     """
     method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
-    data = data if isinstance(data, Episodes) else load(data)
-    if not len(data):
-        raise DataError("The data has no episodes. Give at least one step.")
+    data = opening.episodes(data, None)
     check_log(data, _NAME)
     player, data = _matched(policy, data, deterministic)
     found = judge(player, data, method, seed, progress=progress)

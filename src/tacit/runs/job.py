@@ -3,33 +3,25 @@
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
 
 from tacit.core import seeds, spaces, storage
-from tacit.core.errors import SettingError
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import checked
-from tacit.core.storage import PathLike
 from tacit.core.version import __version__
 from tacit.data.episodes import Episodes
-from tacit.data.formats.policies import load_reward
-from tacit.envs import players
 from tacit.envs.games import seating
-from tacit.envs.games.partners import Partners
 from tacit.envs.games.seating import Seated
-from tacit.envs.players import FunctionPlayer, PolicyLike, PolicyPlayer
-from tacit.envs.source import EnvLike, Source
+from tacit.envs.players import FunctionPlayer, PolicyPlayer
+from tacit.envs.source import Source
 from tacit.rl import snapshots
 from tacit.rl.algorithm import Algorithm, Problem
 from tacit.rl.loop import Demonstrator
 from tacit.runs import opening, registry
 from tacit.runs.evaluation import evaluate
-from tacit.runs.inputs import check_inputs
-from tacit.runs.opening import Related
+from tacit.runs.request import Request
+from tacit.runs.shelf import Shelf
 
 _LIBRARIES = ("jax", "equinox", "optax", "gymnasium", "numpy")
 
@@ -48,72 +40,36 @@ class Job:
     steps: int
     seed: int
     demonstrator: Demonstrator | None
-    reward: Reward | None
-    data_return: float | None
-    notes: tuple[str, ...]
+    data_return: float | None = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def prepare(
-        cls,
-        algorithm: Algorithm[Any],
-        env: EnvLike | None = None,
-        data: Episodes | PathLike | None = None,
-        *,
-        steps: int | None = None,
-        seed: int = 0,
-        init: Policy | PathLike | None = None,
-        expert: PolicyLike | None = None,
-        expert_env: EnvLike | None = None,
-        reward: Reward | PathLike | None = None,
-        related: Sequence[Related] | None = None,
-        returns: Any = None,
-        partners: Partners | None = None,
-        seat: int = 1,
-        workers: int | None = None,
-        timeout: float = 120,
-        by_hand: bool = False,
-    ) -> Self:
-        """The arguments are those of `train`. If `by_hand`, demonstrations may come later."""
-        if not isinstance(algorithm, Algorithm):
-            raise SettingError(f"Expected an algorithm, such as tacit.GAIL(), not {algorithm!r}.")
-        steps = checked("steps", steps, int | None, at_least=1, below=2**62)
-        seed = checked("seed", seed, int, at_least=0)
-        given: dict[str, Any] = {
-            "env": env,
-            "data": data,
-            "expert": expert,
-            "expert_env": expert_env,
-            "partners": env.partners if isinstance(env, Seated) else partners,
-        }
-        others = _listed(related)
-        given |= {"reward": reward, "init": init, "related": others or None, "returns": returns}
-        check_inputs(algorithm, by_hand, **given)
+    def prepare(cls, *arguments: Any, **keywords: Any) -> Self:
+        """The arguments are those of `Request`."""
+        (request := Request(*arguments, **keywords)).check()
+        steps = checked("steps", request.steps, int | None, at_least=1, below=2**62)
+        seed = checked("seed", request.seed, int, at_least=0)
+        env = demonstrator = None
+        if request.env is not None:
+            env = seating.resolve(request.env, request.partners, request.seat)
+            env = env.hosted(request.workers, request.timeout)
+        data = None if request.data is None else opening.episodes(request.data, env)
+        problem = opening.problem(request, env, data)
+        algorithm = request.algorithm.resolve(problem)
+        if request.expert is not None and env is not None:
+            demonstrator = opening.demonstrator(request.expert, env, request.expert_env)
+        job = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed, demonstrator)
+        if data is None:
+            return job
+        if env is not None or problem.init is not None:  # Then its spaces are not guessed.
+            seen, played = problem.observation_space, problem.action_space
+            data = data.replace(observation_space=seen, action_space=played)
+        return dataclasses.replace(job, data_return=_mean_return(data), notes=tuple(data.guesses()))
 
-        found = None
-        if env is not None:
-            found = seating.resolve(env, partners, seat).hosted(workers, timeout)
-        stored = None if data is None else opening.episodes(data, found)
-        start = None if init is None else players.single(init)
-        if reward is not None and not isinstance(reward, Reward):
-            reward = load_reward(reward)
-        problem = opening.problem(algorithm, found, stored, start, reward, others, returns)
-        algorithm = algorithm.resolve(problem)
-        demonstrator = (
-            None
-            if expert is None or found is None
-            else opening.demonstrator(expert, found, expert_env)
-        )
-        steps = steps or algorithm.cadence(problem).steps
-        if stored is not None and (found is not None or start is not None):
-            stated = {
-                "observation_space": problem.observation_space,
-                "action_space": problem.action_space,
-            }
-            stored = stored.replace(**stated)
-        notes, mean = (
-            ((), None) if stored is None else (tuple(stored.guesses()), _mean_return(stored))
-        )
-        return cls(algorithm, problem, steps, seed, demonstrator, reward, mean, notes)
+    def with_seed(self, seed: int) -> Self:
+        """It has a shelf of its own, so that its result names only what this seed reused."""
+        problem = dataclasses.replace(self.problem, recall=Shelf(self.problem.data))
+        return dataclasses.replace(self, problem=problem, seed=seed)
 
     @property
     def scored_in(self) -> Source | None:
@@ -134,7 +90,7 @@ class Job:
             "init": _fingerprint(problem.init),
             "expert": live and _fingerprint(live.player),
             "expert_env": live and live.env.name,
-            "reward": _fingerprint(self.reward),
+            "reward": _fingerprint(problem.reward),
             "task": _fingerprint(problem.task),
             "related": [_fingerprint(other) for other in problem.related],
             "returns": _fingerprint(problem.returns),
@@ -176,12 +132,6 @@ def default_episodes(env: Source) -> int:
 
 def evaluation_seed(seed: int) -> int:
     return seeds.derive(seed, "evaluation")
-
-
-def _listed(related: Any) -> list[Related]:
-    if related is None:
-        return []
-    return list(related) if isinstance(related, list | tuple) else [related]
 
 
 def _mean_return(data: Episodes) -> float | None:

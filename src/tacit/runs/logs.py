@@ -1,14 +1,8 @@
-"""What a run on a log has besides: returns that the user supplies, and a verdict at its end."""
+"""What a run on a log has besides: the steps that it kept, and an estimate of its return."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tacit.core import storage, values
-from tacit.core.errors import DataError
-from tacit.data.episodes import Episodes
 from tacit.envs.players import PolicyPlayer
 from tacit.offline.fqe import FQE
 from tacit.offline.learner import log_of
@@ -17,21 +11,6 @@ from tacit.report import logs
 from tacit.rl.algorithm import Algorithm, Problem
 from tacit.runs.estimation import judge
 from tacit.runs.shelf import Shelf
-
-
-def supplied_returns(given: Any, data: Episodes) -> np.ndarray:
-    """One return for each step, from an array, an `.npy` file, or a text file with one a line."""
-    if isinstance(given, str | os.PathLike):
-        with storage.damaged(path := storage.existing(given)):
-            given = np.load(path) if path.suffix == ".npy" else np.loadtxt(path, ndmin=1)
-    returns = values.as_numbers(given, "returns")
-    if returns.shape not in ((data.steps,), (data.steps, 1)):
-        raise DataError(
-            f"The returns have the shape {returns.shape}, and the data has {data.steps:,} steps. "
-            "Give one return for each step, in the data's order."
-        )
-    values.check_finite(returns, "returns")
-    return returns.astype(np.float64).ravel()
 
 
 def verdict(

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
-from tacit.core import spaces, storage
+from tacit.core import spaces, storage, values
 from tacit.core.errors import (
     DataError,
     EnvError,
@@ -34,21 +33,16 @@ from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
 from tacit.rl.algorithm import Algorithm, Problem
 from tacit.rl.loop import Demonstrator
-from tacit.runs.logs import supplied_returns
+from tacit.runs.request import Related, Request
 from tacit.runs.shelf import Shelf
 
-Related: TypeAlias = Episodes | Reward | PathLike
 
-
-def problem(
-    algorithm: Algorithm[Any],
-    env: Source | None,
-    data: Episodes | None,
-    init: Policy | None,
-    reward: Reward | None,
-    related: Sequence[Related],
-    returns: Any,
-) -> Problem:
+def problem(request: Request, env: Source | None, data: Episodes | None) -> Problem:
+    """`env` and `data` are the request's, opened."""
+    algorithm, reward = request.algorithm, request.reward
+    init = None if request.init is None else players.single(request.init)
+    if reward is not None and not isinstance(reward, Reward):
+        reward = load_reward(reward)
     seen, played, where = _spaces(env, data, init)
     _check_spaces(algorithm, played, env, has_reward=reward is not None)
     if data is not None:
@@ -67,8 +61,10 @@ def problem(
         init and init.fitted_to(seen, played, where, widen=True),
         None if env is None else _task(algorithm, env, has_reward=reward is not None),
         reward,
-        tuple(_related(algorithm, other, env) for other in related if env is not None),
-        None if returns is None or data is None else supplied_returns(returns, data),
+        tuple(
+            _related(algorithm, other, env) for other in request.related_tasks if env is not None
+        ),
+        None if request.returns is None or data is None else _returns(request.returns, data),
         Shelf(data),
     )
 
@@ -83,6 +79,21 @@ def episodes(data: Episodes | PathLike, env: Source | None) -> Episodes:
     if not len(found):
         raise DataError("The data has no episodes. Give at least one step.")
     return found if env is None else found.with_time_limit(env.time_limit)
+
+
+def _returns(given: Any, data: Episodes) -> np.ndarray:
+    """One return for each step, from an array, an `.npy` file, or a text file with one a line."""
+    if isinstance(given, str | os.PathLike):
+        with storage.damaged(path := storage.existing(given)):
+            given = np.load(path) if path.suffix == ".npy" else np.loadtxt(path, ndmin=1)
+    returns = values.as_numbers(given, "returns")
+    if returns.shape not in ((data.steps,), (data.steps, 1)):
+        raise DataError(
+            f"The returns have the shape {returns.shape}, and the data has {data.steps:,} steps. "
+            "Give one return for each step, in the data's order."
+        )
+    values.check_finite(returns, "returns")
+    return returns.astype(np.float64).ravel()
 
 
 def _introducing(algorithm: Algorithm[Any], env: Source | None) -> Source:

@@ -43,5 +43,5 @@ def trainer_for(job: Job, folder: Path | None, recording: Recording | None) -> T
         return Aggregation(job, folder)
     if isinstance(job.algorithm, NSGA2):
         return Generations(job, job.algorithm)
-    given = (job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.reward)
+    given = (job.algorithm, job.problem, job.steps, job.seed, job.demonstrator, job.problem.reward)
     return Loop(*given, None if recording is None else recording.add)

@@ -1,9 +1,8 @@
 """`tacit.train` and `tacit.train_seeds`."""
 
 import contextlib
-import dataclasses
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +24,8 @@ from tacit.rl.algorithm import Algorithm
 from tacit.runs import tensorboard as boards
 from tacit.runs.driver import Driver
 from tacit.runs.job import Job
-from tacit.runs.opening import Related
 from tacit.runs.pacing import Callback, drive
+from tacit.runs.request import Related, Request
 from tacit.runs.run import Run
 from tacit.tradeoffs.nsga2 import NSGA2
 
@@ -93,26 +92,8 @@ def train(
         callback: Is given each row of metrics. If it raises, the run is saved and stops.
         progress: Show a progress bar, if standard error is a terminal.
     """
-    job = Job.prepare(
-        algorithm,
-        env,
-        data,
-        steps=steps,
-        seed=seed,
-        init=init,
-        expert=expert,
-        expert_env=expert_env,
-        reward=reward,
-        related=related,
-        returns=returns,
-        partners=partners,
-        seat=seat,
-        workers=workers,
-        timeout=timeout,
-    )
-    options: dict[str, Any] = {"resume": resume, "episodes": episodes, "evaluations": evaluations}
-    options |= {"estimate": estimate, "record": record, "tensorboard": tensorboard}
-    return train_jobs([(job, out)], callback=callback, progress=progress, **options)[0]
+    job, options = _prepared(locals())
+    return train_jobs([(job, out)], **options)[0]
 
 
 def train_seeds(
@@ -136,16 +117,22 @@ def train_seeds(
     accepted = inspect.signature(train).parameters
     for name in options.keys() - accepted.keys():
         raise SettingError(f"train has no argument {name!r}. {suggest(name, accepted)}")
-    inputs = options.keys() & inspect.signature(Job.prepare).parameters.keys()
-    job = Job.prepare(algorithm, env, data, **{name: options.pop(name) for name in inputs})
+    job, options = _prepared({"algorithm": algorithm, "env": env, "data": data, **options})
     return train_jobs(seeded(job, seeds, out), batched=batched, **options)
+
+
+def _prepared(arguments: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
+    """The job that `train`'s arguments make, and those of them that say how to drive it."""
+    request = {name: value for name, value in arguments.items() if name in Request._fields}
+    options = {name: value for name, value in arguments.items() if name not in (*request, "out")}
+    return Job.prepare(**request), options
 
 
 def seeded(job: Job, count: int, out: PathLike | None) -> list[tuple[Job, PathLike | None]]:
     """The job with each of `count` seeds from its own on, and the folder for that seed."""
     numbers = range(job.seed, job.seed + checked("seeds", count, int, at_least=1))
     return [
-        (dataclasses.replace(job, seed=seed), None if out is None else Path(out, f"seed-{seed}"))
+        (job.with_seed(seed), None if out is None else Path(out, f"seed-{seed}"))
         for seed in numbers
     ]
 

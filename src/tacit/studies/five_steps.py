@@ -22,7 +22,7 @@ from tacit.envs import source
 from tacit.envs.source import EnvLike
 from tacit.rl.algorithm import Algorithm
 from tacit.runs import job
-from tacit.runs.inputs import check_inputs
+from tacit.runs.request import Request
 from tacit.studies.plan import Plan
 from tacit.studies.stage import Stage
 
@@ -73,8 +73,8 @@ class FiveSteps:
         for env in self.tasks.values():
             source.resolve(env)
         for name, method in self.methods.items():
-            related = True if method.algorithm.inputs.related else None
-            check_inputs(method.algorithm, False, env=True, data=True, related=related)
+            related = "related" if method.algorithm.inputs.related else None
+            Request(method.algorithm, "env", "data", related=related).check()
             if related and not (self.n and all(self.tests.values())):
                 raise SettingError(f"{name} needs n, and training tasks for every test task.")
 

@@ -105,19 +105,17 @@ def _stamps(values: Iterable[Any]) -> list[int]:
 def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -> None:
     from tacit.envs import source
     from tacit.envs.games import seating
-    from tacit.rl.algorithm import Algorithm
-    from tacit.runs import job
-    from tacit.runs.inputs import check_inputs
+    from tacit.runs.job import Job
+    from tacit.runs.request import Request
 
-    known = {name: value for name, value in options.items() if not _is_pending(value)}
     for name, least in _COUNTS.items():
-        checked(name, known.get(name), int | None, at_least=least)
-    if len(known) == len(options) and not _is_pending(env):
-        inputs = {k: v for k, v in options.items() if k not in ("episodes", "evaluations")}
-        job.Job.prepare(algorithm, env, **inputs)
+        if not _is_pending(count := options.get(name)):
+            checked(name, count, int | None, at_least=least)
+    inputs = {name: value for name, value in options.items() if name in Request._fields}
+    if not _is_pending([env, *inputs.values()]):
+        Job.prepare(algorithm, env, **inputs)
         return
-    checked("A stage's algorithm", algorithm, Algorithm)
-    check_inputs(algorithm, False, env=env, **options)
+    Request(algorithm, env, **inputs).check()
     if env is not None and not _is_pending(env):
         (seating.open_venue if "partners" in options else source.resolve)(env)
 
