@@ -8,7 +8,9 @@ import pytest
 import tacit
 from tacit.studies import Plan, loading
 from tacit.studies.plan import Agenda
+from tacit.studies.training import demonstrate
 
+JUNGLE = "tacit/Jungle-v0,size=4x4"
 STUDY = """\
 title = "Cloning, café"
 seeds = 2
@@ -70,6 +72,37 @@ def test_each_method_gets_what_it_can_learn_from(file):
     assert ppo == {"algorithm": tacit.PPO(), "env": "Acrobot-v1", "seed": 0}
 
 
+def test_a_planner_gets_the_tasks_reward_and_not_its_starting_policy(file):
+    run = tacit.train(tacit.MCEIRL(), JUNGLE, tacit.collect(lambda _: 0, JUNGLE, 1), steps=1)
+    run.policy.save(policy := file.parent / "policy")
+    run.reward.save(reward := file.parent / "reward")
+    file.write_text(f"""
+        methods = ["value-iteration", "ppo"]
+        tasks.jungle = {{env = "{JUNGLE}", init = "policy", reward = "reward"}}
+    """)
+    planner, ppo = (run for labels, run in planned(file).items() if labels[2] == 0)
+    assert planner["reward"].path == ppo["reward"].path == reward
+    assert ("init" in planner, ppo["init"].path) == (False, policy)
+
+
+def test_an_experts_recording_has_the_rewards_that_a_log_needs():
+    log = demonstrate(lambda _: 0, "CartPole-v1", 2, seed=0)
+    assert log.returns.tolist() == log.lengths.tolist()
+
+
+@pytest.mark.slow
+def test_a_map_lies_beside_the_study_and_counts_by_its_content(file):
+    file.write_text("""
+        seeds = 1
+        methods = ["value-iteration"]
+        tasks.maze.env = "maze.txt,horizon=3"
+    """)
+    for prize in (1, 5):
+        (file.parent / "maze.txt").write_text(f"AG\nA = 0\nG = {prize}\nhorizon = 9\nslip = 0")
+        results = tacit.run_study(file, file.parent / "out", workers=1, episodes=1)
+        assert [row["value"] for row in results.rows] == [2 * prize, 3]
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -101,6 +134,8 @@ def test_the_file_may_be_saved_in_any_usual_way(file, saved):
         ('data = "demos.tacit"', 'expert = "demos.tacit"', "not a policy file"),
         ("CartPole-v1", "CartPol-v1", "There is no environment 'CartPol-v1'"),
         ("CartPole-v1", "Pendulum-v1", "Pendulum-v1"),
+        ("CartPole-v1", "tacit/Epidemic-v0", "has several objectives"),
+        ("CartPole-v1", "maze.txt", "[tasks.pole]: There is no file or folder"),
         ("[methods.bc]", "[methods.gial]", "[methods.gial]: There is no algorithm 'gial'"),
         ("[methods.bc]", "[methods.dagger]", "DAgger needs an expert"),
         ("[methods.bc]", "[[methods.bc]]", "must be a table"),

@@ -53,6 +53,7 @@ def problem(request: Request, env: Source | None, data: Episodes | None) -> Prob
         env = _introducing(algorithm, env)
     elif init is not None and isinstance(init.network, Modular):
         init = init.replace(network=init.network.as_one())
+    related = (_related(algorithm, task, env) for task in request.related_tasks if env is not None)
     return Problem(
         seen,
         played,
@@ -61,9 +62,7 @@ def problem(request: Request, env: Source | None, data: Episodes | None) -> Prob
         init and init.fitted_to(seen, played, where, widen=True),
         None if env is None else _task(algorithm, env, has_reward=reward is not None),
         reward,
-        tuple(
-            _related(algorithm, other, env) for other in request.related_tasks if env is not None
-        ),
+        tuple(related),
         None if request.returns is None or data is None else _returns(request.returns, data),
         Shelf(data),
     )

@@ -25,6 +25,7 @@ from tacit.runs import job
 from tacit.runs.request import Request
 from tacit.studies.plan import Plan
 from tacit.studies.stage import Stage
+from tacit.studies.training import tracked
 
 RETURN, RETRAINED = "return", "return after retraining"
 """The metrics of steps 4 and 5."""
@@ -70,6 +71,7 @@ class FiveSteps:
         for name in (*self.tests, *(name for names in self.tests.values() for name in names)):
             if name not in self.tasks:
                 raise SettingError(f"There is no task {name!r}. {suggest(name, self.tasks)}")
+        object.__setattr__(self, "tasks", {name: tracked(env) for name, env in self.tasks.items()})
         for env in self.tasks.values():
             source.resolve(env)
         for name, method in self.methods.items():

@@ -11,9 +11,11 @@ import tacit
 from tacit.core import seeds
 from tacit.core.errors import DataError, SettingError, TacitError
 from tacit.core.settings import checked, setting
-from tacit.runs import registry
+from tacit.envs import source
+from tacit.imitation.dagger import DAgger
+from tacit.runs.request import takes
 from tacit.studies.plan import Plan
-from tacit.studies.stage import Pending, Stage
+from tacit.studies.stage import Pending, Stage, TaskFile
 from tacit.studies.study import Study
 from tacit.studies.training import demonstrate, scoring, training
 
@@ -35,7 +37,7 @@ class Method(NamedTuple):
 
     @property
     def asks_expert(self) -> bool:
-        return registry.name_of(self.algorithm) == "dagger"
+        return isinstance(self.algorithm, DAgger)
 
     def sweepable(self) -> list[str]:
         recorded = self.algorithm.inputs.data and not self.asks_expert
@@ -45,7 +47,7 @@ class Method(NamedTuple):
 class Task(NamedTuple):
     """An environment, and what there is to learn from. An expert that is a `Method` is trained."""
 
-    env: str
+    env: str | TaskFile
     data: list[Path] | None = None
     expert: Method | Pending | Path | None = None
     demonstrations: int = 10
@@ -71,6 +73,7 @@ class Grid(Study):
     def plan(self, plan: Plan) -> None:
         for seed, (name, task) in itertools.product(range(self.seeds), self.tasks.items()):
             with within(f"{self.origin}: [tasks.{name}]"):
+                _check_one_reward(task)
                 task = task._replace(expert=self._expert(task, seed))
                 if task.expert is not None:
                     scored = scoring(task.expert, task.env, episodes=self.episodes, seed=seed)
@@ -99,22 +102,22 @@ class Grid(Study):
             "demonstrations", changes.pop("demonstrations", None), int | None, at_least=1
         )
         method = method.replace(changes)
-        needs = method.algorithm.inputs
+        algorithm = method.algorithm
         if method.asks_expert and task.expert is None:
             raise SettingError("DAgger needs an expert to ask. Give the task one.")
         run = functools.partial(
             training,
-            method.algorithm,
+            algorithm,
             task.env,
             expert=task.expert if method.asks_expert else None,
-            reward=task.reward if needs.env and needs.reward else None,
-            init=task.init,
+            reward=task.reward if takes(algorithm, "reward") else None,
+            init=task.init if takes(algorithm, "init") else None,
             steps=method.steps,
             episodes=self.episodes,
             evaluations=self.evaluations or None,
             seed=seed,
         )
-        if method.asks_expert or not needs.data:
+        if method.asks_expert or not takes(algorithm, "data"):
             return run()
         if task.data is None:
             return run(data=_recorded(task, count or task.demonstrations, seed))
@@ -160,6 +163,14 @@ def first(data: list[Path], episodes: int) -> "tacit.Episodes":
     if len(loaded) < episodes:
         raise DataError(f"The data has {len(loaded):,} episodes, so it can't give {episodes:,}.")
     return loaded[:episodes]
+
+
+def _check_one_reward(task: Task) -> None:
+    if (env := source.resolve(task.env)).reward_space is not None:
+        raise SettingError(
+            f"{env.name} has several objectives, and a study in TOML compares one return. Write "
+            "the study in Python, or run `tacit train` with --seeds."
+        )
 
 
 def _recorded(task: Task, episodes: int, seed: int) -> Stage:

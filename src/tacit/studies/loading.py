@@ -12,7 +12,7 @@ from pathlib import Path
 from tacit.core import storage
 from tacit.core.errors import FileError, SettingError, TacitError, suggest
 from tacit.core.storage import PathLike
-from tacit.studies import code, registry, toml
+from tacit.studies import code, registry
 from tacit.studies.study import Study
 
 
@@ -31,6 +31,8 @@ def load(source: PathLike) -> Study:
     if (path := storage.existing(source)).is_dir():
         raise FileError(f"{source} is a folder. Give the study's file.")
     if suffix == ".toml":
+        from tacit.studies import toml  # It imports JAX, which a study in Python may not need.
+
         return toml.read(path)
     with located():
         return _from_python(path.absolute())

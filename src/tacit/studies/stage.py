@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -85,6 +86,9 @@ class File:
 
     path: Path
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def members(self) -> dict[str, Path]:
         """Each file by its name under `path`, leaving out hidden ones. A lone file is `.`."""
         if not self.path.is_dir():
@@ -94,6 +98,17 @@ class File:
             for name, path in File(child).members().items():
                 found[Path(child.name, name).as_posix()] = path
         return found
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskFile:
+    """An environment such as `maze.txt,horizon=50`. In a worker, `file` is the path of a copy."""
+
+    file: os.PathLike[str]
+    arguments: str
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.file) + self.arguments
 
 
 def changed(settings: Settings) -> dict[str, Any]:
@@ -129,6 +144,8 @@ def _brief(value: Any, depth: int = 0) -> str:
             return f"{stage.verb}({', '.join(shown + seed)})"
         case File(path=path):
             return path.name
+        case TaskFile(file, arguments):
+            return _brief(file) + arguments
         case Settings():
             inner = ", ".join(f"{name}={part}" for name, part in changed(value).items())
             return f"{type(value).__name__}({inner})"

@@ -13,6 +13,7 @@ from tacit.core.settings import checked
 from tacit.data.formats import text
 from tacit.runs import registry
 from tacit.studies.grid import Grid, Method, Task, within
+from tacit.studies.training import tracked
 
 _SETTINGS = ("seeds", "episodes", "evaluations")
 _QUICK = {"seeds": 1, "steps": 2048, "episodes": 5}
@@ -65,7 +66,7 @@ def _tasks(content: Table, folder: Path, steps: int | None) -> Iterator[tuple[st
     for name, given in _entries(content, "tasks"):
         with within(f"[tasks.{name}]"):
             _check_keys(_table(given), Task._fields)
-            task = {**given, "env": checked("env", given.get("env", name), str)}
+            task = {**given, "env": tracked(checked("env", given.get("env", name), str), folder)}
             task |= {key: path(key, given[key]) for key in ("init", "reward") if key in given}
             if "data" in given:
                 listed = given["data"] if isinstance(given["data"], list) else [given["data"]]

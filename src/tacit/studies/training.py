@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+
 import tacit
+from tacit.core import storage
 from tacit.core.errors import SettingError, TacitWarning, suggest
 from tacit.core.settings import checked
-from tacit.studies.stage import Pending, Stage
+from tacit.studies.stage import File, Pending, Stage, TaskFile
 
 if TYPE_CHECKING:
     from tacit.rl.algorithm import Algorithm
 
-_FILES = ("data", "init", "expert", "reward")
+_FILES = ("data", "init", "expert", "reward", "related", "returns")
 _COUNTS = {"steps": 1, "episodes": 1, "evaluations": 0}
 _OPTIONS = (*_FILES, "expert_env", "partners", "seat", *_COUNTS)
 
@@ -23,9 +26,9 @@ _checked: set[str] = set()
 def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **options: Any) -> Stage:
     """A stage that is the run `tacit.train(algorithm, env, seed=seed, **options)`.
 
-    The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `partners`,
-    `seat`, `episodes` and `evaluations` (default 0), and any of them may come from another stage.
-    What can be checked without those stages is checked before the study starts.
+    The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `related`,
+    `returns`, `partners`, `seat`, `episodes` and `evaluations` (default 0), and any of them may
+    come from another stage. What can be checked without those is checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation.
@@ -36,6 +39,9 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
     if "partners" in given:
         given["partners"] = _partner_files(given["partners"])
+    if "expert_env" in given:
+        given["expert_env"] = tracked(given["expert_env"])
+    env = tracked(env)
     stage = Stage.verbatim(train, algorithm=algorithm, env=env, **given, seed=seed)
     # Checking reads the data, which is too slow to do again for every seed.
     if (call := repr([algorithm, env, given, _stamps(given.values())])) not in _checked:
@@ -47,8 +53,23 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
 
 def scoring(policy: Any, env: Any, *, seed: int, episodes: int | None = None) -> Stage:
     """A stage that scores a policy on the episodes that end a run with this seed."""
-    _check_player(policy := _as_file(policy), env)
+    policy, env = _as_file(policy), tracked(env)
+    _check_player(policy, env)
     return Stage.verbatim(score, policy=policy, env=env, episodes=episodes, seed=seed)
+
+
+def tracked(env: Any, folder: Path = Path()) -> Any:
+    """If `env` names a task's file in `folder`, so that its content is hashed and shipped."""
+    from tacit.envs import source
+    from tacit.envs.tabular import files
+
+    if not isinstance(env, str | Path):
+        return env
+    name = source.split_id(str(env))[0]
+    path = folder / Path(name).expanduser()
+    if name in gymnasium.registry or not files.names_file(str(path)):
+        return env
+    return TaskFile(File(storage.existing(path).absolute()), str(env).removeprefix(name))
 
 
 def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, Any]:
@@ -69,7 +90,7 @@ def score(policy: Any, env: Any, episodes: int | None, seed: int) -> dict[str, A
 
 
 def demonstrate(expert: Any, env: Any, episodes: int, seed: int) -> "tacit.Episodes":
-    return tacit.collect(expert, env, episodes, seed=seed).replace(rewards=None)
+    return tacit.collect(expert, env, episodes, seed=seed)
 
 
 def chosen_members(pool: Any, choice: str) -> "list[tacit.Policy]":

@@ -27,7 +27,7 @@ from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.shipped.experts import MUJOCO, expert_file
 from tacit.studies.shipped.logs import noisy_log, noisy_player, oracle_log, replay_log
 from tacit.studies.stage import Pending
-from tacit.studies.training import scoring, train
+from tacit.studies.training import scoring
 
 Part = Literal["methods", "envelope", "returns", "scale", "estimates"]
 Kind = Literal["noisy", "mixed", "replay"]
@@ -218,7 +218,7 @@ class LearningFromLogs(Study):
 
     def _train(self, method: Any, env: str, seed: int, **inputs: Any) -> Stage:
         counts = {"steps": self.steps, "episodes": self._episodes(env)}
-        return Stage.verbatim(train, algorithm=method, env=env, **inputs, **counts, seed=seed)
+        return training(method, env, seed=seed, **inputs, **counts)
 
     def _record(
         self,
