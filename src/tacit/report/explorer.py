@@ -3,6 +3,7 @@
 import collections
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +12,27 @@ from gymnasium.spaces import Discrete
 
 from tacit.core import storage
 from tacit.core.objectives import Objective, signs
-from tacit.envs.play import CAP
 from tacit.envs.source import Source
-from tacit.envs.trials import Story, stories
+from tacit.envs.trials import Story
 from tacit.report import charts
 from tacit.report.page import Page
-from tacit.tradeoffs.front import FINAL, Front, alike, load_front
+from tacit.tradeoffs.front import FINAL, load_front
 
 STORIES = "stories.json"
 
-_EPISODES = 4
-_MOST_STEPS = 1000
 _MOST_DRAWN = 200
 """A longer episode is drawn at every so many steps."""
 _DIGITS = 4
 
 
-def write_stories(folder: Path, front: Front, env: Source, seed: int) -> None:
-    """Keep each point's first episodes, so that the report can be drawn without the environment."""
-    episodes = min(_EPISODES, front.episodes)
-    steps, told = min(env.time_limit or CAP, _MOST_STEPS), dict[int, Any]()
-    for places, stack in alike([point.policy for point in front.points], env):
-        for place, own in zip(places, stories(env, stack, episodes, seed, steps), strict=True):
-            told[place] = [_drawn(story, front.objectives, env) for story in own]
+def write_stories(
+    folder: Path, told: Sequence[Sequence[Story]], objectives: Sequence[Objective], env: Source
+) -> None:
+    """Keep some episodes of each point, so that the report can be drawn without the environment."""
+    drawn = [[_drawn(story, objectives, env) for story in own] for own in told]
     step = "step" if env.compiled is None else env.compiled.step_name
-    content = {"step": step, "stories": [told[place] for place in sorted(told)]}
-    versioned = {"format_version": storage.FORMAT_VERSION, **content}
-    storage.write_text(folder / STORIES, json.dumps(versioned))  # Indented, it would be megabytes.
+    content = {"format_version": storage.FORMAT_VERSION, "step": step, "stories": drawn}
+    storage.write_text(folder / STORIES, json.dumps(content))  # Indented, it would be megabytes.
 
 
 def show_front(page: Page, folder: Path) -> None:
@@ -80,7 +75,7 @@ def front_rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     return rows if share is None else [*rows, ("hypervolume share", f"{share:.3f}")]
 
 
-def _drawn(story: Story, objectives: tuple[Objective, ...], env: Source) -> dict[str, Any]:
+def _drawn(story: Story, objectives: Sequence[Objective], env: Source) -> dict[str, Any]:
     """An episode as charts of named lines, and the steps in which each flag is true."""
     length = len(story.rewards)
     shown = np.arange(length)[:: -math.ceil(length / _MOST_DRAWN)][::-1]

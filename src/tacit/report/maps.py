@@ -1,13 +1,24 @@
 """A tabular task's rewards as heat maps, with a policy's arrows on them."""
 
 import math
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tacit.core import storage
 from tacit.envs.tabular.task import TabularTask
 from tacit.report import charts
 from tacit.report.charts import Chart
+from tacit.report.page import Page
+
+MAPS = "maps.json"
+
+_ARROWS = (
+    "An arrow grows with its action's probability, a square means staying, and walls are grey."
+)
+_BY_NUMBER = "The states stand in the order of their numbers, row by row."
 
 _REWARD_COLOURS = [[0, "#d55e00"], [0.5, "#f7f7f5"], [1, "#3d9bd1"]]
 _VISIT_COLOURS = [[0, "#f7f7f5"], [1, "#009e73"]]
@@ -18,6 +29,19 @@ _MOST_LETTERED = 16
 
 _FAINTEST = 0.15
 """An action that is less likely than this gets no arrow."""
+
+
+def write_maps(folder: Path, task: TabularTask, drawn: Sequence[Chart]) -> None:
+    """Keep a run's maps in its folder, so that its report can be drawn without the task."""
+    legend = _BY_NUMBER if task.grid is None else _ARROWS
+    storage.write_json(folder / MAPS, {"legend": legend, "charts": drawn})
+
+
+def show_maps(page: Page, folder: Path) -> None:
+    if (path := folder / MAPS).exists() and (kept := storage.read_json(path))["charts"]:
+        page.heading("Rewards")
+        page.text(kept["legend"])
+        page.charts(*(Chart(*parts) for parts in kept["charts"]))
 
 
 def reward_map(

@@ -56,24 +56,26 @@ class Page:
     def widget(self, name: str, data: Any) -> None:
         """A part that this package's `name.js` fills in. It is given `root` and `data`."""
         self._body.append(f'<div id="{name}"></div>')
-        code = (importlib.resources.files("tacit.report") / f"{name}.js").read_text(
-            encoding="utf-8"
-        )
+        code = _text("tacit.report", f"{name}.js")
         given = f'document.getElementById("{name}"), {_json(data)}'
         self._scripts.append(f"<script>((root, data) => {{\n{code}}})({given});</script>")
 
     def write(self, path: PathLike) -> None:
-        template = importlib.resources.files("tacit.report") / "page.html"
-        plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
-        text = string.Template(template.read_text(encoding="utf-8")).substitute(
+        drawn = self._figures or self._scripts
+        text = string.Template(_text("tacit.report", "page.html")).substitute(
             version=storage.FORMAT_VERSION,
             title=html.escape(self._title),
             body="\n".join(self._body),
-            plotly=plotly.read_text(encoding="utf-8") if self._figures or self._scripts else "",
+            plotly=_text("plotly", "package_data/plotly.min.js") if drawn else "",
             figures=_json(self._figures),
             scripts="\n".join(self._scripts),
         )
-        storage.write_text(path, text)
+        # A file's name that isn't in UTF-8 has characters that no page can hold.
+        storage.write_text(path, text.encode(errors="replace").decode())
+
+
+def _text(package: str, name: str) -> str:
+    return (importlib.resources.files(package) / name).read_text(encoding="utf-8")
 
 
 def _json(value: Any) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core import journal, storage
-from tacit.report import charts, explorer, logs, partners
+from tacit.report import charts, explorer, logs, maps, partners
 from tacit.report.charts import Line
 from tacit.report.page import Page
 
@@ -26,7 +26,7 @@ def draw_run(folder: Path) -> Path:
         page.headline(_headline(config, result))
         if "front" in result:
             explorer.show_front(page, folder)
-        _maps(page, folder)
+        maps.show_maps(page, folder)
         if "estimate" in result:
             logs.show_estimate(page, result["estimate"])
         if "kept" in result:
@@ -56,13 +56,6 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
         found.append((config["step_unit"].capitalize(), f"{result['steps']:,}"))
         found.append(("Training time", f"{result['seconds']:,.1f} s"))
     return found
-
-
-def _maps(page: Page, folder: Path) -> None:
-    if (path := folder / "maps.json").exists() and (maps := storage.read_json(path))["charts"]:
-        page.heading("Rewards")
-        page.text(maps["legend"])
-        page.charts(*(charts.Chart(*parts) for parts in maps["charts"]))
 
 
 def _learning_curve(
@@ -149,8 +142,5 @@ def _line(label: str, rows: _Rows, name: str) -> Line:
 
 
 def _title(name: str) -> str:
-    return (
-        "KL"
-        if name == "kl"
-        else name.replace("held_out", "held-out").replace("_", " ").capitalize()
-    )
+    words = name.replace("held_out", "held-out").replace("_", " ")
+    return "KL" if name == "kl" else words.capitalize()

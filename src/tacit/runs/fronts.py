@@ -12,12 +12,14 @@ import numpy as np
 from tacit.core import arrays, seeds
 from tacit.core.errors import FileError, TacitWarning
 from tacit.core.objectives import shares
+from tacit.envs.play import CAP
 from tacit.envs.source import Source
+from tacit.envs.trials import Story, stories
 from tacit.report import explorer
 from tacit.rl.algorithm import Algorithm
 from tacit.rl.dqn import DQN
 from tacit.runs.job import Job
-from tacit.tradeoffs.front import BEST, FINAL, Front, load_front
+from tacit.tradeoffs.front import BEST, FINAL, Front, alike, load_front
 from tacit.tradeoffs.goal_dqn import GoalDQN
 from tacit.tradeoffs.goals import Agent, Goals, sobol_goals
 from tacit.tradeoffs.hypervolume import covers_more
@@ -26,6 +28,8 @@ from tacit.tradeoffs.nsga2 import NSGA2
 
 _ROUGH_HOST_GOALS = 16
 """On the host, a whole front at each evaluation would take more steps than training does."""
+
+_STORIES, _LONGEST_STORY = 4, 1000
 
 
 def interim(job: Job, state: Any, folder: Path | None) -> dict[str, float]:
@@ -51,7 +55,8 @@ def final(job: Job, state: Any, folder: Path | None, episodes: int | None) -> Fr
     front = _measure(job.algorithm, state, env, episodes, front_seed(job.seed))
     if folder is not None:
         front.save(folder / FINAL)
-        explorer.write_stories(folder, front, env, front_seed(job.seed))
+        told = _stories(front, env, front_seed(job.seed))
+        explorer.write_stories(folder, told, front.objectives, env)
     return front
 
 
@@ -94,6 +99,15 @@ def _goals(algorithm: GoalDQN, agent: Agent, env: Source, seed: int) -> list[Goa
 
     goals = sobol_goals(algorithm.points, len(agent.objectives), algorithm.constrained)
     return goals + midpoints(goals, algorithm.midpoints, means_of)
+
+
+def _stories(front: Front, env: Source, seed: int) -> list[list[Story]]:
+    """The first of the episodes that each point was measured on."""
+    episodes, steps = min(_STORIES, front.episodes), min(env.time_limit or CAP, _LONGEST_STORY)
+    told = dict[int, list[Story]]()
+    for places, stack in alike([point.policy for point in front.points], env):
+        told.update(zip(places, stories(env, stack, episodes, seed, steps), strict=True))
+    return [told[place] for place in sorted(told)]
 
 
 def _rough_episodes(env: Source) -> int:

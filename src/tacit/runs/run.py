@@ -7,8 +7,7 @@ from typing import Any
 from tacit.core import arrays
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
-from tacit.report import tabular
-from tacit.runs import fronts, logs, pairs
+from tacit.runs import fronts, logs, pairs, tabular
 from tacit.runs.evaluation import Score
 from tacit.runs.job import Job
 from tacit.tradeoffs.front import Front
@@ -66,5 +65,5 @@ def conclusions(
     )
     if folder is not None:
         found |= pairs.verdict(job, policy)
-        tabular.write_maps(folder, problem, policy, reward)
+        tabular.draw(folder, problem, policy, reward)
     return found, front

@@ -51,7 +51,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, An
     writer.writerow(map(_inert, columns))
     writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
     with storage.atomic(path) as temporary:
-        temporary.write_bytes(text.getvalue().encode())
+        temporary.write_bytes(text.getvalue().encode(errors="replace"))
 
 
 def _plain(value: Any) -> Any:

@@ -5,17 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import storage
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.report import maps
 from tacit.rl import exact, tables
 from tacit.rl.algorithm import Problem
-
-_ARROWS = (
-    "An arrow grows with its action's probability, a square means staying, and walls are grey."
-)
-_BY_NUMBER = "The states stand in the order of their numbers, row by row."
 
 
 def exact_figures(problem: Problem, policy: Policy) -> dict[str, float]:
@@ -30,8 +24,8 @@ def exact_figures(problem: Problem, policy: Policy) -> dict[str, float]:
     }
 
 
-def write_maps(folder: Path, problem: Problem, policy: Policy, reward: Reward | None) -> None:
-    """Keep the heat maps in the run's folder, so that its report can be drawn without the task."""
+def draw(folder: Path, problem: Problem, policy: Policy, reward: Reward | None) -> None:
+    """Give the folder heat maps of the true and the inferred reward, and of the data."""
     if (task := problem.task) is None:
         return
     seen: Any = problem.observation_space
@@ -53,5 +47,4 @@ def write_maps(folder: Path, problem: Problem, policy: Policy, reward: Reward | 
         )
         counts = np.bincount(visited - seen.start, minlength=seen.n)
         drawn.append(maps.visit_map("Demonstrated visits", task, counts, "On a logarithmic scale."))
-    legend = _BY_NUMBER if task.grid is None else _ARROWS
-    storage.write_json(folder / "maps.json", {"legend": legend, "charts": drawn})
+    maps.write_maps(folder, task, drawn)
