@@ -8,6 +8,7 @@ import tacit
 from tacit import Episodes, TacitWarning
 from tacit.core.errors import DataError, SettingError, SpaceError
 from tacit.runs import registry
+from tacit.studies.code import Code
 from tests.offline.logs import QUICK, bandit, fork, quick
 from tests.probes import bits
 
@@ -100,6 +101,15 @@ def test_returns_and_envelope_are_reused_until_their_inputs_change(own_shelf):
     mended = run()
     assert "reused" not in mended.result
     assert bits(mended.state) == bits(first.state)
+
+
+def test_a_worker_reuses_only_what_its_own_copy_of_the_code_gave(monkeypatch):
+    def reused(source):
+        variables = Code({"tacit": ("path", source)}, {}).worker_variables()
+        monkeypatch.setenv("TACIT_CODE", variables["TACIT_CODE"])
+        return "reused" in tacit.train(quick("bail"), data=bandit(), steps=1).result
+
+    assert [reused(source) for source in (b"old", b"new", b"old")] == [False, False, True]
 
 
 def test_each_seed_names_only_what_it_reused():

@@ -67,6 +67,11 @@ def test_a_run_replaces_no_file_but_its_own(tmp_path):
     assert (tmp_path / "log").read_text() == "mine"
 
 
+def test_the_file_may_lie_anywhere_in_the_runs_folder(tmp_path):
+    train(Walk, out=tmp_path, record=tmp_path / "logs" / "log")
+    assert tacit.load(tmp_path / "logs" / "log").steps == 96
+
+
 def test_a_path_that_cannot_be_written_fails_before_training(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FileError, match="Can't write"):

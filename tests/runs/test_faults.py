@@ -9,13 +9,16 @@ import subprocess
 import sys
 import time
 
+import filelock
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tacit
 from tacit.core import compilation, journal
+from tacit.core.errors import RunError
 from tacit.runs import pacing
+from tacit.runs.folder import RunFolder
 from tests.probes import Counter, Quiz, Walk, bits, stop_at
 
 SMALL = tacit.PPO(envs=4, horizon=16, hidden=(16,))
@@ -115,6 +118,47 @@ def test_a_folder_is_never_taken_over_by_accident(tmp_path):
         with pytest.raises(tacit.TacitError, match=message):
             train(**options)
     assert (tmp_path / "run" / "policy").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("resume", "message"), [(False, "already holds a run"), (True, "seed was 1, and is now 0")]
+)
+def test_a_run_that_found_the_folder_empty_yields_to_a_quicker_one(
+    resume, message, tmp_path, monkeypatch
+):
+    def overtaken(lock):
+        monkeypatch.undo()
+        train(out=tmp_path, seed=1)
+        return lock.acquire()
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", overtaken)
+    with pytest.raises(RunError, match=message):
+        train(out=tmp_path, resume=resume)
+    assert bits(tacit.load_policy(tmp_path)) == bits(train(seed=1).policy)
+
+
+def test_a_run_that_has_written_nothing_yet_holds_its_folder(tmp_path):
+    folder = RunFolder(tmp_path, resume=False)
+    with pytest.raises(RunError, match=r"Another process is working in .* another --out"):
+        train(out=tmp_path)
+    folder.release()
+    assert bits(train(out=tmp_path).state) == unbroken()
+
+
+def test_what_a_killed_writer_left_behind_is_cleared_away(tmp_path):
+    (tmp_path / ".log-v0.1234abcd.partial" / "new").mkdir(parents=True)
+    (tmp_path / ".config.json.1234abcd.partial").touch()
+    train(out=tmp_path)
+    assert not list(tmp_path.glob(".*.partial"))
+
+
+def test_a_result_does_not_outlive_its_policy(tmp_path):
+    with tacit.DAggerRounds(tacit.DAgger(round_steps=2, updates=10), Walk, tmp_path) as rounds:
+        rounds.finish()
+        rounds.collect(lambda _: [0.0, 0.0])
+        rounds.update()
+        assert not (tmp_path / "result.json").exists()
+        assert rounds.finish().result["steps"] == 2
 
 
 def test_a_finished_run_can_be_made_longer(tmp_path):

@@ -1,6 +1,7 @@
 """A run's folder. Whenever the process dies, what is in it can be resumed."""
 
 import contextlib
+import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,11 +22,11 @@ class RunFolder:
     def __init__(self, path: PathLike, *, resume: bool) -> None:
         self.path = Path(path).expanduser()
         self._config, self._checkpoints = self.path / "config.json", self.path / "checkpoints"
-        self._metrics = self.path / "metrics.jsonl"
+        self._metrics, self._result = self.path / "metrics.jsonl", self.path / "result.json"
         self._held = contextlib.ExitStack()
         self._held.enter_context(locks.exclusive(self.path, lambda: self._check_free(resume)))
         for leftover in self.path.rglob(f".*{storage.TEMPORARY_SUFFIX}"):
-            leftover.unlink()
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 
     def release(self) -> None:
         self._held.close()
@@ -53,13 +54,13 @@ class RunFolder:
         storage.write_json(self._config, config)
 
     def write_result(self, result: Mapping[str, Any]) -> None:
-        storage.write_json(self.path / "result.json", result)
+        storage.write_json(self._result, result)
 
     def rewind(self, rounds: int) -> list[dict[str, Any]]:
-        """Forget the result and the metrics that came after this round. Returns the others."""
+        """Forget the result, and the metrics that came after this round. Returns the others."""
         rows = [row for row in journal.read(self._metrics) if row["round"] <= rounds]
         journal.rewrite(self._metrics, rows)
-        (self.path / "result.json").unlink(missing_ok=True)
+        self._result.unlink(missing_ok=True)
         return rows
 
     def append_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -69,6 +70,7 @@ class RunFolder:
     def write_checkpoint(
         self, rounds: int, seconds: float, snapshot: Mapping[str, np.ndarray]
     ) -> None:
+        self._result.unlink(missing_ok=True)  # It is that of an earlier policy.
         path = self._checkpoints / f"round-{rounds:09d}"
         storage.write_archive(path, "checkpoint", {"rounds": rounds, "seconds": seconds}, snapshot)
         for old in [each for each in self._newest_first() if each <= path][_KEPT_CHECKPOINTS:]:

@@ -38,8 +38,8 @@ class Recording:
         if self._path.exists() and not (resumed and self._was_written_by(Path(resumed))):
             raise FileError(f"{path} exists. Give --record another name.")
         try:  # Now, and not when the run's steps would be lost.
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._path.parent).close()
+            nearest = next(folder for folder in self._path.absolute().parents if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
             raise storage.write_error(path, error) from error
         self._env, self._rounds, self._saved = job.problem.env, list[Transitions](), 0

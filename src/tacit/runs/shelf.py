@@ -52,7 +52,9 @@ class Shelf:
         assert self._data is not None
         described = [spaces.to_json(space) for space in self._data.spaces()]
         machine = [jax.__version__, np.__version__, jax.devices()[0].device_kind]
-        return [self._data.fingerprint(), described, machine, _code()]
+        # A study's worker runs a copy of the source, which its disk may no longer or never hold.
+        code = os.environ.get("TACIT_CODE") or _code()
+        return [self._data.fingerprint(), described, machine, code]
 
 
 def _folder() -> Path:

@@ -3,10 +3,8 @@
 import atexit
 import contextlib
 import functools
-import hashlib
 import logging
 import os
-import pickle
 import signal
 import site
 import socket
@@ -32,9 +30,7 @@ class Cluster:
     """Runs each errand as a task on one CPU. A connection that the program has is left open."""
 
     def __init__(self, code: Code, address: str) -> None:
-        # Ray reuses a worker only for the same variables, and so only for the same code.
-        copy = hashlib.sha256(pickle.dumps(code.sources)).hexdigest()
-        variables = {**processes.WORKER_ENVIRONMENT, "TACIT_CODE": copy}
+        variables = code.worker_variables()
         self._running: set[Any] = set()
         home = None
         with contextlib.ExitStack() as stack:

@@ -5,12 +5,15 @@ import dataclasses
 import functools
 import hashlib
 import importlib.metadata
+import pickle
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
+
+from tacit.core import processes
 
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy", "mujoco")
 
@@ -44,6 +47,11 @@ class Code:
             if name.split(".")[0] == "tacit":
                 digest.update(f"{name} {len(text)}".encode() + text)
         return digest.hexdigest()
+
+    def worker_variables(self) -> dict[str, str]:
+        """`TACIT_CODE` names this copy, for the shelf and for Ray, which pools workers by it."""
+        copy = hashlib.sha256(pickle.dumps(self.sources)).hexdigest()
+        return {**processes.WORKER_ENVIRONMENT, "TACIT_CODE": copy}
 
 
 @functools.cache

@@ -71,7 +71,7 @@ class Local:
             [sys.executable, "-P", "-c", script.decode()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **processes.WORKER_ENVIRONMENT, "TMPDIR": self._scratch.name},
+            env={**os.environ, **self._code.worker_variables(), "TMPDIR": self._scratch.name},
         )
 
 
