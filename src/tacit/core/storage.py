@@ -31,9 +31,12 @@ TEMPORARY_SUFFIX = ".partial"
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has written it without error."""
-    target = Path(path)
+    target = Path(path).expanduser()
     temporary = _temporary(target)
     try:
+        if target.exists() and not target.is_file():  # Renaming would replace even /dev/null.
+            kind = "a folder" if target.is_dir() else "a device or a pipe"
+            raise FileError(f"Can't write {path}: it is {kind}. Give the name of a file.")
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch()
         try:
@@ -52,7 +55,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: PathLike) -> Iterator[Path]:
     """`atomic` for a folder. One that is already there is deleted once the new one stands."""
-    target = Path(path)
+    target = Path(path).expanduser()
     scratch = _temporary(target)
     try:
         (scratch / "new").mkdir(parents=True)
@@ -65,6 +68,21 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise write_error(target, error) from error
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Delete what a killed process was writing in `folder`. The caller must hold the folder."""
+    for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
+
+
+def cache_folder() -> Path:
+    """Where Tacit keeps what it can make again. It may not exist, or be writable."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(home, "tacit")
 
 
 def _temporary(target: Path) -> Path:
