@@ -1,7 +1,7 @@
 """Gymnasium's spaces: which ones Tacit takes, how they are stored, and when two of them fit."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,14 +98,18 @@ def describe(space: Space) -> str:
     return str(space)
 
 
+def keys(space: Dict | Tuple) -> Sequence[Any]:
+    """The keys or positions of a space's parts, in the order of a tree's leaves."""
+    return sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+
+
 def parts(space: Space, values: Tree = None, but: str | None = None) -> Iterator[tuple[Any, Any]]:
     """The array spaces within `space`, in a fixed order, each with its share of `values`.
 
     `but` is a key of the outermost Dict to pass over.
     """
     if isinstance(space, Dict | Tuple):
-        keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
-        for key in keys:
+        for key in keys(space):
             if key != but:
                 yield from parts(space[key], None if values is None else values[key])
     else:

@@ -18,6 +18,15 @@ def stacked(members: Sequence[T]) -> T:
     return stack
 
 
+def alike(members: Sequence[T]) -> list[tuple[list[int], T]]:
+    """The places of those that share a structure and shapes, with their stack, by first place."""
+    groups: dict[Any, list[int]] = {}
+    for place, each in enumerate(members):
+        leaves, structure = jax.tree.flatten(each)
+        groups.setdefault((structure, *map(np.shape, leaves)), []).append(place)
+    return [(places, stacked([members[place] for place in places])) for places in groups.values()]
+
+
 def member(stack: T, index: Any) -> T:
     """`leaf[index]` of each array: one member of a stack, or some of them."""
     found: T = jax.tree.map(lambda leaf: leaf[index], stack)

@@ -1,10 +1,10 @@
 """Checks that users' numbers fit a space, and the types that they have from there on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
 from tacit.core import spaces
 from tacit.core.errors import DataError, SpaceError
@@ -70,7 +70,7 @@ def conform(space: Space, values: Tree, name: str) -> Tree:
     if isinstance(space, Dict | Tuple):
         found = {
             key: conform(space[key], _part(space, values, key, name), f"{name}[{key!r}]")
-            for key in _keys(space)
+            for key in spaces.keys(space)
         }
         return found if isinstance(space, Dict) else tuple(found.values())
     if isinstance(values, Mapping):
@@ -97,7 +97,7 @@ def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bo
     """`conform` for a single value or a batch. Also says whether it was a single one."""
     inner, first, path = space, values, name
     while isinstance(inner, Dict | Tuple):
-        key = _keys(inner)[0]
+        key = spaces.keys(inner)[0]
         first = _part(inner, first, key, path)
         inner, path = inner[key], f"{path}[{key!r}]"
     single = isinstance(first, Mapping) or as_numbers(first, path).ndim <= len(inner.shape or ())
@@ -107,12 +107,11 @@ def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bo
 def _batch_of_one(space: Space, value: Tree, name: str) -> Tree:
     if not isinstance(space, Dict | Tuple):
         return value if isinstance(value, Mapping) else as_numbers(value, name)[None]
-    found = {k: _batch_of_one(space[k], _part(space, value, k, name), name) for k in _keys(space)}
+    found = {
+        key: _batch_of_one(space[key], _part(space, value, key, name), name)
+        for key in spaces.keys(space)
+    }
     return found if isinstance(space, Dict) else tuple(found.values())
-
-
-def _keys(space: Dict | Tuple) -> Sequence[Any]:
-    return sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
 
 
 def _part(space: Dict | Tuple, values: Tree, key: Any, name: str) -> Tree:
@@ -155,7 +154,16 @@ def _check_whole(array: np.ndarray, start: Any, stop: Any, what: str) -> None:
 def zeros(space: Space, rows: int) -> Tree:
     """A batch of zeros with the structure, shapes and working types of `space`'s values."""
     if isinstance(space, Dict):
-        return {key: zeros(space[key], rows) for key in _keys(space)}
+        return {key: zeros(space[key], rows) for key in spaces.keys(space)}
     if isinstance(space, Tuple):
         return tuple(zeros(part, rows) for part in space)
     return np.zeros((rows, *(space.shape or ())), working_dtype(space))
+
+
+def native(space: Space, value: Tree) -> Any:
+    """A copy of one value as an environment gives it, which is how `space.contains` expects it."""
+    if isinstance(space, Dict):
+        return {key: native(space[key], value[key]) for key in space}
+    if isinstance(space, Tuple):
+        return tuple(map(native, space, value))
+    return int(value) if isinstance(space, Discrete) else np.array(value, space.dtype)

@@ -1,17 +1,18 @@
 """Copies of a compiled environment, stepped by `lax.scan` over `vmap`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from tacit.core import spaces, trees, values
 from tacit.core.arrays import Array, as_key
 from tacit.core.modules import Module
 from tacit.core.stacks import either
-from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
+from tacit.envs import stepping
 from tacit.envs.environment import Environment
 from tacit.envs.players import Player
 
@@ -41,29 +42,21 @@ class CompiledPool(Module):
         return result
 
     def _fresh(self, key: jax.Array) -> Position:
-        states = jax.vmap(self.env.reset)(jax.random.split(key, self.width))
-        # A weakly typed state would change its type in the first step, and compile twice.
-        states = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), states)
+        states = self._each(stepping.reset, jax.random.split(key, self.width))
         return Position(states, jnp.zeros(self.width, jnp.int32))
 
-    def _observe(self, position: Position) -> Tree:
-        model = values.zeros(self.env.observation_space, self.width)
-        seen = jax.vmap(self.env.observe)(position.states)
-        return trees.tree_map(lambda m, x: x.astype(m.dtype).reshape(m.shape), model, seen)
+    def _each(self, function: Callable[..., Any], *batches: Any) -> Any:
+        return jax.vmap(functools.partial(function, self.env))(*batches)
 
     def _step(self, position: Position, player: Player, keys: Any) -> tuple[Position, Transitions]:
         act_key, reset_key, step_keys = keys
-        observation = self._observe(position)
+        observation = self._each(stepping.observe, position.states)
         action = player(observation, act_key)
-        taken = spaces.clip(self.env.action_space, action)
-        states, reward, terminated = jax.vmap(self.env.step)(position.states, taken, step_keys)
-        states = jax.tree.map(lambda old, new: new.astype(old.dtype), position.states, states)
+        states, reward, terminated = self._each(stepping.step, position.states, action, step_keys)
         moved = Position(states, position.elapsed + 1)
-        terminated = terminated.astype(bool)
         truncated = (moved.elapsed == (self.env.time_limit or -1)) & ~terminated
-        step = Transitions(
-            observation, action, reward.astype("f4"), self._observe(moved), terminated, truncated
-        )
+        reached = self._each(stepping.observe, states)
+        step = Transitions(observation, action, reward, reached, terminated, truncated)
 
         def restarted() -> Position:
             chosen: Position = jax.vmap(either)(step.ended, self._fresh(reset_key), moved)

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Space
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective
+from tacit.core.settings import checked
 from tacit.core.trees import Tree
 
 
@@ -34,6 +35,9 @@ class Environment(Module):
     """
 
     time_limit: int | None = eqx.field(static=True, default=None, kw_only=True)
+
+    def __check_init__(self) -> None:
+        checked("time_limit", self.time_limit, int | None, at_least=1)
 
     @property
     @abc.abstractmethod

@@ -53,7 +53,7 @@ class Gymnax(Environment):
             # Before gymnax 1, the time limit counts as an end like any other.
             longer = dataclasses.replace(self.params, max_steps_in_episode=self.time_limit + 1)
             ended &= (inner.time < self.time_limit) | self.env.is_terminal(inner, longer)
-        return (seen, inner), reward.reshape(()) if np.ndim(reward) else reward, ended
+        return (seen, inner), reward, ended
 
 
 def adapted(given: Any) -> Gymnax | None:

@@ -1,6 +1,5 @@
 """The objectives of an environment with a vector reward, on either path."""
 
-import contextlib
 from typing import Any
 
 from tacit.core.errors import EnvError
@@ -32,8 +31,7 @@ def _declared(env: Source) -> Any:
         return env.compiled.objectives
     if env.vector is not None:
         return getattr(env.vector, "objectives", None)
-    copy = env.make()
-    with contextlib.nullcontext() if env.borrowed else contextlib.closing(copy):
+    with env.instance() as copy:
         found = copy.get_wrapper_attr("objectives") if copy.has_wrapper_attr("objectives") else None
     # An environment that has never heard of Tacit may use the name for something else.
     is_ours = isinstance(found, list | tuple) and any(isinstance(o, Objective) for o in found)

@@ -92,8 +92,7 @@ def _on_host(
     env: Source, player: Player, episodes: int, seed: int, cap: int
 ) -> Iterator[Transitions]:
     # A user's function may have a memory, so it sees one episode after another.
-    copies = env.vector.num_envs if env.vector else 1 if env.borrowed else _HOST_WIDTH
-    width = min(episodes, copies) if isinstance(player, Module) else 1
+    width = min(episodes, env.copies(_HOST_WIDTH)) if isinstance(player, Module) else 1
     rng = seeds.generator(seed, "actions")
     with contextlib.closing(open_simulators(env, width, briefly=True)) as simulators:
         for first in range(0, episodes, width):

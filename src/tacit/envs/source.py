@@ -9,7 +9,7 @@ import os
 import pkgutil
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeAlias
 
 import gymnasium
@@ -76,6 +76,28 @@ class Source:
             )
         timeout = checked("timeout", timeout, float | None, at_least=0)
         return dataclasses.replace(self, workers=workers, timeout=timeout)
+
+    def copies(self, wanted: int) -> int:
+        """How many copies can run side by side on the host, if `wanted` are asked for."""
+        if self.vector is not None:
+            return self.vector.num_envs
+        return 1 if self.borrowed else wanted
+
+    @contextlib.contextmanager
+    def instance(self) -> Iterator[Any]:
+        """One copy on the host. It is closed afterwards, unless it is the user's."""
+        made = self.make()
+        try:
+            yield made
+        finally:
+            if not self.borrowed:
+                made.close()
+
+    def through(self, instance: Any) -> Self:
+        """The same environment, played in this process by one instance that the caller closes."""
+        return dataclasses.replace(
+            self, make=lambda: instance, compiled=None, borrowed=True, workers=0
+        )
 
 
 EnvLike: TypeAlias = PathLike | gymnasium.Env | VectorEnv | Callable[[], Any] | Environment | Source

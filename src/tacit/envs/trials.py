@@ -1,7 +1,5 @@
 """Many players, each through the same episodes, so that chance favours none of them."""
 
-import contextlib
-import dataclasses
 import functools
 import math
 from collections.abc import Iterator
@@ -12,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import arrays, compilation, seeds, spaces, trees, values
+from tacit.core import arrays, compilation, seeds, spaces, values
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
 from tacit.core.stacks import member
+from tacit.data.transitions import Transitions
+from tacit.envs import stepping
 from tacit.envs.environment import Environment, Gauge
 from tacit.envs.play import CAP, play
 from tacit.envs.players import Player
@@ -33,15 +33,10 @@ def trials(
 
     With a compiled environment this is one call. An episode depends on the seed and its number.
     """
-    cap = max_steps or env.time_limit or CAP
+    cap = _longest(env, max_steps)
     if env.compiled is None:
-        with _one_copy(env) as copy:
-            return np.array(
-                [
-                    [steps.reward.sum(axis=0) for steps in play(copy, each, episodes, seed, cap)]
-                    for each in _each(players)
-                ]
-            )
+        played = _on_host(env, players, episodes, seed, cap)
+        return np.array([[steps.reward.sum(axis=0) for steps in own] for own in played])
     compilation.enable_cache()
     # A CPU steps 32 episodes in two thirds of the time that it takes for 30.
     count = episodes if episodes < _VECTOR else math.ceil(episodes / _VECTOR) * _VECTOR
@@ -64,12 +59,12 @@ def stories(
     env: Source, players: Player, episodes: int, seed: int, max_steps: int
 ) -> list[list[Story]]:
     """The first episodes of `trials`, told in full for each player."""
+    cap = _longest(env, max_steps)
     if env.compiled is None:
-        with _one_copy(env) as copy:
-            played = [list(play(copy, each, episodes, seed, max_steps)) for each in _each(players)]
+        played = _on_host(env, players, episodes, seed, cap)
         return [[Story(steps.action, steps.reward, []) for steps in own] for own in played]
     key = seeds.key(seed, "trials")
-    told, going = arrays.to_host(_stories(env.compiled, players, episodes, max_steps, key))
+    told, going = arrays.to_host(_stories(env.compiled, players, episodes, cap, key))
     lengths = going.sum(axis=1)
     return [
         [member(told, np.s_[index, :length, episode]) for episode, length in enumerate(own)]
@@ -77,19 +72,17 @@ def stories(
     ]
 
 
-def _each(players: Player) -> list[Player]:
-    return [member(players, index) for index in range(len(jax.tree.leaves(players)[0]))]
+def _longest(env: Source, max_steps: int | None) -> int:
+    return min(filter(None, [max_steps, env.time_limit]), default=CAP)
 
 
-@contextlib.contextmanager
-def _one_copy(env: Source) -> Iterator[Source]:
-    """The environment as a single instance, since making one can take longer than an episode."""
-    if env.borrowed:
-        yield env
-        return
-    with contextlib.closing(env.make()) as copy:
-        alone: Any = {"borrowed": True, "portable": False, "isolated": False, "workers": None}
-        yield dataclasses.replace(env, make=lambda: copy, **alone)
+def _on_host(
+    env: Source, players: Player, episodes: int, seed: int, cap: int
+) -> Iterator[list[Transitions]]:
+    """Each player's episodes, in one instance: making one can take longer than an episode."""
+    with env.instance() as instance:
+        for index in range(len(jax.tree.leaves(players)[0])):
+            yield list(play(env.through(instance), member(players, index), episodes, seed, cap))
 
 
 class _Episodes(NamedTuple):
@@ -101,7 +94,7 @@ class _Episodes(NamedTuple):
 def _start(env: Environment, count: int, key: Array) -> _Episodes:
     keys = jax.vmap(jax.random.fold_in, (None, 0))(arrays.as_key(key), jnp.arange(count))
     reset_keys, step_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-    states = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), jax.vmap(env.reset)(reset_keys))
+    states = jax.vmap(functools.partial(stepping.reset, env))(reset_keys)
     return _Episodes(states, step_keys, jnp.ones(count, bool))
 
 
@@ -110,15 +103,12 @@ def _step(
 ) -> tuple[_Episodes, Array, Array]:
     """The episodes one step later, their actions, and their rewards. One that has ended gets 0."""
     states, keys, going = episodes
-    model = values.zeros(env.observation_space, len(going))
-    seen = jax.vmap(env.observe)(states)
-    seen = trees.tree_map(lambda m, x: x.astype(m.dtype).reshape(m.shape), model, seen)
-    actions = spaces.clip(env.action_space, player(seen, None))
+    actions = player(jax.vmap(functools.partial(stepping.observe, env))(states), None)
     step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
-    moved, rewards, terminated = jax.vmap(env.step)(states, actions, step_keys)
-    moved = jax.tree.map(lambda old, new: new.astype(old.dtype), states, moved)
-    rewards = jnp.where(going[:, None], rewards, 0).astype(jnp.float32)
-    return _Episodes(moved, keys, going & ~terminated.astype(bool)), actions, rewards
+    moved, rewards, ended = jax.vmap(functools.partial(stepping.step, env))(
+        states, actions, step_keys
+    )
+    return _Episodes(moved, keys, going & ~ended), actions, jnp.where(going[:, None], rewards, 0)
 
 
 @eqx.filter_jit
@@ -154,7 +144,8 @@ def _stories(
         def step(before: _Episodes, time: Array) -> tuple[_Episodes, tuple[Story, Array]]:
             after, actions, rewards = _step(env, player, before, time)
             gauges = list(jax.vmap(env.gauges)(after.states))
-            return after, (Story(actions, rewards, gauges), before.going)
+            played = spaces.clip(env.action_space, actions)
+            return after, (Story(played, rewards, gauges), before.going)
 
         return jax.lax.scan(step, first, jnp.arange(cap))[1]
 

@@ -6,14 +6,15 @@ from typing import Any, SupportsFloat
 import equinox as eqx
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, Space, Tuple
 
-from tacit.core import seeds, spaces, trees
+from tacit.core import seeds, trees
 from tacit.core.arrays import as_key
 from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+from tacit.core.values import native
 from tacit.data.formats.policies import load_reward
+from tacit.envs import stepping
 from tacit.envs.environment import Environment
 
 _Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
@@ -82,21 +83,11 @@ def from_registry(environment: str, render_mode: None = None, **options: Any) ->
 
 @eqx.filter_jit
 def _reset(environment: Environment, key: Any) -> tuple[Any, Tree]:
-    state = environment.reset(as_key(key))
+    state = stepping.reset(environment, as_key(key))
     return state, environment.observe(state)
 
 
 @eqx.filter_jit
 def _step(environment: Environment, state: Any, action: Any, key: Any) -> tuple[Any, ...]:
-    action = spaces.clip(environment.action_space, action)
-    state, reward, terminated = environment.step(state, action, as_key(key))
+    state, reward, terminated = stepping.step(environment, state, action, as_key(key))
     return state, environment.observe(state), reward, terminated
-
-
-def native(space: Space, value: Tree) -> Any:
-    """A value as `space.contains` expects it."""
-    if isinstance(space, Dict):
-        return {key: native(space[key], value[key]) for key in space}
-    if isinstance(space, Tuple):
-        return tuple(map(native, space, value))
-    return int(value) if isinstance(space, Discrete) else np.array(value, space.dtype)

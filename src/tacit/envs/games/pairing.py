@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, Space
 
-from tacit.core import spaces, trees, values
+from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.stacks import stacked
+from tacit.core.stacks import alike, either
 from tacit.core.trees import Tree
+from tacit.envs import stepping
 from tacit.envs.environment import Environment
 from tacit.envs.games.game import Game
 from tacit.envs.players import Player
@@ -48,12 +49,8 @@ class Pairing(Environment):
 
     @classmethod
     def create(cls, game: Game, partners: Sequence[Player], seat: int, introduces: bool) -> Self:
-        groups: dict[Any, list[int]] = {}
-        for number, partner in enumerate(partners):
-            leaves, structure = jax.tree.flatten(partner)
-            groups.setdefault((structure, *map(np.shape, leaves)), []).append(number)
-        kinds = tuple(stacked([partners[i] for i in group]) for group in groups.values())
-        places = np.argsort(np.concatenate(list(groups.values()))).astype(np.int32)
+        groups, kinds = zip(*alike(partners), strict=True)
+        places = np.argsort(np.concatenate(groups)).astype(np.int32)
         moves = min(filter(None, [game.time_limit, game.most_moves]), default=None)
         return cls(game, kinds, places, seat, introduces, time_limit=moves and (moves + 1) // 2)
 
@@ -69,7 +66,7 @@ class Pairing(Environment):
     def reset(self, key: jax.Array) -> State:
         deal, draw, opening = jax.random.split(key, 3)
         partner = jax.random.randint(draw, (), 0, len(self.places))
-        state = State(self.game.reset(deal), partner, jnp.float32(0), jnp.bool_(False))
+        state = State(stepping.reset(self.game, deal), partner, jnp.float32(0), jnp.bool_(False))
         return self._reply(state, opening) if self.seat else state
 
     def observe(self, state: State) -> Tree:
@@ -83,20 +80,13 @@ class Pairing(Environment):
 
     def _move(self, state: State, action: Array, key: jax.Array) -> State:
         """The game's next move, unless it is over."""
-        game, reward, over = self.game.step(state.game, action, key)
-        moved = State(game, state.partner, state.unpaid + reward, over)
-        chosen: State = jax.tree.map(
-            lambda old, new: jnp.where(state.over, old, new).astype(old.dtype), state, moved
-        )
-        return chosen
+        game, reward, over = stepping.step(self.game, state.game, action, key)
+        return either(state.over, state, State(game, state.partner, state.unpaid + reward, over))
 
     def _reply(self, state: State, key: jax.Array) -> State:
         choice, chance = jax.random.split(key)
-        views = trees.tree_map(
-            lambda model, seen: seen.astype(model.dtype).reshape(model.shape),
-            values.zeros(self.game.observation_space, 1),
-            self.game.view(state.game, 1 - self.seat),
-        )
+        view = stepping.fitted(self.game, self.game.view(state.game, 1 - self.seat))
+        views = trees.take(view, np.newaxis)
         wishes = [jax.vmap(lambda player: player(views, choice)[0])(kind) for kind in self.kinds]
         action = jnp.concatenate(wishes)[jnp.asarray(self.places)[state.partner]]
-        return self._move(state, spaces.clip(self.action_space, action), chance)
+        return self._move(state, action, chance)

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-from tacit.core import arrays, compilation, seeds, spaces
+from tacit.core import arrays, compilation, seeds, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
+from tacit.envs import stepping
 from tacit.envs.games.game import Game
-from tacit.envs.wrappers import native as native
 
 
 class Side(NamedTuple):
@@ -65,7 +64,7 @@ class CompiledTable(Table):
         self.terminated = self.truncated = [False, False]
 
     def view(self, seat: int) -> Tree:
-        return native(self.sides[seat].observation_space, self._views[seat])
+        return values.native(self.sides[seat].observation_space, self._views[seat])
 
     def move(self, action: Any) -> Sequence[float]:
         action = np.asarray(action, self.sides[self.mover].action_space.dtype)
@@ -83,19 +82,16 @@ class CompiledTable(Table):
 
 @eqx.filter_jit
 def _deal(game: Game, key: Any) -> tuple[Any, list[Tree]]:
-    return _with_views(game, game.reset(arrays.as_key(key)))
+    return _with_views(game, stepping.reset(game, arrays.as_key(key)))
 
 
 @eqx.filter_jit
 def _move(game: Game, state: Any, action: Any, key: Any) -> tuple[Any, ...]:
-    action = spaces.clip(game.action_space, action)
-    state, reward, over = game.step(state, action, arrays.as_key(key))
+    state, reward, over = stepping.step(game, state, action, arrays.as_key(key))
     return *_with_views(game, state), reward, over
 
 
 def _with_views(game: Game, state: Any) -> tuple[Any, list[Tree]]:
-    # A weakly typed state would change its type in the first move, and compile twice.
-    state = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)
     return state, [game.view(state, seat) for seat in range(2)]
 
 

@@ -20,10 +20,8 @@ def tabulate(env: Source) -> TabularTask:
         return env.compiled
     if not (isinstance(env.observation_space, Discrete) and isinstance(env.action_space, Discrete)):
         raise _no_table(env)
-    made = env.make()
-    inner: Any = made.unwrapped
-    if not env.borrowed:
-        made.close()
+    with env.instance() as made:
+        inner = made.unwrapped
     if isinstance(own := getattr(inner, "environment", None), TabularTask):
         return own.lasting(env.time_limit or own.time_limit)
     start = getattr(inner, "initial_state_distrib", getattr(inner, "isd", None))

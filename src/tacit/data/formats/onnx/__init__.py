@@ -49,8 +49,8 @@ def _named(space: Space, name: str) -> dict[str, Any]:
     """The name and type of each input, in the order of the observation's leaves."""
     if not isinstance(space, Dict | Tuple):
         return {name: _exchanged(space)}
-    keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
-    return {n: kind for key in keys for n, kind in _named(space[key], f"{name}.{key}").items()}
+    parts = (_named(space[key], f"{name}.{key}") for key in spaces.keys(space))
+    return {path: kind for part in parts for path, kind in part.items()}
 
 
 def _exchanged(space: Space) -> type:
