@@ -39,3 +39,8 @@ def test_nested_settings_change_by_dotted_name_and_keep_the_others():
     after = before.replace(**{"learner.gamma": 0.5}, batch=7)
     assert (after.learner.envs, after.learner.gamma, after.batch) == (3, 0.5, 7)
     assert after == before.replace(learner={"gamma": 0.5}, batch=7)
+
+
+def test_numpy_values_are_settings_like_any_other():
+    given = tacit.PPO(anneal=np.False_, hidden=np.array([3, 4]))
+    assert given.to_dict() == tacit.PPO(anneal=False, hidden=(3, 4)).to_dict()

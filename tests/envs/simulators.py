@@ -58,5 +58,13 @@ class Telltale(Faulty):
         return np.float32([self.place, os.getpid()])
 
 
+class Unregistered(Faulty):
+    def __init__(self, pay):
+        self.pay = pay
+
+    def step(self, action):
+        return self._seen(), self.pay, False, False, {}
+
+
 gymnasium.register("Faulty-v0", Faulty, max_episode_steps=23)
 gymnasium.register("Telltale-v0", Telltale, max_episode_steps=3)

@@ -4,7 +4,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import tacit
 from tacit.core import seeds
@@ -103,6 +103,26 @@ def test_noise_is_in_the_actions_units_and_what_is_recorded_is_what_was_played(f
         0.5, abs=0.05
     )
     assert np.abs(tacit.collect(policy, "Pendulum-v1", 5, noise=9).actions).max() == 2
+
+
+def test_a_function_gets_observations_in_the_environments_own_types():
+    seen = {"place": np.array([1, 2]), "action_mask": np.int8([0, 1])}
+
+    class Maze(gymnasium.Env):
+        observation_space = Dict(place=Box(0, 3, (2,), int), action_mask=MultiBinary(2))
+        action_space = Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return seen, {}
+
+        def step(self, action):
+            return seen, action, True, False, {}
+
+    def expert(observation):
+        table = np.eye(4, k=1, dtype=int)
+        return table[*observation["place"]] * Maze.action_space.sample(observation["action_mask"])
+
+    assert tacit.evaluate(expert, Maze, 1).mean == 1
 
 
 def test_noise_is_added_to_an_action_that_is_already_within_bounds():

@@ -114,7 +114,11 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
         (Relay, {"partners": "train"}, "relay has no published partners"),
         (Relay, {"partners": [0, 1]}, "relay has no scripts"),
         (Relay(), {}, "needs partners"),
-        ("tests.partners.games:Nothing", {"partners": "self"}, "Can't make the game"),
+        (
+            "tests.partners.games:Nothing",
+            {"partners": "self"},
+            "no class or function called Nothing",
+        ),
         ("CartPole-v1", {"partners": first_legal}, "CartPole-v1 is not a game for two"),
         ("tacit/Arms-v0", {"partners": []}, "list of partners is empty"),
         ("tacit/Arms-v0", {"partners": [0, 1, 2]}, "one arm from 0 to 7 for each of its 4"),

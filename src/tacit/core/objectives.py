@@ -60,8 +60,7 @@ def shares(weights: Sequence[float] | None, objectives: Sequence[Objective]) -> 
     """A user's weights, checked and made to add up to 1. Without any, they are equal."""
     if weights is None:
         return np.full(len(objectives), 1 / len(objectives))
-    listed = weights.tolist() if isinstance(weights, np.ndarray) else weights
-    given = np.array(checked("weights", listed, tuple[float, ...], at_least=0))
+    given = np.array(checked("weights", weights, tuple[float, ...], at_least=0))
     if len(given) != len(objectives):
         names = ", ".join(objective.name for objective in objectives)
         raise SettingError(

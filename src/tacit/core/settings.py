@@ -9,6 +9,8 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
+import numpy as np
+
 from tacit.core.errors import SettingError, suggest
 
 T = TypeVar("T")
@@ -91,6 +93,7 @@ class Settings:
 
 def checked(name: str, value: Any, kind: Any, **limits: float) -> Any:
     """`value` as a plain instance of the type `kind`, within `limits`, or a `SettingError`."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         if value is None and type(None) in arguments:

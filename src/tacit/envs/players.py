@@ -1,8 +1,6 @@
 """Whatever picks actions in a rollout: a batch of observations and randomness in, actions out."""
 
-import pkgutil
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import equinox as eqx
@@ -10,11 +8,10 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from tacit.core import arrays, spaces, trees, values
+from tacit.core import arrays, imports, spaces, trees, values
 from tacit.core.actions import Choices, action_mask
 from tacit.core.arrays import Array, Randomness
 from tacit.core.errors import SettingError
-from tacit.core.imports import from_working_folder
 from tacit.core.modules import Module
 from tacit.core.policy import Policy
 from tacit.core.population import Population
@@ -42,25 +39,27 @@ class PolicyPlayer(Module):
 
 
 class FunctionPlayer:
-    """A user's function, asked about one observation at a time."""
+    """A user's function, asked about one observation at a time, in the environment's own types."""
 
-    def __init__(self, function: Callable[[Any], Any], action_space: Space) -> None:
-        self.function, self._action_space = function, action_space
+    def __init__(
+        self, function: Callable[[Any], Any], observation_space: Space, action_space: Space
+    ) -> None:
+        self.function = function
+        self._observation_space, self._action_space = observation_space, action_space
 
     def __call__(self, observations: Tree, source: Randomness) -> Array:
-        count = len(trees.leaves(observations)[0])
-        # The function gets its own copy, and may keep or change it.
-        asked = trees.tree_map(np.array, observations)
-        actions = [np.array(self.function(trees.take(asked, row))) for row in range(count)]
+        rows = range(len(trees.leaves(observations)[0]))
+        asked = (values.native(self._observation_space, trees.take(observations, i)) for i in rows)
+        actions = [np.array(self.function(observation)) for observation in asked]
         return values.conform(self._action_space, actions, "function's actions")
 
 
 def player(policy: PolicyLike, env: Source, *, deterministic: bool = True) -> Player:
     """A player for `env`, from a policy, its file, a function, or `module:function`."""
-    if isinstance(policy, str) and names_function(policy):
+    if isinstance(policy, str) and imports.names_function(policy):
         policy = imported(policy)
     if callable(policy):
-        return FunctionPlayer(policy, env.action_space)
+        return FunctionPlayer(policy, env.observation_space, env.action_space)
     fitted = single(policy).fitted_to(env.observation_space, env.action_space, env.name)
     return PolicyPlayer(fitted, deterministic)
 
@@ -83,16 +82,9 @@ def as_policy(policy: Any) -> Policy:
 def imported(name: str) -> Any:
     """What `module:function` names."""
     try:
-        with from_working_folder():
-            return pkgutil.resolve_name(name)
+        return imports.find(name)
     except (ImportError, AttributeError) as error:
         raise SettingError(f"Can't find the function {name}: {error}.") from error
-
-
-def names_function(text: str) -> bool:
-    module, _, function = text.partition(":")
-    names = (*module.split("."), *function.split("."))
-    return all(name.isidentifier() for name in names) and not Path(text).exists()
 
 
 def noisy(inner: Player, action_space: Space, noise: float) -> Player:

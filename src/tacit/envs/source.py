@@ -23,7 +23,7 @@ from tacit.core.storage import PathLike
 from tacit.envs import gymnax, registration
 from tacit.envs.environment import Environment
 from tacit.envs.host.crew import Crew
-from tacit.envs.host.making import Maker
+from tacit.envs.host.making import Maker, names_maker
 from tacit.envs.tabular import files
 from tacit.envs.wrappers import AsGymnasium
 
@@ -134,6 +134,10 @@ def split_id(name: str) -> tuple[str, dict[str, Any]]:
 def _from_id(name: str) -> Source:
     env_id, options = split_id(name)
     checked("max_episode_steps", options.get("max_episode_steps"), int | None, at_least=1)
+    if names_maker(env_id):
+        found = _from_function(Maker(env_id, options, None))
+        apart = found.compiled is None and not found.borrowed
+        return dataclasses.replace(found, name=name, portable=apart, isolated=apart)
     if env_id not in gymnasium.registry and files.names_file(env_id):
         task = files.read(env_id, options)
         return _from_compiled(name, task, functools.partial(AsGymnasium, task))
@@ -174,7 +178,8 @@ def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Envir
     for key, value in options.items():
         if kinds[key] in (bool, int, float):
             options[key] = checked(key, value, kinds[key])
-    twin: Environment = cls(**options, time_limit=time_limit)
+    limits = filter(None, [options.pop("time_limit", None), time_limit])
+    twin: Environment = cls(**options, time_limit=min(limits, default=None))
     return twin
 
 
@@ -183,7 +188,10 @@ def _from_function(make: Callable[[], Any]) -> Source:
     if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
         return resolve(first)
     if not isinstance(first, gymnasium.Env):
-        raise EnvError(f"The env function must return a Gymnasium environment, not {first!r}.")
+        raise EnvError(
+            f"The env function must return an environment, not {first!r}. "
+            "For a game, give --partners (partners=) too."
+        )
     second = make()
     if second.unwrapped is first.unwrapped:
         return resolve(first)

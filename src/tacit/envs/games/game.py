@@ -81,7 +81,6 @@ def option(name: str, default: bool | int, **limits: float) -> Any:
     kind = type(default)
 
     def convert(value: Any) -> Array:
-        plain = value.item() if isinstance(value, np.generic) else value
-        return (np.bool_ if kind is bool else np.int32)(checked(name, plain, kind, **limits))
+        return (np.bool_ if kind is bool else np.int32)(checked(name, value, kind, **limits))
 
     return eqx.field(default=default, converter=convert)

@@ -15,6 +15,7 @@ import cloudpickle
 import jax
 import numpy as np
 
+from tacit.core import imports
 from tacit.core.errors import SettingError, SpaceError
 from tacit.core.modular import Modular
 from tacit.core.policy import Policy
@@ -76,7 +77,7 @@ def path_in(entry: Any) -> tuple[Path, str] | None:
         return None
     if (match := _CHOICE.fullmatch(entry)) and not os.path.exists(entry):  # noqa: PTH110
         return Path(match["path"]), f"@{match['choice']}"
-    return None if players.names_function(entry) else (Path(entry), "")
+    return None if imports.names_function(entry) else (Path(entry), "")
 
 
 def open_all(given: Partners, across: Across) -> tuple[Partner, ...]:
@@ -135,9 +136,7 @@ def _open(entry: Any, number: int, across: Across) -> list[Partner]:
         )
     if callable(function := players.imported(entry) if isinstance(entry, str) else entry):
         name = entry if isinstance(entry, str) else _name(function)
-        return [
-            Partner(name, FunctionPlayer(function, across.side.action_space), _digest(function))
-        ]
+        return [Partner(name, FunctionPlayer(function, *across.side), _digest(function))]
     raise SettingError(
         f"A partner must be a script, a policy, its path or a function, not {entry!r:.80}."
     )

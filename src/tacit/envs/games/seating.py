@@ -3,22 +3,21 @@
 import contextlib
 import dataclasses
 import functools
-import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from tacit.core import spaces
-from tacit.core.errors import EnvError, SettingError, TacitError
-from tacit.core.imports import from_working_folder
+from tacit.core.errors import EnvError, SettingError
 from tacit.core.modules import Module
 from tacit.core.settings import checked
-from tacit.envs import players, source
+from tacit.envs import source
 from tacit.envs.games import zoo
 from tacit.envs.games.game import Game
 from tacit.envs.games.pairing import Pairing, introducing
 from tacit.envs.games.partners import SELF, Across, Partner, Partners, listed, open_all
 from tacit.envs.games.seat import BothSeats, Seat
 from tacit.envs.games.tables import CompiledTable, Side, Table
+from tacit.envs.host import making
 from tacit.envs.source import Source
 
 
@@ -178,17 +177,5 @@ def _maker(env: Any) -> Callable[[], Any] | None:
     """The function that `env` is or names. `module:Id`, for a Gymnasium id, names none."""
     if not isinstance(env, str):
         return env if callable(env) else None
-    if not players.names_function(env.partition(",")[0]):
-        return None
     path, options = source.split_id(env)
-
-    def make() -> Any:
-        try:
-            with from_working_folder():
-                return pkgutil.resolve_name(path)(**options)
-        except TacitError:
-            raise
-        except Exception as error:
-            raise EnvError(f"Can't make the game {env!r}: {error}.") from error
-
-    return make
+    return making.Maker(path, options, None) if making.names_maker(path) else None
