@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import tacit
 from tacit.core.distributions import Categorical, Gaussian
+from tacit.core.encoder import Encoder
+from tacit.core.networks import MLP
 
 SEEN = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
 
@@ -92,6 +94,44 @@ def test_dict_keys_may_come_in_any_order_and_a_missing_one_is_named():
 def test_predict_says_what_is_wrong_with_an_observation(observation, message):
     with pytest.raises(tacit.TacitError, match=message):
         policy().predict(observation)
+
+
+@pytest.mark.parametrize(
+    ("seen", "listed"),
+    [
+        (Tuple([Discrete(5), Discrete(5)]), [(1, 2), (3, 4)]),
+        (Tuple([Discrete(5), Box(0, 9, (2,))]), [(1, [2, 3]), (3, [4, 5]), (0, [6, 7])]),
+        (SEEN, [{"speed": [1, 2], "gear": 0}, {"speed": [3, 4], "gear": 2}]),
+        (Box(0, 9, (1,)), [1.0, 2.0, 3.0]),
+    ],
+    ids=["as many tuples as parts", "tuples", "dicts", "a column"],
+)
+def test_a_list_of_observations_is_a_batch(seen, listed):
+    actor = policy(seen, Box(-99, 99, (2,)))
+    each = [actor.predict(observation) for observation in listed]
+    np.testing.assert_allclose(actor.predict(listed), each, atol=1e-3)
+
+
+@pytest.mark.parametrize(("own", "other"), [((), (1,)), ((1,), ())])
+@pytest.mark.parametrize("widen", [False, True])
+def test_a_number_fits_an_array_of_one_number(own, other, widen):
+    actor = policy(Box(-9, 9, own), Box(-99, 99, own))
+    fitted = actor.fitted_to(Box(-9, 9, other), Box(-99, 99, other), "there", widen=widen)
+    action = fitted.mode(np.full((1, *other), 0.5, "f4"))
+    assert action.shape == (1, *other)
+    assert action.item() == actor.predict(0.5).item()
+
+
+def test_a_choice_is_no_action_of_a_box_of_one_number():
+    with pytest.raises(tacit.TacitError, match=r"actions are Discrete\(2\)"):
+        policy(SEEN, Discrete(2)).fitted_to(SEEN, Box(-1, 1, (1,)), "there")
+
+
+@pytest.mark.parametrize(("action", "message"), [(None, "action too"), ([0, 1], "1, not 2")])
+def test_a_reward_says_which_actions_it_lacks(action, message):
+    encoder, network = Encoder.create(Discrete(2)), MLP.create([4, 1], np.random.default_rng(0))
+    with pytest.raises(tacit.TacitError, match=message):
+        tacit.Reward(encoder, encoder, network, np.float32(0)).predict(0, action)
 
 
 def test_the_only_legal_action_is_taken_with_finite_entropy_and_gradients():

@@ -39,6 +39,16 @@ def test_steps_after_the_last_flag_are_kept_and_mentioned():
     assert "last 3 steps" in data.guesses()[0]
 
 
+def test_a_table_without_ends_says_how_to_give_them():
+    data = tacit.load({"obs": [0.5, 1.5], "action": [0, 1], "batch": [1, 2]})
+    assert "--episode, --step or --done" in " ".join(data.notes)
+
+
+def test_a_single_continuous_column_is_an_array_of_one_number():
+    data = Episodes.from_arrays([0.5, 1.5], [0, 1])
+    assert data.spaces()[0] == Box(-np.inf, np.inf, (1,))
+
+
 def test_a_step_that_terminates_at_the_time_limit_is_terminated():
     data = Episodes.from_arrays([0.0], [0], terminations=[1], truncations=[1])
     assert data.terminated.tolist() == [True]
@@ -89,6 +99,7 @@ def test_read_only_and_mapped_arrays_work(steps, clean, tmp_path, assert_same):
         ([[0, 1], [2, 0], [1, 1]], MultiDiscrete([3, 2])),
         ([[0, 1], [1, 0], [1, 1]], MultiBinary(2)),
         ([[-2.0], [2.0], [2.0]], Box(-2, 2, (1,))),
+        ([0.5, 2.0, 1.5], Box(0.5, 2, (1,))),
     ],
 )
 def test_the_action_space_is_guessed_aloud(actions, space):

@@ -134,12 +134,15 @@ class Policy(modules.Module):
         own: Any = self.action_space
         if not spaces.holds(self.observation_space, observation_space):
             raise misfit("policy", "observations", self.observation_space, where, observation_space)
-        if not spaces.holds(action_space, own) or (widen and not spaces.holds(own, action_space)):
+        both_boxes = isinstance(own, Box) and isinstance(action_space, Box)
+        fits = spaces.holds(action_space, own) and (both_boxes or own.shape == action_space.shape)
+        if not fits or (widen and not spaces.holds(own, action_space)):
             raise misfit("policy", "actions", own, where, action_space)
-        if not (isinstance(own, Box) and isinstance(action_space, Box)):
+        if not both_boxes:
             return self
         if not widen:
-            low, high = spaces.deliver(action_space, np.stack([own.low, own.high]))
+            bounds = np.reshape([own.low, own.high], (2, *(action_space.shape or ())))
+            low, high = spaces.deliver(action_space, bounds)
             action_space = Box(np.asarray(low), np.asarray(high), dtype=low.dtype.type)
         frozen = spaces.Frozen(action_space)
         return self.replace(codec=dataclasses.replace(self.codec, frozen=frozen))

@@ -8,9 +8,10 @@ from gymnasium.spaces import Space
 from tacit.core import modules, spaces, values
 from tacit.core.arrays import Array, namespace
 from tacit.core.encoder import Encoder
+from tacit.core.errors import SettingError
 from tacit.core.networks import MLP
 from tacit.core.storage import PathLike
-from tacit.core.trees import Tree
+from tacit.core.trees import Tree, leaves
 
 
 @modules.storable("reward")
@@ -30,7 +31,13 @@ class Reward(modules.Module):
         """The reward of one step, or of each in a batch. A state-only reward needs no action."""
         batch, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
         if self.action_encoder is not None:
+            if action is None:
+                raise SettingError("This reward depends on the action too. Give one.")
             action, _ = values.conform_one_or_many(self.action_encoder.space, action, "actions")
+            if len(action) != (count := len(leaves(batch)[0])):
+                raise SettingError(
+                    f"Give an action for each observation: {count}, not {len(action)}."
+                )
         rewards = self(batch, action, np.asarray(terminated))
         return float(rewards[0]) if single else rewards
 

@@ -131,6 +131,7 @@ def holds(outer: Space, inner: Space) -> bool:
     """Whether values of `inner` can stand where values of `outer` are expected.
 
     A Box's bounds don't matter: observations may leave them, and actions are clipped to them.
+    Nor does it matter whether a single number stands alone or in an array.
     """
     match outer, inner:
         case Dict(), Dict():
@@ -140,7 +141,7 @@ def holds(outer: Space, inner: Space) -> bool:
         case (Dict() | Tuple(), _) | (_, Dict() | Tuple()):
             return False
         case Box(), _:
-            return outer.shape == inner.shape
+            return (outer.shape or (1,)) == (inner.shape or (1,))
         case _, Box():
             return False
     if outer.shape != inner.shape:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
 from tacit.core import spaces
 from tacit.core.errors import DataError, SpaceError
-from tacit.core.trees import Tree, named_leaves
+from tacit.core.trees import Tree, concatenate, named_leaves
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -95,13 +95,29 @@ def conform(space: Space, values: Tree, name: str) -> Tree:
 
 def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bool]:
     """`conform` for a single value or a batch. Also says whether it was a single one."""
+    if _lists_values(space, values):
+        named = {f"{name}[{index}]": value for index, value in enumerate(values)}
+        rows = [conform(space, _batch_of_one(space, v, path), path) for path, v in named.items()]
+        return concatenate(rows), False
     inner, first, path = space, values, name
     while isinstance(inner, Dict | Tuple):
         key = spaces.keys(inner)[0]
         first = _part(inner, first, key, path)
         inner, path = inner[key], f"{path}[{key!r}]"
-    single = isinstance(first, Mapping) or as_numbers(first, path).ndim <= len(inner.shape or ())
+    single = isinstance(first, Mapping) or _is_single(inner, as_numbers(first, path))
     return conform(space, _batch_of_one(space, values, name) if single else values, name), single
+
+
+def _lists_values(space: Space, values: Tree) -> bool:
+    """Whether this is a list of dicts or tuples, each a whole value of a Dict or Tuple space."""
+    if not (isinstance(space, Dict | Tuple) and isinstance(values, list) and values):
+        return False
+    return all(isinstance(v, Mapping if isinstance(space, Dict) else tuple) for v in values)
+
+
+def _is_single(space: Space, array: np.ndarray) -> bool:
+    is_column = space.shape == (1,) and array.size > 1
+    return array.ndim <= len(space.shape or ()) and not is_column
 
 
 def _batch_of_one(space: Space, value: Tree, name: str) -> Tree:

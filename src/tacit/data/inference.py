@@ -23,7 +23,7 @@ def observation_space(values: Tree) -> Space:
             return Discrete(stop - start, start=start)
     if values.dtype == np.uint8:
         return Box(0, 255, values.shape[1:], np.uint8)
-    return Box(-np.inf, np.inf, values.shape[1:], np.float32)
+    return Box(-np.inf, np.inf, values.shape[1:] or (1,), np.float32)
 
 
 def action_space(values: np.ndarray) -> Space:
@@ -37,13 +37,20 @@ def action_space(values: np.ndarray) -> Space:
     else:
         discrete = np.all(stop - start <= _MOST_ACTIONS)
     if not discrete:
-        return Box(np.asarray(low, np.float32), np.asarray(high, np.float32), values.shape[1:])
+        return box_around(values)
     size = np.maximum(stop - start, 2).astype(np.int64)
     if size.size == 1:
         return Discrete(size.item(), start=int(start.item()))
     if np.all((start == 0) & (size == 2)):
         return MultiBinary(values.shape[1] if values.ndim == 2 else values.shape[1:])
     return MultiDiscrete(size, start=start.astype(np.int64))
+
+
+def box_around(values: np.ndarray) -> Box:
+    """A single column has the shape (1,), as it has in nearly every environment."""
+    sides = (values.min(axis=0), values.max(axis=0))
+    low, high = (np.array(side, np.float32, ndmin=1) for side in sides)
+    return Box(low, high)
 
 
 def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:

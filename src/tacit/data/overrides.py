@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from tacit.core import spaces, values
 from tacit.core.errors import SettingError, SpaceError
 from tacit.core.trees import Tree
+from tacit.data import inference
 from tacit.data.episodes import Episodes
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf"
@@ -49,10 +50,8 @@ def _from_shorthand(text: str, held: Tree, kind: str) -> Space:
         if start.size == 1:
             return Discrete(sizes.item(), start=start.item())
         return MultiDiscrete(sizes, start=start)
-    shape = held.shape[1:] or (1,)
     if low is None and kind == "action":
-        least, most = (np.reshape(side, shape) for side in (held.min(axis=0), held.max(axis=0)))
-        return Box(least.astype(np.float32), most.astype(np.float32))
+        return inference.box_around(held)
     if float(low or "-inf") >= float(high or "inf"):
         raise SettingError(f"In the {kind} space {text!r}, the lower bound must come first.")
-    return Box(float(low or "-inf"), float(high or "inf"), shape)
+    return Box(float(low or "-inf"), float(high or "inf"), held.shape[1:] or (1,))

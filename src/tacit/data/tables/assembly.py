@@ -112,6 +112,11 @@ def _split(
         ended[-1] = True
     ends, found = splitting.close(ended, broken)
     notes += found
+    if marked is None and not flags and len(ends) == 1:
+        notes.append(
+            "No column shows where an episode ends. If there are several, choose one with "
+            "--episode, --step or --done."
+        )
     last = ends - 1
     refuse_blank(np.setdiff1d(closing, last[np.diff(ends, prepend=0) > 1]), "action")
 
