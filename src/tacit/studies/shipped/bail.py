@@ -1,31 +1,25 @@
 """The study `bail`."""
 
-import dataclasses
 import functools
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-
 import tacit
 from tacit.core import seeds
-from tacit.core.policy import Policy
 from tacit.data.episodes import Episodes
-from tacit.envs import players, source
-from tacit.envs.play import as_episodes, play
+from tacit.envs import source
 from tacit.imitation.bc import BC
 from tacit.offline.bail import BAIL
 from tacit.offline.fqe import FQE
 from tacit.offline.iql import IQL
 from tacit.offline.progressive import ProgressiveBAIL
-from tacit.offline.returns import discounted_returns
 from tacit.offline.td3bc import TD3BC
 from tacit.offline.top_share import TopShare
 from tacit.rl.ppo import PPO
-from tacit.runs import estimation
 from tacit.studies import Plan, Stage, Study, setting, training
+from tacit.studies.shipped.estimates import judge, rank_correlation
 from tacit.studies.shipped.experts import MUJOCO, expert_file
-from tacit.studies.shipped.logs import noisy_log, noisy_player, oracle_log, replay_log
+from tacit.studies.shipped.logs import noisy_log, oracle_log, replay_log
 from tacit.studies.stage import Pending
 from tacit.studies.training import scoring
 
@@ -286,38 +280,3 @@ def scaled_overlap(bail: BAIL, log: Episodes, factor: float, seed: int) -> float
     )
     plain, scaled = (bail.selection(run.state).kept for run in runs)
     return float(scaled[plain].mean())
-
-
-def judge(
-    expert: Any,
-    env: str,
-    log: Episodes,
-    method: FQE,
-    episodes: int,
-    seed: int,
-    noise: float = 0.0,
-    damage: float = 0.0,
-) -> dict[str, float]:
-    """A worsened expert's discounted return: as the log has it, and as the environment does."""
-    found = source.resolve(env)
-    player = noisy_player(_damaged(players.as_policy(expert), damage, seed), found, noise)
-    played = as_episodes(found, list(play(found, player, episodes, seed)))
-    true = discounted_returns(played, method.gamma)[played.starts].mean()
-    log = log.fitted_to(found.observation_space, found.action_space, env)
-    estimate = estimation.judge(player, log, method, seed, progress=False)
-    return {"true": true, "estimated": estimate.mean, "trusted": float(estimate.trusted)}
-
-
-def _damaged(policy: Policy, damage: float, seed: int) -> Policy:
-    """With noise in each layer's weights, of `damage` times their own deviation."""
-    rng, body = np.random.default_rng(seed), policy.network.body
-    weights = tuple(w + damage * w.std() * rng.standard_normal(w.shape, "f4") for w in body.weights)
-    body = dataclasses.replace(body, weights=weights)
-    return policy.replace(network=dataclasses.replace(policy.network, body=body))
-
-
-def rank_correlation(judged: list[dict[str, float]]) -> float:
-    """Spearman's, in which equal values share a rank. If all are equal, nothing is ranked."""
-    sides = (np.array([each[name] for each in judged]) for name in ("true", "estimated"))
-    true, estimated = (np.sign(side[:, None] - side).sum(axis=1) for side in sides)
-    return float(true @ estimated / (np.linalg.norm(true) * np.linalg.norm(estimated) or 1))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from tacit.runs import pairs
 from tacit.runs.driver import Driver
 from tacit.runs.evaluation import evaluate
 from tacit.runs.job import Job
-from tacit.studies import Plan, Stage, training
+from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.training import chosen_members
 
 Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
@@ -34,7 +34,7 @@ Method: TypeAlias = Baseline | float
 BASELINES: tuple[Baseline, ...] = get_args(Baseline)
 _PLAIN = ("aggregate", "maml", "fcp", "scratch")
 
-MASKED = ", with the optimal mask"
+SELF_PLAY, MASKED = "self-play partners", ", with the optimal mask"
 CURVE = "return"
 _RETURNS = FINAL, LIKELIEST, TRAINED = "adapted", "adapted, likeliest actions", "training partners"
 TASK_DISTANCE, PARTNER_DISTANCE = "task module's distance", "partner modules' distance"
@@ -45,6 +45,17 @@ _SPARE_MEMBERS = 3
 
 _POINTS = 8
 """How often an agent is scored while it adapts."""
+
+
+class Conventions(Study):
+    """The methods that each of the three studies compares."""
+
+    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
+    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
+
+    @property
+    def methods(self) -> list[Method]:
+        return [*self.lambdas, *self.baselines]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +82,14 @@ class Experiment:
     narrow: int = 5
     self_play: Any = None
     episodes: int = 128
+
+    @classmethod
+    def among(cls, plan: Plan, pools: Stage, game: str, seed: int, **others: Any) -> Self:
+        """With self-play `pools` as the partners. Seed 0's get a map of their cross-play."""
+        if seed == 0:
+            show_cross_play(plan, game, pools)
+        train, test = pools["train"], pools["test"]
+        return cls(SELF_PLAY, game, seed, train, test, self_play=train, **others)
 
     def agent(self, method: Method) -> Stage:
         """The run with the training partners."""

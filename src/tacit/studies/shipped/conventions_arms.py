@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
-from tacit.studies import Plan, Stage, Study, setting
+from tacit.studies import Plan, Stage, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, MASKED, Baseline, Experiment, Method
+from tacit.studies.shipped.conventions import MASKED, Conventions, Experiment
 
 _LEARNER = PPO(
     envs=32, horizon=1, minibatch=8, epochs=20, hidden=(30, 30), activation="relu", warmup=0
@@ -15,7 +15,7 @@ _LEARNER = PPO(
 _ADAPTER = _LEARNER.replace(envs=8, epochs=50)
 
 
-class ConventionsArms(Study):
+class ConventionsArms(Conventions):
     """Conventions in Arms.
 
     Two players score 1 if they pull the same good arm. In the first m contexts one arm is good,
@@ -23,8 +23,6 @@ class ConventionsArms(Study):
     the game of the user study in Shih et al. (2021).
     """
 
-    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
-    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
     m: int = setting(2, "Contexts with one good arm.", at_least=0, at_most=4)
     other_m: tuple[int, ...] = setting(
         (0,), "Further values, for the distance to optimal alone.", at_least=0, at_most=4
@@ -47,17 +45,13 @@ class ConventionsArms(Study):
         for seed in range(self.seeds):
             self._seed(plan, seed)
         for suffix in ("", MASKED)[: 1 + self.masked]:
-            conventions.show_adaptation(plan, f"m={self.m}{suffix}", self._methods)
+            conventions.show_adaptation(plan, f"m={self.m}{suffix}", self.methods)
         if self.small:
-            conventions.show_adaptation(plan, "small arms", self._methods)
+            conventions.show_adaptation(plan, "small arms", self.methods)
         if self.lambdas:
             conventions.show_distance(plan)
         if self.lambdas and self.new_task:
             conventions.show_new_task(plan)
-
-    @property
-    def _methods(self) -> list[Method]:
-        return [*self.lambdas, *self.baselines]
 
     def _pools(self, game: str, seed: int) -> Stage:
         """Self-play partners, for fictitious co-play."""
@@ -82,7 +76,7 @@ class ConventionsArms(Study):
             self_play=pools["train"],
         )
         for masked in (False, True)[: 1 + self.masked]:
-            for method in self._methods:
+            for method in self.methods:
                 arms.new_partner(plan, method, masked)
         for m in sorted({self.m, *self.other_m}):
             other = dataclasses.replace(arms, task=f"m={m}", game=f"tacit/Arms-v0,m={m}")
@@ -93,5 +87,5 @@ class ConventionsArms(Study):
         if self.small:
             pool = self._pools(game := "tacit/SmallArms-v0", seed)["train"]
             small = dataclasses.replace(arms, task="small arms", game=game, self_play=pool)
-            for method in self._methods:
+            for method in self.methods:
                 small.new_partner(plan, method)

@@ -6,11 +6,11 @@ from typing import ClassVar
 from tacit.envs.games.blocks import CELLS, Blocks
 from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
-from tacit.studies import Plan, Study, setting
+from tacit.studies import Plan, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, MASKED, Baseline, Experiment, Method
+from tacit.studies.shipped.conventions import MASKED, SELF_PLAY, Conventions, Experiment
 
-_GAME, _TASK = "tacit/Blocks-v0", "self-play partners"
+_GAME = "tacit/Blocks-v0"
 _PLACING = tuple(range(CELLS))
 """The actions that the distance to optimal looks at. Passing is as good as staying put."""
 
@@ -25,7 +25,7 @@ _SELF_PLAYER = _LEARNER.replace(
 """With less entropy, a player and its copy settle on one signal for several cells."""
 
 
-class ConventionsBlocks(Study):
+class ConventionsBlocks(Conventions):
     """Conventions in Blocks.
 
     Red sees the goal and must signal blue's cell, and each partner reads the signals its own way.
@@ -33,8 +33,6 @@ class ConventionsBlocks(Study):
     inverted task with scripted partners that they met only in the original (Shih et al. 2021).
     """
 
-    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
-    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
     partners: int = setting(4, "Self-play partners in each of the two pools.", at_least=1)
     target: float = setting(19.2, "The return at which a self-play partner is kept.")
     self_play_moves: int = setting(300_000, "The most that a partner may take.", at_least=1)
@@ -56,26 +54,21 @@ class ConventionsBlocks(Study):
 
     def plan(self, plan: Plan) -> None:
         players = SelfPlay(target=self.target, checkpoints=(0.0, 0.1), learner=_SELF_PLAYER)
-        methods: list[Method] = [*self.lambdas, *self.baselines]
         for seed in range(self.seeds):
             pools = conventions.pools(players, _GAME, self.partners, self.self_play_moves, seed)
-            if seed == 0:
-                conventions.show_cross_play(plan, _GAME, pools)
-            experiment = Experiment(
-                task=_TASK,
-                game=_GAME,
-                seed=seed,
-                train=pools["train"],
-                test=pools["test"],
+            experiment = Experiment.among(
+                plan,
+                pools,
+                _GAME,
+                seed,
                 learner=_LEARNER,
                 moves=self.moves,
                 adapter=_ADAPTER,
                 adaptation_moves=self.adaptation_moves,
                 unlearner=_UNLEARNER,
-                self_play=pools["train"],
             )
             for masked in (False, True)[: 1 + self.masked]:
-                for method in methods:
+                for method in self.methods:
                     experiment.new_partner(plan, method, masked)
             scripted = dataclasses.replace(
                 experiment, task="scripted partners", train="train", test=Blocks().pools["test"][:3]
@@ -86,7 +79,7 @@ class ConventionsBlocks(Study):
                 scripted.distance(plan, weight, _PLACING)
                 scripted.new_task(plan, weight, self.moves // 2, self.moves)
         for suffix in ("", MASKED)[: 1 + self.masked]:
-            conventions.show_adaptation(plan, _TASK + suffix, methods)
+            conventions.show_adaptation(plan, SELF_PLAY + suffix, self.methods)
         if self.lambdas:
             conventions.show_distance(plan)
         if self.lambdas and self.new_task:

@@ -4,14 +4,14 @@ from typing import ClassVar
 
 from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
-from tacit.studies import Plan, Study, setting
+from tacit.studies import Plan, setting
 from tacit.studies.shipped import conventions
-from tacit.studies.shipped.conventions import BASELINES, Baseline, Experiment, Method
+from tacit.studies.shipped.conventions import SELF_PLAY, Conventions, Experiment
 
-_GAME, _TASK = "tacit/Hanabi-v0", "self-play partners"
+_GAME = "tacit/Hanabi-v0"
 
 
-class ConventionsHanabi(Study):
+class ConventionsHanabi(Conventions):
     """Conventions in Hanabi.
 
     The game has one colour, five ranks and hands of two, so the best return is 5. Agents train
@@ -19,8 +19,6 @@ class ConventionsHanabi(Study):
     """
 
     seeds: int = 3
-    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
-    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
     hidden: tuple[int, ...] = setting((64, 64), "Every network's hidden layers.", at_least=1)
     partners: int = setting(4, "Self-play partners in each of the two pools.", at_least=1)
     self_play_moves: int = setting(200_000, "Moves that each partner trains for.", at_least=1)
@@ -47,24 +45,19 @@ class ConventionsHanabi(Study):
             warmup=0,
         )
         players = SelfPlay(learner=learner)
-        methods: list[Method] = [*self.lambdas, *self.baselines]
         for seed in range(self.seeds):
             pools = conventions.pools(players, _GAME, self.partners, self.self_play_moves, seed)
-            if seed == 0:
-                conventions.show_cross_play(plan, _GAME, pools)
-            experiment = Experiment(
-                task=_TASK,
-                game=_GAME,
-                seed=seed,
-                train=pools["train"],
-                test=pools["test"],
+            experiment = Experiment.among(
+                plan,
+                pools,
+                _GAME,
+                seed,
                 learner=learner,
                 moves=self.moves,
                 adapter=learner.replace(horizon=10, minibatch=80, epochs=5),
                 adaptation_moves=self.adaptation_moves,
-                self_play=pools["train"],
                 episodes=256,
             )
-            for method in methods:
+            for method in self.methods:
                 experiment.new_partner(plan, method)
-        conventions.show_adaptation(plan, _TASK, methods)
+        conventions.show_adaptation(plan, SELF_PLAY, self.methods)
