@@ -32,6 +32,13 @@ def test_a_reward_one_step_away_is_discounted_once(cli, tmp_path):
     assert "no reason for doubt" in cli("evaluate", *flags).out
 
 
+def test_a_log_may_be_anything_that_load_takes():
+    data = two_steps()
+    arrays = {name: getattr(data, name) for name in ("observations", "actions", "rewards")}
+    found = tacit.estimate(always_zero, {**arrays, "terminated": data.rewards == 1}, SMALL)
+    assert found.log_return == pytest.approx(0.9)
+
+
 @pytest.mark.parametrize(("action", "value"), [(0, 0.1), (1, 0.9)])
 def test_it_is_the_policy_that_is_judged_and_not_the_log(action, value):
     found = tacit.estimate(lambda observation: action, fork(), SMALL)

@@ -205,6 +205,18 @@ class Matching(Algorithm[State]):
         }
 
 
+class AcrossTasks(Matching):
+    """A method that also learns from related tasks, with either planner."""
+
+    backup: Soft = setting("causal", "Maximum causal entropy (2010), or maximum entropy (2008).")
+
+    inputs: ClassVar = Inputs(model=True, data=True, related=True)
+
+    @property
+    def planner(self) -> Soft:
+        return self.backup
+
+
 def task_of(problem: Problem) -> TabularTask:
     assert problem.task is not None
     return problem.task

@@ -20,6 +20,7 @@ from tacit.core.networks import MLP
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
 from tacit.core.settings import setting
+from tacit.core.stacks import member, stacked
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
@@ -129,8 +130,8 @@ class MetaAIRL(Algorithm[State]):
             encoder = Encoder.create(problem.observation_space).updated(rows.observation)
             start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
         each = [_started_from(state, start) for state in each]
-        parked = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
-        return State(start.network, np.int32(0), np.int32(0), each[0], parked, Constant(tasks))
+        zero = np.int32(0)
+        return State(start.network, zero, zero, each[0], stacked(each), Constant(tasks))
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
@@ -150,9 +151,8 @@ class MetaAIRL(Algorithm[State]):
         following = jnp.where(
             last, tasks.related, jax.random.randint(task_key, (), 0, tasks.related)
         )
-        return jax.lax.cond(
-            due, self._outer_step, lambda state, _: state, state, following
-        ), metrics
+        state = jax.lax.cond(due, self._outer_step, lambda state, _: state, state, following)
+        return state, metrics
 
     def policy(self, state: State) -> Policy:
         return self.airl.policy(state.active)
@@ -171,7 +171,7 @@ class MetaAIRL(Algorithm[State]):
         left = state.active
         theta = reptile(state.theta, left.weights.networks[0], self.outer_rate)
         parked = jax.tree.map(lambda all, own: all.at[state.task].set(own), state.parked, left)
-        taken = jax.tree.map(lambda all: all[following], parked)
+        taken = member(parked, following)
         if self.shared_policy:
             taken = left._replace(weights=taken.weights, moments=taken.moments)
         taken = taken._replace(encoder=left.encoder, action_encoder=left.action_encoder)

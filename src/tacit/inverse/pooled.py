@@ -1,26 +1,17 @@
 """The baseline that takes all tasks for one (Gleave and Habryka 2018)."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from tacit.core.errors import SettingError
-from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
-from tacit.inverse.matching import Matching, Soft, State
-from tacit.rl.algorithm import Inputs, Problem
+from tacit.inverse.matching import AcrossTasks, State
+from tacit.rl.algorithm import Problem
 
 
-class PooledIRL(Matching):
+class PooledIRL(AcrossTasks):
     """Pooled IRL: one reward from the demonstrations of all tasks together, as a baseline."""
-
-    backup: Soft = setting("causal", "Maximum causal entropy (2010), or maximum entropy (2008).")
-
-    inputs: ClassVar = Inputs(model=True, data=True, related=True)
-
-    @property
-    def planner(self) -> Soft:
-        return self.backup
 
     def resolve(self, problem: Problem) -> Self:
         if not all(isinstance(related, Episodes) for related in problem.related):

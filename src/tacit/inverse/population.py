@@ -1,7 +1,7 @@
 """Multi-task maximum entropy inverse reinforcement learning (Gleave and Habryka 2018)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from tacit.core.reward import Reward
 from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.inverse import demonstrations
-from tacit.inverse.matching import Matching, Soft, State, task_of
+from tacit.inverse.matching import AcrossTasks, State, task_of
 from tacit.rl import exact, tables
-from tacit.rl.algorithm import Inputs, Problem
+from tacit.rl.algorithm import Problem
 
 _PRECISIONS = (0.3, 1.0, 3.0, 10.0)
 """The priors to choose from, as inverse variances of a state's reward.
@@ -34,7 +34,7 @@ def divergence(policy: np.ndarray, imitation: np.ndarray, visits: np.ndarray) ->
     return float((policy * surprise).sum(axis=0) @ visits)
 
 
-class PopulationIRL(Matching):
+class PopulationIRL(AcrossTasks):
     """Population IRL: infer a new task's reward from one demonstration and related tasks."""
 
     regularisation: float | None = setting(
@@ -42,13 +42,6 @@ class PopulationIRL(Matching):
         "λ, the pull towards the related tasks' mean reward. Default: chosen on those tasks.",
         at_least=0,
     )
-    backup: Soft = setting("causal", "Maximum causal entropy (2010), or maximum entropy (2008).")
-
-    inputs: ClassVar = Inputs(model=True, data=True, related=True)
-
-    @property
-    def planner(self) -> Soft:
-        return self.backup
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         rewards = [self._reward_of(related, problem) for related in problem.related]

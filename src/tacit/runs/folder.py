@@ -1,7 +1,6 @@
 """A run's folder. Whenever the process dies, what is in it can be resumed."""
 
 import contextlib
-import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,8 +24,9 @@ class RunFolder:
         self._metrics, self._result = self.path / "metrics.jsonl", self.path / "result.json"
         self._held = contextlib.ExitStack()
         self._held.enter_context(locks.exclusive(self.path, lambda: self._check_free(resume)))
-        for leftover in self.path.rglob(f".*{storage.TEMPORARY_SUFFIX}"):
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        own = (self.path, self._checkpoints, self.path / "recording", *self.path.glob("rounds/*"))
+        for folder in own:
+            storage.clear_leftovers(folder)
 
     def release(self) -> None:
         self._held.close()

@@ -12,14 +12,16 @@ import numpy as np
 from tacit.core import arrays, seeds
 from tacit.core.errors import FileError, TacitWarning
 from tacit.core.objectives import shares
+from tacit.core.stacks import alike
 from tacit.envs.play import CAP
+from tacit.envs.players import player
 from tacit.envs.source import Source
 from tacit.envs.trials import Story, stories
 from tacit.report import explorer
 from tacit.rl.algorithm import Algorithm
 from tacit.rl.dqn import DQN
 from tacit.runs.job import Job
-from tacit.tradeoffs.front import BEST, FINAL, Front, alike, load_front
+from tacit.tradeoffs.front import BEST, FINAL, Front, load_front
 from tacit.tradeoffs.goal_dqn import GoalDQN
 from tacit.tradeoffs.goals import Agent, Goals, sobol_goals
 from tacit.tradeoffs.hypervolume import covers_more
@@ -105,7 +107,7 @@ def _stories(front: Front, env: Source, seed: int) -> list[list[Story]]:
     """The first of the episodes that each point was measured on."""
     episodes, steps = min(_STORIES, front.episodes), min(env.time_limit or CAP, _LONGEST_STORY)
     told = dict[int, list[Story]]()
-    for places, stack in alike([point.policy for point in front.points], env):
+    for places, stack in alike([player(point.policy, env) for point in front.points]):
         told.update(zip(places, stories(env, stack, episodes, seed, steps), strict=True))
     return [told[place] for place in sorted(told)]
 

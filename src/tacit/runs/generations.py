@@ -31,10 +31,8 @@ class Generations:
         self.path = "host" if self._env.compiled is None else "compiled"
         rng = seeds.generator(job.seed, "init")
         untrained = Policy.create(self._env.observation_space, self._env.action_space, (), rng)
-        player, seed = (
-            PolicyPlayer(untrained, deterministic=False),
-            seeds.derive(job.seed, "random"),
-        )
+        player = PolicyPlayer(untrained, deterministic=False)
+        seed = seeds.derive(job.seed, "random")
         played = list(play(self._env, player, _RANDOM_EPISODES, seed, self._horizon))
         problem = dataclasses.replace(job.problem, data=as_episodes(self._env, played))
         self.state: Any = algorithm.init(problem, rng)

@@ -71,7 +71,7 @@ def problem(request: Request, env: Source | None, data: Episodes | None) -> Prob
 def episodes(data: Episodes | PathLike, env: Source | None) -> Episodes:
     if isinstance(data, Episodes):
         found = data
-    elif isinstance(data, str | os.PathLike | list | tuple) or hasattr(data, "columns"):
+    elif isinstance(data, str | os.PathLike | list | tuple | dict) or hasattr(data, "columns"):
         found = load(data)
     else:
         raise DataError(f"data must be tacit.Episodes or a path, not {type(data).__name__}.")

@@ -63,9 +63,10 @@ class Request(NamedTuple):
         """Raise if the algorithm lacks an input that it needs, or has one that it can't use."""
         if not isinstance(algorithm := self.algorithm, Algorithm):
             raise SettingError(f"Expected an algorithm, such as tacit.GAIL(), not {algorithm!r}.")
-        partners = self.env.partners if isinstance(self.env, Seated) else self.partners
-        given = self._replace(related=self.related_tasks or None, partners=partners)
-        has = {key for key, value in given._asdict().items() if value is not None}
+        given = self._replace(related=self.related_tasks or None)._asdict()
+        has = {key for key, value in given.items() if value is not None}
+        if isinstance(self.env, Seated):
+            has.add("partners")
         _check_needs(algorithm, has)
         for key, refusal in _REFUSALS.items():
             if key in has and not takes(algorithm, key):

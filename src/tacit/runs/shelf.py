@@ -35,7 +35,7 @@ class Shelf:
         self, name: str, depends_on: Sequence[Any], compute: Callable[[], np.ndarray]
     ) -> np.ndarray:
         key = json.dumps([self._context, name, depends_on], default=_digest).encode()
-        path = _folder() / f"{name}-{_digest(key)}"
+        path = storage.cache_folder() / "logs" / f"{name}-{_digest(key)}"
         with contextlib.suppress(FileError, OSError):
             found = storage.read_archive(path, "shelved").arrays["values"]
             path.touch()
@@ -55,11 +55,6 @@ class Shelf:
         # A study's worker runs a copy of the source, which its disk may no longer or never hold.
         code = os.environ.get("TACIT_CODE") or _code()
         return [self._data.fingerprint(), described, machine, code]
-
-
-def _folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(home) / "tacit" / "logs"
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Films of a policy's episodes."""
 
-import dataclasses
 import os
 import shutil
 import tempfile
@@ -61,16 +60,8 @@ def film(
         with storage.atomic(target) as temporary, tempfile.TemporaryDirectory() as scratch:
             draft = Path(scratch, f"video{target.suffix.lower()}")
             with imageio.get_writer(draft, **options) as writer:
-                filmed = _Filmed(made, writer.append_data)
-                alone = dataclasses.replace(
-                    env,
-                    make=lambda: filmed,
-                    compiled=None,
-                    borrowed=True,
-                    portable=False,
-                    workers=0,
-                )
-                list(play(alone, player, min(episodes, EPISODES), seed, max_steps))
+                filmed = env.through(_Filmed(made, writer.append_data))
+                list(play(filmed, player, min(episodes, EPISODES), seed, max_steps))
             shutil.copyfile(draft, temporary)
     finally:
         if not env.borrowed:

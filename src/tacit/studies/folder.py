@@ -1,7 +1,6 @@
 """A study's folder, with the cache of its stages. A stage is in it whole or not at all."""
 
 import contextlib
-import shutil
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,9 +17,8 @@ def held(out: PathLike, name: str) -> Iterator[Path]:
     """The folder of the study called `name`, which no other process gets until the block ends."""
     path = Path(out).expanduser()
     with locks.exclusive(path, lambda: _check_free(path, name)):
-        for place in (path, path / "stages"):
-            for leftover in place.glob(f".*{storage.TEMPORARY_SUFFIX}"):
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        storage.clear_leftovers(path)
+        storage.clear_leftovers(path / "stages")
         yield path
 
 

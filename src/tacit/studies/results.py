@@ -59,10 +59,8 @@ class Publisher:
 
     def publish(self, scheduler: Scheduler) -> Results:
         """Write `study.json`, `results.csv` and `report.html`."""
-        reader, columns = (
-            _Reader(self.graph, Cache(self.folder), scheduler.done),
-            self.agenda.columns,
-        )
+        reader = _Reader(self.graph, Cache(self.folder), scheduler.done)
+        columns = self.agenda.columns
         planned = [row for figure in self.agenda.figures for row in reader.rows(figure)]
         sections = [{**s._asdict(), "charts": reader.charts(s)} for s in self.agenda.sections]
         failures = [*scheduler.failed.values(), *reader.failures]

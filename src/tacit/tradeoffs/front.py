@@ -1,12 +1,10 @@
 """A Pareto front: measured policies, and the ways to pick one."""
 
-import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import equinox as eqx
-import jax
 import numpy as np
 
 from tacit.core import modules, storage
@@ -16,11 +14,11 @@ from tacit.core.modules import Module, storable
 from tacit.core.objectives import Objective, scales, shares, signs
 from tacit.core.policy import Policy
 from tacit.core.settings import checked
-from tacit.core.stacks import stacked
+from tacit.core.stacks import alike
 from tacit.core.storage import PathLike
 from tacit.envs import players, source
 from tacit.envs.objectives import objectives_of
-from tacit.envs.source import EnvLike, Source
+from tacit.envs.source import EnvLike
 from tacit.envs.trials import trials
 from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
@@ -91,7 +89,7 @@ class Front(Module):
         episodes = checked("episodes", episodes, int | None, at_least=1)
         episodes = episodes or (10 if found.compiled is None else 1000)
         totals = np.zeros((len(listed), episodes, len(objectives)), np.float32)
-        for places, stack in alike(listed, found):
+        for places, stack in alike([players.player(policy, found) for policy in listed]):
             returns = trials(found, stack, episodes, checked("seed", seed, int, at_least=0))
             totals[places] = returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
         caveat = "" if found.compiled is None else found.compiled.caveat
@@ -185,9 +183,8 @@ class Front(Module):
 
     def nearest(self, amounts: Amounts) -> Point:
         """The undominated point whose means are nearest to these, each divided by its scale."""
-        gaps = (self.means - by_position(amounts, self.objectives, np.nan)) / scales(
-            self.objectives
-        )
+        wanted = by_position(amounts, self.objectives, np.nan)
+        gaps = (self.means - wanted) / scales(self.objectives)
         return self._lowest(np.where(self.dominated, np.inf, np.nansum(gaps**2, axis=1)))
 
     def policy(
@@ -261,13 +258,3 @@ def load_front(path: PathLike) -> Front:
                 "of dqn with --weights."
             )
     return modules.load(Front, found)
-
-
-def alike(policies: Sequence[Policy], env: Source) -> Iterator[tuple[list[int], Any]]:
-    """The places of the policies that share a structure, and those as stacked players."""
-    groups, fitted = collections.defaultdict(list), [players.player(p, env) for p in policies]
-    for place, player in enumerate(fitted):
-        leaves, structure = jax.tree.flatten(player)
-        groups[structure, *map(np.shape, leaves)].append(place)
-    for places in groups.values():
-        yield places, stacked([fitted[place] for place in places])

@@ -16,6 +16,7 @@ from tacit.core.networks import MLP
 from tacit.core.objectives import Objective, shares, signs
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
+from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.core.whole_numbers import WholeNumberEncoder
 from tacit.data.buffer import Buffer
@@ -167,7 +168,7 @@ class GoalDQN(QLearner[State]):
         return state._replace(
             agent=_widened(agent, totals, new.ended, state.ended) if self.constrained else agent,
             replay=state.replay.add((new, totals)),
-            goals=jax.tree.map(lambda a, b: jnp.where(renewed, a, b), goals, state.goals),
+            goals=either(renewed, goals, state.goals),
             earned=earned,
             ended=state.ended | new.ended.any(),
         )

@@ -157,7 +157,9 @@ class NSGA2(Algorithm[State]):
 
     def policy(self, state: State) -> Policy:
         """The survivor that did best at equal weights."""
-        return self.survivors(state)[(state.returns / state.scales.value).sum(axis=1).argmax()]
+        best = (state.returns / state.scales.value).sum(axis=1).argmax()
+        policy: Policy = to_host(member(self.contestants(state), best))
+        return policy
 
     def _breed(self, ranked: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Binary tournaments, simulated binary crossover, and Gaussian mutation."""
