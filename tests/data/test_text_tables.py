@@ -55,6 +55,11 @@ def commas(rows):
     return changed(rows, lambda cell: cell.replace(".", ","))
 
 
+def spaced_labels(rows, separator):
+    named = [["episode id", *rows[0][1:]], *rows[1:]]
+    return joined(changed(named, lambda cell: f"run {cell}", (0,)), separator)
+
+
 VARIANTS = {
     "clean": joined,
     "semicolons": lambda rows: joined(rows, ";"),
@@ -97,6 +102,14 @@ VARIANTS = {
     "1.0": lambda rows: joined(changed(rows, lambda cell: f"{cell}.0", (0, 3, 7, 8))),
     "blank for false": lambda rows: joined(changed(rows, {"0": "", "1": "1"}.get, (7, 8))),
     "named episodes": lambda rows: joined(changed(rows, lambda cell: f"run {cell}", (0,))),
+    "tabs, and spaces in labels": lambda rows: spaced_labels(rows, "\t"),
+    "space after comma, and in labels": lambda rows: spaced_labels(rows, ",").replace(",", ", "),
+    "tabs, and a space in one note": lambda rows: joined(
+        [[*row, {0: "note", 4: "try 2"}.get(i, "ok")] for i, row in enumerate(rows)], "\t"
+    ),
+    "tabs and spaces between cells": lambda rows: "".join(
+        f"{row[0]}\t{' '.join(row[1:])}\n" for row in rows
+    ),
     "minus sign": lambda rows: joined(rows).replace("-", "−"),
     "interleaved": lambda rows: joined([rows[i] for i in (0, 6, 1, 4, 7, 2, 5, 8, 3, 9)]),
     "lists": lambda rows: joined(vectors(rows, "[{}, {}]")),
@@ -218,6 +231,11 @@ def test_columns_without_names_are_numbered(header, written):
 def test_a_damaged_first_row_is_no_title(first, written):
     with pytest.raises(DataError, match=r"row 1 of the file .*not a number"):
         tacit.load(written(f"{first}\n2.5,0\n3.5,1\n"), obs=0, action=1)
+
+
+def test_tabs_part_the_cells_of_a_file_without_a_header_too(written):
+    data = tacit.load(written("run 1\t5\t0\nrun 2\t6\t1\n"), episode=0, obs=1, action=2)
+    assert (data.lengths.tolist(), data.observations.tolist()) == ([1, 1], [5, 6])
 
 
 def test_files_agree_on_the_order_of_their_columns(written):

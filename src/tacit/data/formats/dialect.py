@@ -55,6 +55,22 @@ class _Row(NamedTuple):
         return [cell for cell in self.cells if cell]
 
 
+class _Reading(NamedTuple):
+    """The first lines, as one separator parts them.
+
+    Attributes:
+        share: Of the rows' cells, how many are values.
+        fits: The header has a name for each cell.
+        is_even: Every row has the same number of cells, and several of them are filled.
+    """
+
+    dialect: Dialect
+    share: float
+    fits: bool
+    is_even: bool
+    width: int
+
+
 def regular(text: bytes, separator: str, bare_brackets: bool) -> bytes:
     """The text as strict CSV: vectors are quoted, and one space parts the cells."""
     if bare_brackets:
@@ -79,10 +95,16 @@ def sniff(lines: Iterable[str]) -> Dialect:
             break
     text = "".join(sample).encode()
     present = [separator for separator in SEPARATORS if separator.encode() in text] or [","]
-    return max((_try(text, separator) for separator in present), key=lambda pair: pair[0])[1]
+    readings = {separator: _read(text, separator) for separator in present}
+    if (spaced := readings.get(" ")) and not (spaced.is_even and spaced.share == 1):
+        # Where another mark makes a table, spaces are inside its cells, as in "run 2".
+        tables = {s: r for s, r in readings.items() if s != " " and r.is_even}
+        if "\t" in tables or any(table.fits for table in tables.values()):
+            del readings[" "]
+    return max(readings.values(), key=lambda r: (r.share + r.fits / 2, r.width)).dialect
 
 
-def _try(text: bytes, separator: str) -> tuple[tuple[float, int], Dialect]:
+def _read(text: bytes, separator: str) -> _Reading:
     parting = re.compile(rb"\s" if separator == " " else b"[\n%s]" % separator.encode())
     bare = any(parting.search(vector) for vector in _BRACKETED.findall(text))
     rows = _rows(regular(text, separator, bare).decode(), separator)
@@ -109,7 +131,9 @@ def _try(text: bytes, separator: str) -> tuple[tuple[float, int], Dialect]:
     skip = rows[start].line if start < len(rows) else text.count(b"\n") + 1
     titles = start - (header is not None)
     found = Dialect(separator, bare, _decimal(cells, separator), names, bool(header), skip, titles)
-    return (share + fits / 2, width), found
+    steps = [row for row in data if row.values]
+    is_even = all(len(row.cells) == width for row in steps) and len(cells) > len(data)
+    return _Reading(found, share, fits, is_even, width)
 
 
 def _rows(text: str, separator: str) -> list[_Row]:
