@@ -16,6 +16,7 @@ import numpy as np
 
 from tacit.core.errors import DataError
 from tacit.data import memory
+from tacit.data.formats import opcodes
 from tacit.data.wording import shown
 
 
@@ -27,14 +28,29 @@ def recognises(head: bytes) -> bool:
 
 def load(file: IO[bytes]) -> Any:
     """The arrays and plain containers in a pickle or a joblib file."""
-    return Unpickler(file).load()
+    start, content = file.tell(), file.read()
+    # Joblib writes its arrays' bytes between the instructions.
+    is_plain = b"joblib" not in content and opcodes.are_orderly(content)
+    del content
+    file.seek(start)
+    return (_Quick(file, encoding="latin1") if is_plain else Unpickler(file)).load()
+
+
+class _Quick(pickle.Unpickler):
+    """The unpickler that is written in C, for pickles whose instructions are known to be orderly.
+
+    It clears as much memory as an object's number asks for, so that one damaged byte could
+    otherwise take all there is.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _builder(_BUILDERS, module, name, lenient=False)
 
 
 class Unpickler(pickle._Unpickler):
     """`known` adds builders by their dotted names. If `lenient`, other calls give empty dicts.
 
-    This is the unpickler that is written in Python. The one in C clears as much memory as a
-    back-reference's number asks for, so that one damaged byte can take all there is.
+    This is the unpickler that is written in Python. It is slow, and safe with any bytes.
     """
 
     def __init__(
@@ -49,9 +65,7 @@ class Unpickler(pickle._Unpickler):
         self._known = {**_BUILDERS, **known, "joblib.NumpyArrayWrapper": _joblib_array(file)}
 
     def find_class(self, module: str, name: str) -> Any:
-        package = "joblib" if "joblib" in module else module.partition(".")[0]
-        package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(package, package)
-        return self._known.get(f"{package}.{name}") or _stand_in(f"{module}.{name}", self._lenient)
+        return _builder(self._known, module, name, self._lenient)
 
     def load(self) -> Any:
         try:
@@ -79,6 +93,12 @@ class _Fields(dict[str, Any]):
 class _Ordered(dict[Any, Any]):
     def __setstate__(self, _: Any) -> None:
         """Attributes of an `OrderedDict` are not among its items."""
+
+
+def _builder(known: Mapping[str, Any], module: str, name: str, lenient: bool) -> Any:
+    package = "joblib" if "joblib" in module else module.partition(".")[0]
+    package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(package, package)
+    return known.get(f"{package}.{name}") or _stand_in(f"{module}.{name}", lenient)
 
 
 def _stand_in(name: str, lenient: bool) -> type:
@@ -140,7 +160,7 @@ def _joblib_array(file: IO[bytes]) -> type:
         def __setstate__(self, state: Any) -> None:
             shape, dtype = state["shape"], _dtype(state["dtype"])
             if dtype.kind == "O":
-                content = load(file).ravel().tolist()
+                content = Unpickler(file).load().ravel().tolist()
             else:
                 if state.get("numpy_array_alignment_bytes"):
                     file.read(file.read(1)[0])
