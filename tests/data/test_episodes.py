@@ -61,6 +61,19 @@ def test_an_episode_may_hold_its_last_observation(rows, finals):
     assert (data.final_observations.tolist() if finals else data.final_observations) == finals
 
 
+def test_arrays_may_hold_each_episodes_last_observation_too():
+    data = Episodes.from_arrays(np.arange(7), [0] * 5, terminations=[0, 1, 0, 0, 1])
+    assert data.observations.tolist() == [0, 1, 3, 4, 5]
+    assert data.final_observations.tolist() == [2, 6]
+    with pytest.raises(DataError, match=r"6 rows in observations and 5 in actions"):
+        Episodes.from_arrays(np.arange(6), [0] * 5, terminations=[0, 1, 0, 0, 1])
+
+
+def test_arrays_take_only_a_real_space():
+    with pytest.raises(SpaceError, match="can't use the space discrete"):
+        Episodes.from_arrays([0.5], [0], action_space="discrete")
+
+
 def test_any_other_count_of_observations_gives_both_lengths():
     with pytest.raises(DataError, match=r"6 rows in observations and 5 in actions"):
         tacit.load({"obs": np.arange(6), "acts": [0] * 5, "dones": [0, 1, 0, 0, 1]})
@@ -152,8 +165,17 @@ def test_an_end_without_a_reason_is_judged_by_its_length(lengths, limit, termina
 def test_picking_and_joining_episodes(clean, assert_same):
     assert clean[[2, 0]].actions.tolist() == [2, 2, 1, 0, 0, 1, 2]
     assert clean[-1].returns.tolist() == [5.75]
-    assert_same(Episodes.concatenate(list(clean)), clean)
+    assert_same(Episodes.concatenate(part for part in clean), clean)
+    assert_same(tacit.load(list(clean)), clean)
     assert Episodes.concatenate([clean, clean.replace(rewards=None)]).rewards is None
+
+
+def test_an_empty_pick_has_no_spaces_and_makes_no_file(clean, tmp_path):
+    none = clean[clean.returns > 99]
+    with pytest.raises(DataError, match="no episodes to infer spaces from"):
+        none.spaces()
+    with pytest.raises(DataError, match="no episodes to save"):
+        none.save(tmp_path / "file")
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,8 @@ from tacit.core import spaces, trees, values
 from tacit.core.errors import DataError, SpaceError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
-from tacit.data import columns, inference, native, splitting
+from tacit.data import columns, fields, finals, inference, native, splitting
 from tacit.data.transitions import Transitions
-from tacit.data.wording import counted
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,15 +70,17 @@ class Episodes:
         """Episodes from arrays with one row a step. The arrays are never changed.
 
         An episode ends at a flag, or where a next observation isn't the following row's. Steps
-        left after the last end are kept, as a truncated episode.
+        left after the last end are kept, as a truncated episode. Without `next_observations`,
+        `observations` may hold each episode's last one too, after its others.
         """
-        observations, actions = (
-            columns.nested_rows(observations, "observations"),
-            columns.rows(actions, "actions"),
-        )
-        columns.check_lengths(len(actions), observations, "observations")
+        for space in (observation_space, action_space):
+            if space is not None:
+                spaces.to_json(space)
+        observations = columns.nested_rows(observations, "observations")
+        actions = columns.rows(actions, "actions")
         if next_observations is not None:
             next_observations = columns.nested_rows(next_observations, "next_observations")
+            columns.check_lengths(len(actions), observations, "observations")
             columns.check_lengths(len(actions), next_observations, "next_observations")
             columns.check_alike(observations, next_observations, "next_observations")
             values.check_finite(observations, "observations")
@@ -120,78 +121,19 @@ class Episodes:
         `end_assumed`, the source says only that the episode ended, and its length decides how.
         `finite` says that the caller has looked for NaN already.
         """
-        observations, actions = (
-            columns.nested_rows(observations, "observations"),
-            columns.rows(actions, "actions"),
-        )
-        lengths = np.asarray(lengths, np.int64)
-        steps, count = len(actions), len(lengths)
-        if lengths.min(initial=1) < 1 or lengths.sum() != steps:
-            raise DataError(f"The episodes' lengths don't divide the {steps} steps among them.")
-        if final_observations is not None:
-            final_observations = columns.nested_rows(final_observations, "final observations")
-        elif all(len(leaf) == steps + count for leaf in trees.leaves(observations)):
-            observations, final_observations = splitting.separate_finals(observations, lengths)
-        columns.check_lengths(steps, observations, "observations")
-        if rewards is not None:
-            rewards = columns.rows(rewards, "rewards")
-            rewards = rewards[:, 0] if rewards.shape[1:] == (1,) else rewards
-            columns.check_lengths(steps, rewards, "rewards")
+        found = fields.shaped(observations, actions, rewards, final_observations, lengths)
         if not finite:
-            values.check_finite(observations, "observations")
-            values.check_finite(actions, "actions")
-            values.check_finite(rewards, "rewards")
-            values.check_finite(final_observations, "final observations")
-        has_final = final_observations is not None if has_final is None else has_final
-        data = cls(
-            observations=observations,
-            actions=actions,
-            rewards=rewards,
-            lengths=lengths,
-            terminated=np.full(count, terminated, bool),
-            final_observations=final_observations,
-            has_final=np.full(count, has_final, bool),
-            end_assumed=np.full(count, end_assumed, bool),
-            **details,
-        )
-        return data.with_time_limit(None)
+            fields.check_finite(found)
+        if has_final is None:
+            has_final = found["final_observations"] is not None
+        flags = {"terminated": terminated, "has_final": has_final, "end_assumed": end_assumed}
+        found |= {name: np.full(len(lengths), flag, bool) for name, flag in flags.items()}
+        return cls(**found, **details).with_time_limit(None)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Episodes"]) -> Self:
+    def concatenate(cls, parts: Iterable["Episodes"]) -> Self:
         """One dataset from several. It has rewards only if all of them do."""
-        if not parts:
-            raise DataError("There are no episodes to join. Give at least one dataset.")
-        first, notes = parts[0], [note for part in parts for note in part.notes]
-        for part in parts[1:]:
-            columns.check_alike(
-                first.observations, part.observations, "another part's observations"
-            )
-            columns.check_alike(first.actions, part.actions, "another part's actions")
-        rewarded = [part.rewards for part in parts if part.rewards is not None]
-        if 0 < len(rewarded) < len(parts):
-            notes.append("Only some parts have rewards, so all rewards are left out.")
-        for rewards in rewarded[1:]:
-            columns.check_alike(rewarded[0], rewards, "another part's rewards")
-
-        def joined(name: str) -> Any:
-            each = [getattr(part, name) for part in parts]
-            return trees.concatenate(each) if len(each) > 1 else each[0]
-
-        has_final = joined("has_final")
-        return cls(
-            observations=joined("observations"),
-            actions=joined("actions"),
-            rewards=joined("rewards") if len(rewarded) == len(parts) else None,
-            lengths=joined("lengths"),
-            terminated=joined("terminated"),
-            final_observations=joined("_finals") if has_final.any() else None,
-            has_final=has_final,
-            end_assumed=joined("end_assumed"),
-            observation_space=_agreed([part.observation_space for part in parts]),
-            action_space=_agreed([part.action_space for part in parts]),
-            format=", ".join(dict.fromkeys(part.format for part in parts)),
-            notes=tuple(dict.fromkeys(notes)),
-        )
+        return cls(**fields.joined(list(parts)))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -205,11 +147,9 @@ class Episodes:
         lengths = self.lengths[chosen]
         offsets = self.starts[chosen] - (np.cumsum(lengths) - lengths)
         rows = np.repeat(offsets, lengths) + np.arange(lengths.sum())
-        per_step = ("observations", "actions", "rewards")
-        per_episode = ("lengths", "terminated", "final_observations", "has_final", "end_assumed")
         return self.replace(
-            **{name: trees.take(getattr(self, name), rows) for name in per_step},
-            **{name: trees.take(getattr(self, name), chosen) for name in per_episode},
+            **{name: trees.take(getattr(self, name), rows) for name in fields.PER_STEP},
+            **{name: trees.take(getattr(self, name), chosen) for name in fields.PER_EPISODE},
         )
 
     def __repr__(self) -> str:
@@ -240,28 +180,21 @@ class Episodes:
     def spaces(self) -> tuple[Space, Space]:
         """The observation and action spaces: as stated, or else inferred from the values."""
         seen, played = self.observation_space, self.action_space
+        if seen is None or played is None:
+            self._check_not_empty("infer spaces from")
         if seen is None:
-            reached = trees.take(self._finals, self.has_final)
-            extremes = trees.tree_map(_extremes, self.observations, reached)
-            seen = inference.observation_space(extremes)
+            seen = inference.observation_space(self.observations, self._recorded_finals())
         return seen, inference.action_space(self.actions) if played is None else played
 
     def guesses(self) -> list[str]:
         """The reader's notes, and what is assumed about the spaces and the episodes' ends."""
         found = list(self.notes)
-        if assumed := int(self.end_assumed.sum()):
-            cut = self.lengths[self.end_assumed & self.truncated]
-            verdict = f"{assumed - len(cut)} terminated"
-            verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
-            ended = counted(assumed, "episode")
-            found.append(f"The data doesn't say why {ended} ended. Assumed: {verdict}.")
+        if (assumed := self.end_assumed).any():
+            found.append(inference.note_on_ends(self.lengths[assumed], self.terminated[assumed]))
         stated = {"observation": self.observation_space, "action": self.action_space}
-        for (name, known), space in zip(stated.items(), self.spaces(), strict=True):
+        for (kind, known), space in zip(stated.items(), self.spaces(), strict=True):
             if known is None:
-                found.append(
-                    f"The {name} space is inferred from the values: {spaces.describe(space)}. "
-                    f"To overrule that, give --env or --{name}-space."
-                )
+                found.append(inference.note_on_space(kind, space))
         return found
 
     def transitions(self, *, need_next: bool = True) -> Transitions:
@@ -279,16 +212,8 @@ class Episodes:
         )
         if not need_next:
             return steps
-
-        def following(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
-            shifted = np.concatenate([observations[1:], finals[-1:]])
-            shifted[last] = observations[last]
-            shifted[last[self.has_final]] = finals[self.has_final]
-            return shifted
-
-        steps = steps._replace(
-            next_observation=trees.tree_map(following, self.observations, self._finals)
-        )
+        following = finals.following(self.observations, self.lengths, self.padded_finals())
+        steps = steps._replace(next_observation=following)
         unknown = self.truncated & ~self.has_final
         if not unknown.any():
             return steps
@@ -296,12 +221,17 @@ class Episodes:
         kept: Transitions = trees.take(steps, np.delete(np.arange(self.steps), last[unknown]))
         return kept
 
+    def padded_finals(self) -> Tree:
+        """`final_observations`, with an episode's last observation where it has none."""
+        return finals.padded(
+            self.observations, self.lengths, self.final_observations, self.has_final
+        )
+
     def with_time_limit(self, limit: int | None) -> Self:
         """With the assumed ends decided again, knowing an environment's time limit."""
         if not self.end_assumed.any():
             return self
-        limit = inference.time_limit(self.lengths, limit)
-        early = np.ones(len(self), bool) if limit is None else self.lengths < limit
+        early = inference.terminated(self.lengths, limit)
         return self.replace(terminated=np.where(self.end_assumed, early, self.terminated))
 
     def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
@@ -311,7 +241,7 @@ class Episodes:
                 observations=values.conform(observation_space, self.observations, "observations"),
                 actions=values.conform(action_space, self.actions, "actions"),
                 final_observations=values.conform(
-                    observation_space, self._finals, "final observations"
+                    observation_space, self.padded_finals(), "final observations"
                 ),
                 observation_space=observation_space,
                 action_space=action_space,
@@ -328,15 +258,8 @@ class Episodes:
     def fingerprint(self) -> str:
         """A SHA-256 of the numbers and the episodes' ends."""
         digest = hashlib.sha256()
-        finals = trees.take(self._finals, self.has_final)
-        content = (
-            self.observations,
-            self.actions,
-            self.rewards,
-            finals,
-            self.lengths,
-            self.terminated,
-        )
+        steps = (self.observations, self.actions, self.rewards)
+        content = (*steps, self._recorded_finals(), self.lengths, self.terminated)
         for name, leaf in trees.named_leaves(content):
             digest.update(f"{name}{leaf.dtype}{leaf.shape}".encode())
             digest.update(np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data)
@@ -344,27 +267,16 @@ class Episodes:
 
     def save(self, path: PathLike) -> None:
         """Write the episodes in Tacit's own format, which `tacit.load` opens."""
-        native.write(
-            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        )
+        self._check_not_empty("save")
+        native.write(path, vars(self))
 
     @functools.cached_property
     def _numbers(self) -> np.ndarray:
         return np.arange(len(self))
 
-    @property
-    def _finals(self) -> Tree:
-        return splitting.padded_finals(
-            self.observations, self.lengths, self.final_observations, self.has_final
-        )
+    def _recorded_finals(self) -> Tree:
+        return trees.take(self.padded_finals(), self.has_final)
 
-
-def _agreed(stated: list[Space | None]) -> Space | None:
-    return stated[0] if all(space == stated[0] for space in stated) else None
-
-
-def _extremes(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
-    """Few rows that have the type and the range of all the observations."""
-    if observations.ndim > 1:
-        return observations[:1]
-    return np.concatenate([[observations.min(), observations.max()], finals])
+    def _check_not_empty(self, purpose: str) -> None:
+        if not len(self):
+            raise DataError(f"There are no episodes to {purpose}. Pick at least one.")

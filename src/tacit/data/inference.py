@@ -3,7 +3,9 @@
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
+from tacit.core import spaces, trees
 from tacit.core.trees import Tree
+from tacit.data.wording import counted
 
 _MOST_ACTIONS = 1_000
 _MOST_ACTIONS_AS_FLOATS = 32
@@ -11,12 +13,23 @@ _MOST_STATES = 10_000
 _SHORTEST_LIMIT = 10
 
 
-def observation_space(values: Tree) -> Space:
+def observation_space(observations: Tree, finals: Tree) -> Space:
     """A single column of small integers is Discrete. Anything else is an unbounded Box."""
+    return _holding(trees.tree_map(_extremes, observations, finals))
+
+
+def _extremes(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
+    """Few rows that have the type and the range of all the observations."""
+    if observations.ndim > 1:
+        return observations[:1]
+    return np.concatenate([[observations.min(), observations.max()], finals])
+
+
+def _holding(values: Tree) -> Space:
     if isinstance(values, dict):
-        return Dict({key: observation_space(part) for key, part in values.items()})
+        return Dict({key: _holding(part) for key, part in values.items()})
     if isinstance(values, tuple):
-        return Tuple([observation_space(part) for part in values])
+        return Tuple([_holding(part) for part in values])
     if values.ndim == 1 and values.dtype.kind in "biu":
         start, stop = min(0, int(values.min())), int(values.max()) + 1
         if stop - start <= _MOST_STATES:
@@ -67,3 +80,24 @@ def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:
         return longest if is_round and shared > 1 else stated
     is_usual = shared > max(1, len(lengths) / 2) and longest >= _SHORTEST_LIMIT
     return longest if is_round or is_usual else None
+
+
+def terminated(lengths: np.ndarray, stated_limit: int | None) -> np.ndarray:
+    """An episode is taken to have ended by itself unless it reached the time limit."""
+    limit = time_limit(lengths, stated_limit)
+    return np.ones(len(lengths), bool) if limit is None else lengths < limit
+
+
+def note_on_ends(lengths: np.ndarray, terminated: np.ndarray) -> str:
+    """What to tell the user of the episodes whose ends were assumed."""
+    cut = lengths[~terminated]
+    verdict = f"{len(lengths) - len(cut)} terminated"
+    verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
+    return f"The data doesn't say why {counted(len(lengths), 'episode')} ended. Assumed: {verdict}."
+
+
+def note_on_space(kind: str, space: Space) -> str:
+    return (
+        f"The {kind} space is inferred from the values: {spaces.describe(space)}. "
+        f"To overrule that, give --env or --{kind}-space."
+    )

@@ -7,18 +7,9 @@ import numpy as np
 from tacit.core import spaces, storage
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+from tacit.data.fields import PER_EPISODE, PER_STEP, SPACES
 
-_ARRAYS = (
-    "observations",
-    "actions",
-    "rewards",
-    "lengths",
-    "terminated",
-    "final_observations",
-    "has_final",
-    "end_assumed",
-)
-_SPACES = ("observation_space", "action_space")
+_ARRAYS = PER_STEP + PER_EPISODE
 
 
 def write(path: PathLike, fields: dict[str, Any]) -> None:
@@ -26,9 +17,7 @@ def write(path: PathLike, fields: dict[str, Any]) -> None:
     header = {
         "layout": {name: _pack(fields[name], name, arrays) for name in _ARRAYS},
         "notes": fields["notes"],
-        **{
-            name: None if fields[name] is None else spaces.to_json(fields[name]) for name in _SPACES
-        },
+        **{name: None if fields[name] is None else spaces.to_json(fields[name]) for name in SPACES},
     }
     storage.write_archive(path, "dataset", header, arrays)
 
@@ -39,7 +28,7 @@ def read(path: PathLike) -> dict[str, Any]:
         return {
             "notes": tuple(header["notes"]),
             **{name: _unpack(header["layout"][name], arrays) for name in _ARRAYS},
-            **{name: header[name] and spaces.from_json(header[name]) for name in _SPACES},
+            **{name: header[name] and spaces.from_json(header[name]) for name in SPACES},
         }
 
 

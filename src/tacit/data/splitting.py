@@ -76,20 +76,3 @@ def differing(first: Tree, second: Tree) -> np.ndarray:
                 a, b = a.astype(np.float32), b.astype(np.float32)
             found[start + np.flatnonzero(a != b) // width] = True
     return np.flatnonzero(found)
-
-
-def separate_finals(observations: Tree, lengths: np.ndarray) -> tuple[Tree, Tree]:
-    """Part the *T* + 1 observations of each episode into its first *T* and its last."""
-    finals = np.cumsum(lengths + 1) - 1
-    others = trees.tree_map(lambda leaf: np.delete(leaf, finals, axis=0), observations)
-    return others, trees.take(observations, finals)
-
-
-def padded_finals(observations: Tree, lengths: np.ndarray, finals: Tree, known: np.ndarray) -> Tree:
-    """The final observations, with each episode's last state standing in for one not `known`."""
-    last = trees.take(observations, np.cumsum(lengths) - 1)
-
-    def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
-        return np.where(known.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
-
-    return last if finals is None else trees.tree_map(choose, finals, last)

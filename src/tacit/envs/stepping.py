@@ -67,7 +67,8 @@ def _typed_like(env: Environment, state: Any, moved: Any) -> Any:
             )
         return new.astype(old.dtype)
 
-    before, after = jax.tree.structure(state), jax.tree.structure(moved)
+    before: object = jax.tree.structure(state)
+    after: object = jax.tree.structure(moved)
     if before != after:
         raise _fault(env, f"state is {before} after reset and {after} after step")
     return jax.tree.map_with_path(leaf, state, moved)

@@ -65,6 +65,8 @@ def load(
     listed = source if isinstance(source, list | tuple) and source else [source]
     if isinstance(source, Episodes):
         data = source
+    elif all(isinstance(part, Episodes) for part in listed):
+        data = Episodes.concatenate(listed)
     elif all(isinstance(path, str | os.PathLike) for path in listed):
         data = sources.read(listed, hints)
     elif frames.recognises(source):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tacit.core import spaces, storage, trees
 from tacit.core.trees import Tree
+from tacit.data import finals
 from tacit.data.episodes import Episodes
 from tacit.data.tables.roles import TUPLE_PART, Hints
 from tacit.data.tables.table import escape
@@ -37,20 +38,18 @@ def with_header(data: Episodes, text: str | bytes | None, path: Path, hints: Hin
 
 def step_arrays(data: Episodes) -> dict[str, Tree]:
     """Every step's parts by name. A next observation that wasn't recorded is NaN."""
-    last = data.starts + data.lengths - 1
+    unknown = (data.starts + data.lengths - 1)[~data.has_final]
 
-    def following(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
-        shifted = np.concatenate([observations[1:], finals[-1:]])
-        shifted[last] = finals
-        if not data.has_final.all():
-            shifted = shifted.astype(np.result_type(shifted, np.float16), copy=False)
-            shifted[last[~data.has_final]] = np.nan
-        return shifted
+    def blanked(reached: np.ndarray) -> np.ndarray:
+        if len(unknown):
+            reached = reached.astype(np.result_type(reached, np.float16), copy=False)
+            reached[unknown] = np.nan
+        return reached
 
     steps = data.transitions(need_next=False)._asdict()
     if data.has_final.any():
-        finals = data.final_observations
-        steps["next_observation"] = trees.tree_map(following, data.observations, finals)
+        following = finals.following(data.observations, data.lengths, data.final_observations)
+        steps["next_observation"] = trees.tree_map(blanked, following)
     return steps
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import DataError, SettingError
-from tacit.data import splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, delimited, hdf5, minari
 from tacit.data.wording import counted
@@ -77,10 +76,9 @@ def _completed(data: Episodes, target: Target, fill: bool) -> tuple[Episodes, li
     if unknown and (target == "minari" or (target == "d4rl" and unknown < len(data))):
         lacks.append(f"the last observation of {counted(unknown, 'episode')}")
         notes.append(f"Made up, by repeating the one before it: {lacks[-1]}.")
-        finals = splitting.padded_finals(
-            data.observations, data.lengths, data.final_observations, data.has_final
+        data = data.replace(
+            final_observations=data.padded_finals(), has_final=np.ones(len(data), bool)
         )
-        data = data.replace(final_observations=finals, has_final=np.ones(len(data), bool))
     elif unknown and target == "d4rl":
         notes.append("The data has no last observations, so next_observations is left out.")
     if lacks and not fill:
