@@ -59,8 +59,18 @@ def test_a_round_trip_changes_no_number_and_no_end(
     targets.write(data, path, target)
     loaded = tacit.load(path)
     assert_same(loaded, data)
+    if target == "minari":  # Its arrays have the shapes of their spaces.
+        data = data.fitted_to(*data.spaces(), "its own spaces")
     shapes = [trees.tree_map(np.shape, each.observations) for each in (loaded, data)]
     assert shapes[0] == shapes[1]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_matrices_with_vector_rewards_are_not_taken_for_episodes(name, tmp_path, assert_same):
+    states = np.arange(16.0).reshape(4, 2, 2)
+    data = tacit.Episodes.from_arrays(states, states[:3] / 7, np.ones((3, 2)))
+    targets.write(data, tmp_path / name, targets.by_name(tmp_path / name))
+    assert_same(tacit.load(tmp_path / name), data)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -14,8 +14,11 @@ from tacit.data.tables.table import Table, flatten, transpose
 from tacit.data.wording import counted
 
 
-def read(arrays: Mapping[str, Any], hints: Hints, format: str) -> Episodes:
-    """Only the arrays that have a role are asked for, so `arrays` may read them on demand."""
+def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = False) -> Episodes:
+    """Only the arrays that have a role are asked for, so `arrays` may read them on demand.
+
+    `flat` says that the first axis is known to count steps, whatever the shapes suggest.
+    """
     meant = {name: spellings.meaning(name).role for name in arrays}
     opaque = [name for name, role in meant.items() if role in ("obs", "next_obs")]
     known = dict(flatten({name: arrays[name] for name in opaque}))  # They may hold dicts.
@@ -31,7 +34,7 @@ def read(arrays: Mapping[str, Any], hints: Hints, format: str) -> Episodes:
                 lengths = given if role == "lengths" else np.diff(given, prepend=0)
                 notes.append(f"Episodes are split by '{name}'.")
                 names.remove(name)
-    if holds_episodes(columns, chosen):
+    if not flat and holds_episodes(columns, chosen):
         columns, lengths = _unrolled(columns, chosen, lengths)
         notes.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
         chosen = {role: group for role, group in chosen.items() if group[0] in columns}

@@ -76,8 +76,9 @@ def read(path: Path, hints: Hints) -> Episodes:
         if groups := _episode_groups(root):
             return arrays.read_episodes(groups, hints, "HDF5")
         is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
-        data = arrays.read(Datasets(root), hints, "D4RL (HDF5)" if is_d4rl else "HDF5")
-        return exchange.with_header(data, file.attrs.get(exchange.HEADER), path, hints)
+        format, header = "D4RL (HDF5)" if is_d4rl else "HDF5", file.attrs.get(exchange.HEADER)
+        data = arrays.read(Datasets(root), hints, format, flat=header is not None)
+        return exchange.with_header(data, header, path, hints)
 
 
 def write(data: Episodes, path: Path) -> None:
