@@ -102,3 +102,16 @@ def test_an_environment_id_counts_by_the_code_that_it_is_registered_with(load, m
         return hashed("Mine-v0,width=2")
 
     assert registered(SOURCE) == registered(SOURCE) != registered(SOURCE.replace("** 2", "** 3"))
+
+
+def test_a_module_in_the_working_folder_counts_before_it_is_imported(tmp_path, monkeypatch):
+    def named(action):
+        (folder := tmp_path / str(len(list(tmp_path.iterdir())))).mkdir()
+        (folder / "my_rig.py").write_text(f"def expert(observation): return {action}")
+        monkeypatch.chdir(folder)
+        try:
+            return hashed("my_rig:expert")
+        finally:
+            sys.modules.pop("my_rig", None)
+
+    assert named(0) == named(0) != named(1)

@@ -1,5 +1,6 @@
 """Any value as JSON that changes when, and only when, the value's behaviour may have."""
 
+import contextlib
 import dis
 import functools
 import hashlib
@@ -15,6 +16,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from tacit.core.imports import from_working_folder
 from tacit.core.settings import Settings
 from tacit.studies import code
 from tacit.studies.stage import File, Pending, changed
@@ -149,11 +151,12 @@ def _code_named_by(text: str) -> Iterator[Any]:
         yield spec.entry_point, spec.kwargs, spec.max_episode_steps
 
 
-def _own_module(name: str) -> Iterator[types.ModuleType]:
-    top = name.partition(".")[0]
-    try:
-        spec = importlib.util.find_spec(top) if top.isidentifier() and top != "tacit" else None
+def _own_module(name: str) -> list[types.ModuleType]:
+    if not (top := name.partition(".")[0]).isidentifier() or top == "tacit":
+        return []
+    # If it can't be imported it was only text after all, or else the stage will say what is wrong.
+    with contextlib.suppress(ImportError, ValueError), from_working_folder():
+        spec = importlib.util.find_spec(top)
         if spec is not None and code.is_own_file(spec.origin or ""):
-            yield importlib.import_module(name)
-    except (ImportError, ValueError):
-        return  # It was only text after all, or else the stage will say what is wrong.
+            return [importlib.import_module(name)]
+    return []
