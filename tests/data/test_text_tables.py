@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 
 import tacit
 from tacit.core.errors import DataError
-from tacit.data.formats import text
+from tacit.data.formats import arrow, text
 
 NAMES = "episode obs_0 obs_1 action reward next_obs_0 next_obs_1 terminated truncated"
 
@@ -278,6 +279,14 @@ def test_whole_numbers_may_turn_to_fractions_far_down(written, monkeypatch):
     monkeypatch.setattr(text, "_PIECE", 20)
     data = tacit.load(written("obs,action,reward\n" + "1,0,1\n" * 300 + "1,0,0.5\n"))
     assert data.returns.tolist() == [300.5]
+
+
+def test_arrows_threads_get_nothing_of_pythons_to_hold():
+    content = joined([["obs", "action"]]).encode()
+    before = sys.getrefcount(content)
+    reader = arrow.reader(content)
+    assert sys.getrefcount(content) == before
+    assert reader.read() == b"obs,action\n"
 
 
 JSON_FORMS = {

@@ -126,6 +126,17 @@ def mask(flags: np.ndarray) -> Any:
     return arrow.Array.from_buffers(arrow.bool_(), len(flags), [None, bits])
 
 
+def reader(content: bytes) -> Any:
+    """A file in Arrow's own memory.
+
+    Arrow's threads may let go of their input late. If that is Python's, and the program is ending
+    by then, the process aborts.
+    """
+    copy = library().allocate_buffer(len(content))
+    memoryview(copy).cast("B")[:] = content
+    return library().BufferReader(copy)
+
+
 def write_parquet(data: Episodes, path: Path) -> None:
     """One row a step, with each vector in one cell."""
     arrow = library()

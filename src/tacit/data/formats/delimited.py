@@ -122,7 +122,7 @@ class _File:
 
         def attempt(content: bytes, handler: Any) -> Any:
             return library.read_csv(
-                arrow.library().BufferReader(content),
+                arrow.reader(content),
                 library.ReadOptions(
                     column_names=[str(index) for index in range(width)],
                     use_threads=handler is None,  # Threads don't know a row's number.
