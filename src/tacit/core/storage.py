@@ -82,7 +82,8 @@ def clear_leftovers(folder: Path) -> None:
 def cache_folder() -> Path:
     """Where Tacit keeps what it can make again. It may not exist, or be writable."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(home, "tacit")
+    # With no home, "~" stays as it is, and would become a folder of that name.
+    return Path(os.devnull if home.startswith("~") else home, "tacit")
 
 
 def _temporary(target: Path) -> Path:

@@ -1,4 +1,4 @@
-"""What GAIL and AIRL share: a learner whose batches are relabelled by a discriminator.
+"""What GAIL, AIRL and DAC share: a learner whose steps are relabelled by a discriminator.
 
 A terminated episode, the expert's or the learner's, passes into an absorbing state whose reward is
 learnt like any other (Kostrikov et al. 2019). Otherwise the sign of the reward would decide
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import spaces, trees, values
+from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
 from tacit.core.errors import DataError, SettingError
@@ -28,6 +28,7 @@ from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO
+from tacit.rl.replay import blank_step
 
 ABSORBING_GAIN = 10.0
 """Lets the absorbing state's one weight move its logit as fast as a whole network moves others."""
@@ -128,10 +129,7 @@ class Adversarial(Algorithm[State]):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         encoder = Encoder.create(problem.observation_space)
         action_encoder = Encoder.create(problem.action_space)
-        seen, played = values.zeros(encoder.space, 1), values.zeros(action_encoder.space, 1)
-        ended = np.zeros(1, bool)
-        model = Transitions(seen, played, None, seen, ended, ended)
-        replay = Buffer.empty(self.kept(model, action_encoder), self.replay)
+        replay = Buffer.empty(self.kept(blank_step(problem), action_encoder), self.replay)
         expert: Constant[Buffer] | Buffer = replay
         if problem.data is not None:
             expert = Constant(self.buffer_of(problem.data, action_encoder))

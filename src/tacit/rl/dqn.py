@@ -21,7 +21,8 @@ from tacit.data.transitions import Transitions
 from tacit.envs.objectives import objectives_of
 from tacit.rl.algorithm import Inputs, Metrics, Problem
 from tacit.rl.q_critic import backed_up
-from tacit.rl.q_learning import ActionValues, Learning, QLearner, blank_step, legal, of_action
+from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
+from tacit.rl.replay import blank_step
 
 _WHOLE = np.ones(1, np.float32)
 

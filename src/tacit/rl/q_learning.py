@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from tacit.core import values
 from tacit.core.actions import Choices
 from tacit.core.arrays import Array
 from tacit.core.distributions import FORBIDDEN
@@ -24,12 +23,12 @@ from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Problem
 from tacit.rl.q_critic import trailing
+from tacit.rl.replay import blank_step, default_capacity
 
 S = TypeVar("S")
 
 _ADAPTATION = 0.02
 """The share of the way that the units move towards each round's targets."""
-_MOST_REPLAY, _MOST_REPLAY_BYTES = 200_000, 2**29
 _TINY = 1e-9
 _SHARPNESS = 100
 """A policy that is asked to draw its actions takes values in hundredths of their unit as logits."""
@@ -206,8 +205,7 @@ class QLearner(Algorithm[S]):
         compiled = None if problem.env is None else problem.env.compiled
         gamma = 1.0 if compiled is not None and compiled.finite_horizon else 0.99
         lag = 200 if compiled is None else 50
-        step = sum(leaf.nbytes for leaf in jax.tree.leaves(blank_step(problem, 1)))
-        replay = min(_MOST_REPLAY, _MOST_REPLAY_BYTES // step)
+        replay = default_capacity(blank_step(problem, 1))
         return self.fill(
             envs=self.cadence(problem).envs, gamma=gamma, target_lag=lag, replay=replay
         )
@@ -265,10 +263,3 @@ class QLearner(Algorithm[S]):
     def trail(self, target: Any, online: Any) -> Any:
         assert self.target_lag is not None
         return trailing(target, online, 1 / self.target_lag, self.updates)
-
-
-def blank_step(problem: Problem, objectives: int) -> Transitions:
-    """A batch of one step, as a replay buffer keeps it."""
-    seen, flag = values.zeros(problem.observation_space, 1), np.zeros(1, bool)
-    action, reward = values.zeros(problem.action_space, 1), np.zeros((1, objectives), "f4")
-    return Transitions(seen, action, reward, seen, flag, flag)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import spaces, trees, values
+from tacit.core import spaces, trees
 from tacit.core.actions import Continuous, bounded
 from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
@@ -26,6 +26,7 @@ from tacit.data.transitions import Transitions
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.q_critic import QCritic, backed_up, trailing
+from tacit.rl.replay import blank_step, default_capacity
 from tacit.rl.soft_actions import combinations, outlook
 
 Pay: TypeAlias = Callable[[Transitions], tuple[Array, Metrics]]
@@ -35,7 +36,6 @@ Guide: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
 """A further term of the policy's loss, given a key, and any figures about it."""
 
 _MOST_COMBINATIONS = 256
-_MOST_REPLAY, _MOST_REPLAY_BYTES = 200_000, 2**29
 
 
 class Learner(NamedTuple):
@@ -108,9 +108,8 @@ class SAC(Algorithm[State]):
                 f"SAC weighs every action, and {spaces.describe(played)} has more than "
                 f"{_MOST_COMBINATIONS} of them. Use PPO, or GAIL in place of DAC."
             )
-        step = sum(leaf.nbytes for leaf in trees.leaves(_model(problem)))
         return self.fill(
-            replay=min(_MOST_REPLAY, _MOST_REPLAY_BYTES // step),
+            replay=default_capacity(_blank(problem)),
             entropy=-1.0 if isinstance(played, Box) else 0.4,
             normalise=not started,
             warmup=5000 if started else 500,
@@ -135,7 +134,7 @@ class SAC(Algorithm[State]):
             optimiser.fresh_moments(critic.networks),
             critic.networks,
         )
-        replay = Buffer.empty(_model(problem), self.replay)
+        replay = Buffer.empty(_blank(problem), self.replay)
         # The networks live in `learner` alone.
         return State(
             policy.replace(network=None), critic.using(()), learner, replay, Normaliser.create(1)
@@ -251,7 +250,5 @@ class SAC(Algorithm[State]):
         return policy
 
 
-def _model(problem: Problem) -> Transitions:
-    """One step, as the replay buffer holds it."""
-    seen, played = values.zeros(problem.observation_space, 1), values.zeros(problem.action_space, 1)
-    return Transitions(seen, played, np.zeros(1, np.float32), seen, np.zeros(1, bool), None)
+def _blank(problem: Problem) -> Transitions:
+    return blank_step(problem)._replace(truncated=None)

@@ -29,11 +29,11 @@ from tacit.rl.q_learning import (
     ActionValues,
     Learning,
     QLearner,
-    blank_step,
     legal,
     of_action,
     running_sums,
 )
+from tacit.rl.replay import blank_step
 from tacit.tradeoffs.goals import Agent, Goals, draw_goals
 
 
