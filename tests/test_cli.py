@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tacit
+from tacit.cli import outputs
 
 QUICK = ("--steps", 400, "--evaluations", 2, "--episodes", 3)
 
@@ -119,7 +120,14 @@ def test_users_text_stays_text_in_the_report(cli, demos, tmp_path):
         ("train ppo --env nowhere:Thing-v0", "No module named 'nowhere'"),
         ("train ppo --env CartPole-v1,gravity=3", "gravity"),
         ("train ppo --env Pendulum-v1,g=heavy", "g must be a finite number"),
-        ("train ppo --env CartPole-v1 --gama 0.9", "--gama"),
+        ("train ppo --env CartPole-v1 --gama 0.9", "no option --gama. Did you mean --gamma?"),
+        ("train gail --env CartPole-v1 --clip=0.1", "Did you mean --learner.clip?"),
+        ("train bc demos", "'demos' is left over. Name the option"),
+        ("inspect demos --obs x v", "Join the columns of --obs with commas"),
+        ("train ppo --env CartPole-v1 --step 100", "there is none. Did you mean --steps?"),
+        ("train ppo --env CartPole-v1 --reward run", "Did you mean --reward-file?"),
+        ("train ppo --env CartPole-v1 --episodes 0", "episodes must be at least 1"),
+        ("evaluate policy --env CartPole-v1 --episode 5", "Did you mean --episodes?"),
         ("train ppo --env CartPole-v1 --gamma nan", "gamma must be a finite number"),
         ("train gail --env CartPole-v1 --data demos --learner.clip inf", "clip must be a finite"),
         ("train ppo --env CartPole-v1 --steps 0", "steps must be at least 1"),
@@ -155,6 +163,36 @@ def test_a_mistake_exits_with_2_and_its_cause_and_leaves_nothing(
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "collect tests.test_cli:balance --env CartPole-v1 --out ~/demos",
+        "inspect demos --report ~/demos",
+        "export policy ~/demos",
+    ],
+)
+def test_a_file_at_home_is_not_overwritten(cli, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert "~/demos exists" in cli(*command.split()).err
+
+
+def test_runs_that_start_together_get_a_folder_each(tmp_path):
+    with outputs.new_folder("runs/bc-{}") as first, outputs.new_folder("runs/bc-{}") as second:
+        assert (first, second) == ("runs/bc-1", "runs/bc-2")
+    assert not (tmp_path / "runs").exists()
+
+
+def stay_open(seen):
+    return 0
+
+
+@pytest.mark.parametrize("command", ["evaluate", "collect --out log"])
+def test_objectives_are_shown_by_name_and_costs_as_costs(cli, command):
+    played = ("tests.test_cli:stay_open", "--env", "tacit/Epidemic-v0,horizon=14", "--episodes", 1)
+    shown = cli(*command.split(), *played).out
+    assert re.search(r"^deaths +\d.*\ngdp_loss .* \d\S* ± 0$", shown, re.MULTILINE)
 
 
 def test_divergence_exits_with_1(cli):

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import tacit
-from tacit.cli import terminal
-from tacit.cli.evaluate import Playing
-from tacit.cli.terminal import Switch
-from tacit.core.errors import FileError
+from tacit.cli import outputs, terminal
+from tacit.cli.parsing import Switch, parse
+from tacit.cli.playing import Playing
+from tacit.cli.scores import score_rows
+from tacit.data.wording import counted
+from tacit.envs.games import seating
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,9 +17,9 @@ class Collect(Playing):
     """Record a policy's episodes to a file."""
 
     env: str
-    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
+    """A Gymnasium id, module:Class or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
     out: str
-    """The file to write, in Tacit's own format."""
+    """The file to write, in Tacit's own format. `tacit convert` makes others of it."""
     noise: float = 0.0
     """The deviation of Gaussian action noise. For discrete actions, the chance of a random one."""
     overwrite: Switch = False
@@ -26,16 +27,14 @@ class Collect(Playing):
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Collect, "collect", arguments)
-    if Path(options.out).exists() and not options.overwrite:
-        raise FileError(f"{options.out} exists. Choose another name, or add --overwrite.")
+    options = parse(Collect, "collect", arguments)
+    outputs.check_free(options.out, overwrite=options.overwrite)
     with terminal.quiet_stdout():
+        env = seating.resolve(options.env, options.partners or None, options.seat)
         data = tacit.collect(
             options.policy,
-            options.env,
+            env,
             options.episodes,
-            partners=options.partners or None,
-            seat=options.seat,
             seed=options.seed,
             noise=options.noise,
             deterministic=not options.stochastic,
@@ -47,5 +46,7 @@ def main(arguments: Sequence[str]) -> None:
     if options.json:
         terminal.print_json({**score.to_dict(), "steps": data.steps, "file": options.out})
     else:
-        recorded = f"{len(data):,} episodes, {data.steps:,} steps"
-        terminal.print_rows([("recorded", recorded), ("return", score), ("file", options.out)])
+        recorded = f"{counted(len(data), 'episode')}, {counted(data.steps, 'step')}"
+        terminal.print_rows(
+            [("recorded", recorded), *score_rows(score, env), ("file", options.out)]
+        )

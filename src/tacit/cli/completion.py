@@ -2,12 +2,10 @@
 
 import contextlib
 import importlib
-import io
 import os
-import re
 from collections.abc import Iterable, Sequence
 
-from tacit.cli import COMMANDS
+from tacit.cli import COMMANDS, parsing
 from tacit.core.errors import SettingError, TacitError, suggest
 
 _BASH = "complete -o default -C 'tacit completion --words' tacit"
@@ -43,11 +41,8 @@ def main(arguments: Sequence[str]) -> None:
 
 def flags(command: str, *subject: str) -> list[str]:
     """A command's flags, as its help lists them."""
-    shown = io.StringIO()
-    with contextlib.redirect_stdout(shown), contextlib.suppress(SystemExit):
-        importlib.import_module(f"tacit.cli.{command}").main([*subject, "--help"])
-    entries = re.findall(r"^\W (-[\w.-]+(?:, --[\w.-]+)*)", shown.getvalue(), re.MULTILINE)
-    return [flag for entry in entries for flag in entry.split(", ") if flag.startswith("--")]
+    main = importlib.import_module(f"tacit.cli.{command}").main
+    return parsing.listed_flags(lambda words: main([*subject, *words]))
 
 
 def _candidates(before: list[str], begun: str) -> Iterable[str]:

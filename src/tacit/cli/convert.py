@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from tacit.cli import terminal
+from tacit.cli import outputs, terminal
 from tacit.cli.data import Paths, Reading
-from tacit.cli.terminal import Switch
+from tacit.cli.parsing import Switch, parse
 from tacit.core.errors import FileError, SettingError
 from tacit.data.formats import minari, sources, targets
 from tacit.data.formats.targets import Target
@@ -28,7 +28,7 @@ class Convert(Reading):
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Convert, "convert", arguments)
+    options = parse(Convert, "convert", arguments)
     if len(options.paths) < 2:
         raise SettingError("Give what to read and what to write: tacit convert PATH OUT.")
     *paths, name = options.paths
@@ -54,9 +54,6 @@ def _check_free(out: Path, inputs: Sequence[Path], target: Target, overwrite: bo
         within = place.is_relative_to(minari.find(given) or given)
         if given.exists() and (within or given.is_relative_to(place)):
             raise FileError(f"Writing {out} would change the input {given}. Choose another name.")
-    if not out.exists():
-        return
     if out.is_dir() and not (target == "minari" and minari.find(out) == out / "data"):
         raise FileError(f"{out} is a folder, which convert won't replace. Give a new name in it.")
-    if not overwrite:
-        raise FileError(f"{out} exists. Choose another name, or add --overwrite.")
+    outputs.check_free(out, overwrite=overwrite)

@@ -10,8 +10,9 @@ from gymnasium.spaces import Space
 
 import tacit
 from tacit.cli import terminal
-from tacit.cli.terminal import Inline, Switch
+from tacit.cli.parsing import Inline, Switch
 from tacit.core import spaces
+from tacit.core.errors import SettingError
 
 Paths: TypeAlias = Annotated[
     tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="PATH", help_behavior_hint="")
@@ -52,6 +53,14 @@ class DataFlags:
 
     def load(self, paths: Sequence[str]) -> tacit.Episodes:
         return tacit.load(list(paths), **dataclasses.asdict(self))
+
+    def check_unused(self, **alike: str) -> None:
+        """For a command with no data. `alike` has the flag that each may be a slip for."""
+        for name, value in dataclasses.asdict(self).items():
+            if value is not None:
+                remedy = f"Did you mean {alike[name]}?" if name in alike else "Leave it out."
+                flag = f"--{name.replace('_', '-')}"
+                raise SettingError(f"{flag} says how to read --data, and there is none. {remedy}")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import tyro
 
 import tacit
 from tacit.cli import terminal
 from tacit.cli.data import DataFlags
-from tacit.cli.terminal import Inline, Switch
+from tacit.cli.parsing import Inline, parse
+from tacit.cli.playing import Playing
+from tacit.cli.scores import score_rows
 from tacit.core.errors import SettingError
 from tacit.envs.games import seating
 from tacit.envs.games.seating import Seated
@@ -18,33 +19,11 @@ from tacit.report.logs import estimate_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Playing:
-    """The flags that `evaluate` and `collect` share."""
-
-    policy: tyro.conf.Positional[str]
-    """A policy file, a run folder, or module:function."""
-    partners: tuple[str, ...] = ()
-    """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
-    seat: int = 1
-    """The policy's seat at a game, 1 or 2."""
-    episodes: int = 100
-    """How many episodes to play to their end."""
-    seed: int = 0
-    """Decides the episodes."""
-    stochastic: Switch = False
-    """Draw each action, instead of taking the most likely one."""
-    max_steps: int | None = None
-    """Cut episodes here. Default: the time limit, or else 10,000."""
-    json: Switch = False
-    """Print one JSON object."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Evaluate(Playing):
     """Score a policy in an environment, or estimate its discounted return from a log."""
 
     env: str | None = None
-    """A Gymnasium id, or module:Id. Arguments follow commas, as in Pendulum-v1,g=5."""
+    """A Gymnasium id, module:Class or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
     data: tuple[str, ...] = ()
     """Files or folders of episodes with rewards, for fitted Q evaluation in place of --env."""
     video: str | None = None
@@ -54,7 +33,7 @@ class Evaluate(Playing):
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Evaluate, "evaluate", arguments)
+    options = parse(Evaluate, "evaluate", arguments)
     if options.env is not None and not options.data:
         _score(options, options.env)
     elif options.data and options.env is None:
@@ -66,7 +45,8 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _score(options: Evaluate, env: str) -> None:
-    if (options.method, options.reading) != (FQE(), DataFlags()):
+    options.reading.check_unused(step="--max-steps", episode="--episodes")
+    if options.method != FQE():
         raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
     with terminal.quiet_stdout():
         found = seating.resolve(env, options.partners or None, options.seat)
@@ -89,7 +69,8 @@ def _score(options: Evaluate, env: str) -> None:
         by_partner = [{"partner": name, **own.to_dict()} for name, own in each]
         terminal.print_json(score.to_dict() | ({"partners": by_partner} if each else {}))
         return
-    rows = [("return", score), *((f"  with {name}", own) for name, own in each if len(each) > 1)]
+    rows = score_rows(score, found)
+    rows += [(f"  with {name}", str(own)) for name, own in each if len(each) > 1]
     length = f"{score.lengths.mean():.1f} steps"
     terminal.print_rows([*rows, ("length", length), ("episodes", options.episodes)])
 

@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import tyro
 
 import tacit
-from tacit.cli import terminal
-from tacit.cli.terminal import Switch
-from tacit.core.errors import FileError
+from tacit.cli import outputs, terminal
+from tacit.cli.parsing import Switch, parse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,9 +25,8 @@ class Export:
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Export, "export", arguments)
-    if Path(options.out).expanduser().exists() and not options.overwrite:
-        raise FileError(f"{options.out} exists. Choose another name, or add --overwrite.")
+    options = parse(Export, "export", arguments)
+    outputs.check_free(options.out, overwrite=options.overwrite)
     tacit.export(options.policy, options.out)
     if options.json:
         terminal.print_json({"file": options.out})

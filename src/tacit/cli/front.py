@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tacit.cli import terminal
-from tacit.cli.terminal import Switch
+from tacit.cli.parsing import Switch, parse
 from tacit.core import storage
 from tacit.core.errors import EnvError, FileError, SettingError, TacitError
 from tacit.envs import source
@@ -55,7 +55,7 @@ class Options:
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Options, "front", arguments)
+    options = parse(Options, "front", arguments)
     by_goal = options.weights is not None or bool(options.at_most or options.at_least)
     if (ways := by_goal + bool(options.near) + (options.point is not None)) > 1:
         raise SettingError("Pick in one way: by --weights and a budget, by --near, or by --point.")
@@ -132,9 +132,8 @@ def _ask(front: Front, budget: Budget, options: Options) -> Point:
 
 
 def _limits(front: Front, options: Options) -> tuple[dict[str, float], dict[str, float]]:
-    return _amounts("at-most", options.at_most, front), _amounts(
-        "at-least", options.at_least, front
-    )
+    at_most = _amounts("at-most", options.at_most, front)
+    return at_most, _amounts("at-least", options.at_least, front)
 
 
 def _amounts(flag: str, groups: Sequence[Sequence[str]], front: Front) -> dict[str, float]:
@@ -168,7 +167,7 @@ def _list(front: Front, options: Options) -> None:
             {"objectives": front.names, "env": front.env, "points": points, **totals}
         )
         return
-    ranked = sorted(points, key=lambda facts: list(facts["mean"].values()))
+    ranked = sorted(points, key=lambda facts: (facts["dominated"], *facts["mean"].values()))
     rows = [dict(_rows(front, facts)) for facts in ranked]
     table = Table(box=None, pad_edge=False)
     columns = list(dict.fromkeys(name for row in sorted(rows, key=len)[::-1] for name in row))

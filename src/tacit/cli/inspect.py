@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tacit.cli import terminal
 from tacit.cli.data import Paths, Reading
+from tacit.cli.parsing import parse
 from tacit.core.errors import FileError, SettingError
 from tacit.data.summary import Summary
 from tacit.report.dataset import draw_dataset
@@ -24,10 +25,10 @@ class Inspect(Reading):
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Inspect, "inspect", arguments)
+    options = parse(Inspect, "inspect", arguments)
     if not options.paths:
         raise SettingError("Give the file to inspect: tacit inspect PATH.")
-    if options.report and not _may_hold_page(Path(options.report)):
+    if options.report and not _may_hold_page(Path(options.report).expanduser()):
         raise FileError(f"{options.report} exists and is not a page. Give --report another name.")
     data = options.load(options.paths)
     summary = Summary.of(data)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from tacit.cli import terminal
-from tacit.cli.terminal import Switch
+from tacit.cli.parsing import Switch, parse
 from tacit.envs import registration
 from tacit.runs import registry
 from tacit.studies import registry as shipped
@@ -19,7 +19,7 @@ class List:
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(List, "list", arguments)
+    options = parse(List, "list", arguments)
     algorithms = {name: _summary(registry.find(name)) for name in registry.ALGORITHMS}
     studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tyro
 
-from tacit.cli import terminal
-from tacit.cli.terminal import Switch
+from tacit.cli import outputs, terminal
+from tacit.cli.parsing import Switch, parse
 from tacit.core import seeds, storage, trees
 from tacit.core.errors import EnvError, FileError
 from tacit.core.settings import checked
@@ -45,13 +45,16 @@ class Play:
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = terminal.parse(Play, "play", arguments)
+    options = parse(Play, "play", arguments)
     count = checked("episodes", options.episodes, int | None, at_least=1)
     seed = checked("seed", options.seed, int, at_least=0)
     env = seating.resolve(options.env, options.policy, options.seat)
     if not isinstance(env, Seated) or env.venue.compiled is None:
-        raise EnvError("`tacit play` needs one of Tacit's games, and a policy to play it with.")
-    out = Path(options.out or _new_file()).expanduser()
+        raise EnvError(
+            "`tacit play` needs one of Tacit's games, which `tacit list` names, or a tacit.Game. "
+            "For another game, record the moves yourself and clone them with `tacit train bc`."
+        )
+    out = Path(options.out or next(outputs.unused("play-{}.tacit"))).expanduser()
     earlier, games = _earlier_games(out, options.append, env), list[Transitions]()
     first = sum(map(len, earlier))
     for game in itertools.islice(_games(env, seed, first), count):
@@ -64,11 +67,6 @@ def main(arguments: Sequence[str]) -> None:
     mean = np.mean([game.reward.sum() for game in games])
     print()
     terminal.print_rows([("games", len(games)), ("mean score", f"{mean:.4g}"), ("file", out)])
-
-
-def _new_file() -> str:
-    candidates = (f"play-{number}.tacit" for number in itertools.count(1))
-    return next(name for name in candidates if not Path(name).exists())
 
 
 def _earlier_games(out: Path, append: bool, env: Seated) -> list[Episodes]:

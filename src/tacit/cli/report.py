@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from tacit.cli import terminal
+from tacit.cli.parsing import parse
 from tacit.core import storage
 from tacit.core.errors import FileError
 from tacit.report.run import draw_run
@@ -21,7 +21,7 @@ class Report:
 
 
 def main(arguments: Sequence[str]) -> None:
-    folder = storage.existing(terminal.parse(Report, "report", arguments).folder)
+    folder = storage.existing(parse(Report, "report", arguments).folder)
     if (folder / MANIFEST).is_file():
         print(draw_study(folder))
     elif (folder / "config.json").is_file():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from tacit.cli import terminal
-from tacit.cli.terminal import Inline, Switch
+from tacit.cli.parsing import Inline, Switch, parse
 from tacit.core.errors import SettingError
 from tacit.studies import loading, registry
 from tacit.studies.results import Results
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str]) -> int:
         study = loading.load(name)
     quick = "--quick" in flags
     cls = type(study)
-    options: Options[Study] = terminal.parse(
+    options: Options[Study] = parse(
         Options[cls],  # type: ignore[valid-type]
         f"study {name}",
         flags,

@@ -1,26 +1,10 @@
-"""What the commands share: parsing flags, and printing."""
+"""What the commands print, and where."""
 
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeAlias, TypeVar
-
-import tyro
-
-T = TypeVar("T")
-
-Inline: TypeAlias = Annotated[T, tyro.conf.arg(name="")]
-"""A group of flags that appear without a prefix."""
-
-Switch: TypeAlias = Annotated[bool, tyro.conf.FlagCreatePairsOff]
-"""A flag with no value and no `--no-` form."""
-
-
-def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any) -> T:
-    """The dataclass `options`, filled from the command line."""
-    parsed: T = tyro.cli(options, prog=f"tacit {command}", args=arguments, **extra)
-    return parsed
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 
 @contextlib.contextmanager

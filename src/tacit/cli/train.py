@@ -1,18 +1,17 @@
 """`tacit train`."""
 
-import argparse
+import contextlib
 import dataclasses
 import itertools
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from tacit.cli import terminal
+from tacit.cli import outputs, resuming, terminal
 from tacit.cli.data import DataFlags
-from tacit.cli.terminal import Inline, Switch
-from tacit.core import storage
-from tacit.core.errors import RunError, SettingError, TacitWarning
+from tacit.cli.parsing import Inline, Switch, parse
+from tacit.cli.scores import score_rows
+from tacit.core.errors import SettingError, TacitWarning
 from tacit.report.explorer import front_rows
 from tacit.report.logs import estimate_rows
 from tacit.runs import registry
@@ -23,13 +22,11 @@ from tacit.runs.training import seeded, train_jobs
 
 A = TypeVar("A")
 
-_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Train(Generic[A]):
     env: str | None = None
-    """A Gymnasium id, module:Id or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
+    """A Gymnasium id, module:Class or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
     data: tuple[str, ...] = ()
     """Files or folders of episodes."""
     steps: int | None = None
@@ -84,6 +81,7 @@ def main(arguments: Sequence[str]) -> None:
     name, *flags = arguments or [""]
     if name in ("-h", "--help"):
         print(f"usage: tacit train {{{','.join(registry.ALGORITHMS)}}} [OPTIONS]\n")
+        print("`tacit list` says what each algorithm is for.")
         print("`tacit train ALGO --help` lists the options and that algorithm's settings.")
         return
     if not name or name.startswith("-"):
@@ -91,8 +89,8 @@ def main(arguments: Sequence[str]) -> None:
             f"Name the algorithm first. Choose from: {', '.join(registry.ALGORITHMS)}."
         )
     cls = registry.find(name)
-    flags = [*_stored_flags(name, flags), *flags]
-    options = terminal.parse(
+    flags = [*resuming.stored_flags(name, flags), *flags]
+    options = parse(
         Train[cls],  # type: ignore[valid-type]
         f"train {name}",
         flags,
@@ -102,11 +100,10 @@ def main(arguments: Sequence[str]) -> None:
     if options.resume and options.out is None:
         raise SettingError("To resume, name the run's folder with --out.")
     with terminal.quiet_stdout():
-        runs = _train(
-            options,
-            options.out or _new_folder(name),
-            [flag for flag in flags if flag not in ("--resume", "--json")],
-        )
+        job = _prepare(options)
+        new = outputs.new_folder(f"runs/{name}-{{}}")
+        with contextlib.nullcontext(options.out) if options.out else new as out:
+            runs = _train(job, options, out, flags)
     for run in runs:
         for doubt in run.result.get("estimate", {}).get("doubts", ()):
             warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
@@ -114,13 +111,15 @@ def main(arguments: Sequence[str]) -> None:
     if options.json:
         terminal.print_json(results[0] if options.seeds is None else {"runs": results})
     elif options.seeds is None:
-        terminal.print_rows(_summary(runs[0]))
+        terminal.print_rows(_summary(runs[0], job))
     else:
-        rows = ([("seed", run.config["seed"]), *_summary(run)] for run in runs)
+        rows = ([("seed", run.config["seed"]), *_summary(run, job)] for run in runs)
         terminal.print_rows(itertools.chain(*rows))
 
 
-def _train(options: Train[Any], out: str, command: list[str]) -> list[Run]:
+def _prepare(options: Train[Any]) -> Job:
+    if not (options.data or options.related):
+        options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
     job = Job.prepare(
         options.settings,
         options.env,
@@ -140,6 +139,10 @@ def _train(options: Train[Any], out: str, command: list[str]) -> list[Run]:
     )
     for note in job.notes:
         terminal.note(note)
+    return job
+
+
+def _train(job: Job, options: Train[Any], out: str, flags: list[str]) -> list[Run]:
     return train_jobs(
         [(job, out)] if options.seeds is None else seeded(job, options.seeds, out),
         batched=options.batched,
@@ -149,48 +152,11 @@ def _train(options: Train[Any], out: str, command: list[str]) -> list[Run]:
         evaluations=options.evaluations,
         estimate=False if options.no_estimate else None,
         record=options.record,
-        command=command,
+        command=[flag for flag in flags if flag not in ("--resume", "--json")],
     )
 
 
-def _stored_flags(name: str, flags: list[str]) -> list[str]:
-    """The flags that started the run which is to be resumed. Those given now overrule them."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--out", nargs="?")
-    out = parser.parse_known_args(flags)[0].out
-    if "--resume" not in flags or out is None or not (path := Path(out) / "config.json").is_file():
-        return []
-    config = storage.read_json(path)
-    if config["algorithm"] != name:
-        raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
-    stored: list[str] = config["command"] or []
-    if "--seeds" in _words(stored):  # This folder is one of them.
-        stored = [*stored, "--seeds", "None", "--seed", str(config["seed"])]
-    # A folder may come from someone else, so what it says is not enough to import a module.
-    flag = ""
-    for word in _words(stored):
-        if word.startswith("--"):
-            flag = word
-        elif flag in _MAY_NAME_CODE and ":" in word and flag not in _words(flags):
-            raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
-    return stored
-
-
-def _words(flags: list[str]) -> list[str]:
-    """With each `--some_flag=value` as `--some-flag` and `value`."""
-    words = []
-    for flag in flags:
-        name, *value = flag.split("=", 1) if flag.startswith("--") else [flag]
-        words += [name.replace("_", "-") if name.startswith("--") else name, *value]
-    return words
-
-
-def _new_folder(name: str) -> str:
-    candidates = (f"runs/{name}-{number}" for number in itertools.count(1))
-    return next(path for path in candidates if not Path(path).exists())
-
-
-def _summary(run: Run) -> list[tuple[str, str]]:
+def _summary(run: Run, job: Job) -> list[tuple[str, str]]:
     result, config = run.result, run.config
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
     rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]
@@ -200,7 +166,7 @@ def _summary(run: Run) -> list[tuple[str, str]]:
         if key in result
     ]
     if run.score is not None:
-        rows.append(("return", f"{run.score} over {result['episodes']} episodes"))
+        rows += score_rows(run.score, job.scored_in, f" over {result['episodes']} episodes")
     rows += front_rows(result)
     if "optimal_return" in result:
         rows.append(("optimal return", f"{result['optimal_return']:.5g}"))

@@ -1,0 +1,43 @@
+"""The flags that a run was started with, so that `--resume` needs none of them."""
+
+import argparse
+from pathlib import Path
+
+from tacit.core import storage
+from tacit.core.errors import RunError
+
+_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
+
+
+def stored_flags(name: str, flags: list[str]) -> list[str]:
+    """The flags that started the run which is to be resumed. Those given now overrule them."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", nargs="?")
+    out = parser.parse_known_args(flags)[0].out
+    if "--resume" not in flags or out is None:
+        return []
+    if not (path := Path(out).expanduser() / "config.json").is_file():
+        return []
+    config = storage.read_json(path)
+    if config["algorithm"] != name:
+        raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
+    stored: list[str] = config["command"] or []
+    if "--seeds" in _words(stored):  # This folder is one of them.
+        stored = [*stored, "--seeds", "None", "--seed", str(config["seed"])]
+    # A folder may come from someone else, so what it says is not enough to import a module.
+    flag = ""
+    for word in _words(stored):
+        if word.startswith("--"):
+            flag = word
+        elif flag in _MAY_NAME_CODE and ":" in word and flag not in _words(flags):
+            raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
+    return stored
+
+
+def _words(flags: list[str]) -> list[str]:
+    """With each `--some_flag=value` as `--some-flag` and `value`."""
+    words = []
+    for flag in flags:
+        name, *value = flag.split("=", 1) if flag.startswith("--") else [flag]
+        words += [name.replace("_", "-") if name.startswith("--") else name, *value]
+    return words
