@@ -145,6 +145,20 @@ def test_a_run_that_has_written_nothing_yet_holds_its_folder(tmp_path):
     assert bits(train(out=tmp_path).state) == unbroken()
 
 
+def test_a_run_that_failed_in_its_first_round_gives_up_its_folder(tmp_path):
+    class Broken(Walk):
+        def step(self, action):
+            raise OSError("unplugged")
+
+    with pytest.raises(tacit.TacitError, match="unplugged"):
+        train(Broken, out=tmp_path)
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(RunError, match="already holds a run"):
+        train(out=tmp_path)
+    (tmp_path / "notes.txt").unlink()
+    assert bits(train(out=tmp_path).state) == unbroken()
+
+
 def test_what_a_killed_writer_left_behind_is_cleared_away(tmp_path):
     (tmp_path / ".log-v0.1234abcd.partial" / "new").mkdir(parents=True)
     (tmp_path / ".config.json.1234abcd.partial").touch()

@@ -1,6 +1,7 @@
 """A run's folder. Whenever the process dies, what is in it can be resumed."""
 
 import contextlib
+import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,9 @@ from tacit.core.errors import FileError, RunError, TacitWarning
 from tacit.core.storage import Archive, PathLike
 
 _KEPT_CHECKPOINTS = 2
+
+_FIRST = "checkpoints/round-000000000"
+_AT_THE_START = {"config.json", "metrics.jsonl", "policy", "reward", _FIRST}
 
 
 class RunFolder:
@@ -27,6 +31,8 @@ class RunFolder:
         own = (self.path, self._checkpoints, self.path / "recording", *self.path.glob("rounds/*"))
         for folder in own:
             storage.clear_leftovers(folder)
+        if not resume and self._config.exists():
+            self._forget()
 
     def release(self) -> None:
         self._held.close()
@@ -91,9 +97,22 @@ class RunFolder:
     def _newest_first(self) -> list[Path]:
         return sorted(self._checkpoints.glob("round-" + "[0-9]" * 9), reverse=True)
 
+    def _never_began(self) -> bool:
+        """Whether the run that is here stopped in its first round, and so has nothing to lose."""
+        files = (path for path in self.path.rglob("[!.]*") if not path.is_dir())
+        names = {path.relative_to(self.path).as_posix() for path in files}
+        return _FIRST in names and names <= _AT_THE_START and not journal.read(self._metrics)
+
+    def _forget(self) -> None:
+        """Delete a run that never began. The config goes last, as it marks the rest as a run's."""
+        for name in ("policy", "reward", "metrics.jsonl"):
+            (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self._checkpoints)
+        self._config.unlink()
+
     def _check_free(self, resume: bool) -> None:
         if self._config.exists():
-            if not resume:
+            if not (resume or self._never_began()):
                 raise RunError(
                     f"{self.path} already holds a run. Continue it with --resume (resume=True), "
                     "or choose another folder."
