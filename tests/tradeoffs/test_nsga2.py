@@ -74,3 +74,10 @@ def test_it_finds_all_of_deep_sea_treasure():
     known = gymnasium.make("deep-sea-treasure-v0").unwrapped.pareto_front(gamma=1)
     found = np.unique(run.front.means[~run.front.dominated], axis=0)
     assert found == pytest.approx(np.array(known))
+
+
+def test_on_the_host_a_front_along_the_way_has_only_the_fittest(tmp_path):
+    algorithm = tacit.NSGA2(population=20, horizon=1)
+    run = tacit.train(algorithm, MENU, steps=80, episodes=1, out=tmp_path)
+    rough = tacit.load_front(tmp_path / "best-front")
+    assert (len(rough.points), len(run.front.points)) == (16, 20)

@@ -28,7 +28,7 @@ from tacit.tradeoffs.hypervolume import covers_more
 from tacit.tradeoffs.midpoints import midpoints
 from tacit.tradeoffs.nsga2 import NSGA2
 
-_ROUGH_HOST_GOALS = 16
+_ROUGH_HOST_POINTS = 16
 """On the host, a whole front at each evaluation would take more steps than training does."""
 
 _STORIES, _LONGEST_STORY = 4, 1000
@@ -40,8 +40,10 @@ def interim(job: Job, state: Any, folder: Path | None) -> dict[str, float]:
     if env is None or not _has_front(algorithm):
         return {}
     if isinstance(algorithm, GoalDQN):
-        points = _ROUGH_HOST_GOALS if env.compiled is None else algorithm.points
+        points = _ROUGH_HOST_POINTS if env.compiled is None else algorithm.points
         algorithm = algorithm.replace(points=min(points, algorithm.points), midpoints=0)
+    elif isinstance(algorithm, NSGA2) and env.compiled is None:  # The fittest come first.
+        algorithm = algorithm.replace(population=min(_ROUGH_HOST_POINTS, algorithm.population))
     with warnings.catch_warnings(action="ignore", category=TacitWarning):
         seed = seeds.derive(job.seed, "interim")
         front = _measure(algorithm, state, env, _rough_episodes(env), seed)
