@@ -230,11 +230,20 @@ def test_from_a_users_map_to_a_new_tasks_report(tmp_path, cli, monkeypatch):
     assert tacit.load_policy("best").predict([2, 3]).tolist() == [EAST, EAST]
 
     charts = json.loads((tmp_path / "new" / "maps.json").read_text())["charts"]
-    assert [title for title, *_ in charts] == ["Inferred reward", "Demonstrated visits"]
+    titles = ["Inferred reward", "Related tasks' mean reward", "Demonstrated visits"]
+    assert [title for title, *_ in charts] == titles
+    west, east = (tacit.train(tacit.MCEIRL(), "site.txt", f"{n}.csv") for n in ("west", "east"))
+    mean = (2 * west.state.rewards + east.state.rewards) / 3
+    drawn = [value for _, value in charts[1][1]["data"][0]["customdata"][0]]
+    assert drawn == pytest.approx(mean, abs=0.01)
+    assert "Assumed" not in " ".join(west.config["notes"])
     cells, arrows, symbols = charts[0][1]["data"]
     drawn = [value for _, value in cells["customdata"][0]]
     assert drawn == pytest.approx(tacit.load_reward("new").predict(np.arange(5)), abs=1e-4)
     around_start = [x - 2 for x in arrows["x"] if x is not None and abs(x - 2) < 0.5]
     assert max(around_start) > 0.35 > -min(around_start)
     assert symbols["text"] == ["&lt;", "A", "&gt;"]
-    assert "Inferred reward" in (tmp_path / "new" / "report.html").read_text()
+    page = (tmp_path / "new" / "report.html").read_text()
+    chosen = json.loads((tmp_path / "new" / "result.json").read_text())["regularisation"]
+    for words in ("Inferred reward", f"{chosen} (chosen)", "1 episode, 6", "tasks</td><td>3<"):
+        assert words in page

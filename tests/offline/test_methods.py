@@ -133,7 +133,7 @@ class TestBadLogs:
         assert np.abs(policy.predict(STATES)).max() <= 2
 
     def test_no_rewards(self, name):
-        with pytest.raises(DataError, match="needs rewards"):
+        with pytest.raises(DataError, match=r"needs rewards.*name it with --reward"):
             self.train(name, bandit().replace(rewards=None))
 
     def test_several_objectives(self, name):

@@ -50,8 +50,9 @@ def test_the_names_of_partners(tmp_path):
     partner.__qualname__ = NAME
     learner, partners = tacit.PPO(envs=1, horizon=2, hidden=(4,)), [partner, [0, 1, 2, 3]]
     tacit.train(learner, "tacit/Arms-v0", partners=partners, steps=2, episodes=1, out=tmp_path)
-    charts = Report(tmp_path / "report.html").charts
-    (cross_play,) = (chart for chart in charts if chart["data"][0].get("type") == "heatmap")
+    report = Report(tmp_path / "report.html")
+    assert f"{NAME}; 0,1,2,3" in report.text
+    (cross_play,) = (chart for chart in report.charts if chart["data"][0].get("type") == "heatmap")
     assert cross_play["layout"]["xaxis"]["ticktext"] == [IN_A_CHART, "0,1,2,3"]
 
 

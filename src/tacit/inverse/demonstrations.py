@@ -77,9 +77,10 @@ def check(data: Episodes, task: TabularTask, name: str = "the demonstrations") -
         fault = list(faults)[found[:, row].argmax()].format(
             here=task.name_of(state), there=task.name_of(successor), action=action
         )
+        counting = "" if task.grid is None else " The map's rows and columns count from 1."
         raise DataError(
-            f"In {name}, episode {episode}, step {time} (counted from 0) is impossible: {fault}. "
-            "Check that they were recorded in this task, and where their episodes end."
+            f"In {name}, episode {episode}, step {time} (counted from 0) is impossible: {fault}."
+            f"{counting} Check that they were recorded in this task, and where their episodes end."
         )
 
 

@@ -50,6 +50,10 @@ class PopulationIRL(AcrossTasks):
             strength = self._chosen_strength(rewards, problem, rng)
         return self.start(problem, problem.data, np.mean(rewards, axis=0), strength)
 
+    def mean_reward(self, state: State) -> np.ndarray:
+        """That of the related tasks, towards which the new task's is pulled."""
+        return np.asarray(state.evidence.value.prior)
+
     def handed_over(self, result: Mapping[str, Any], policy: Policy) -> tuple[Self, Policy | None]:
         """The method and the first policy for a new task, after a run on related ones alone."""
         return self.replace(regularisation=result["regularisation"]), None

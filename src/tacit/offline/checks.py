@@ -13,7 +13,8 @@ def check_log(data: Episodes, reader: str) -> None:
     """Raise if `reader` can't use the log, and warn if it has little to go on."""
     if data.rewards is None:
         raise DataError(
-            f"{reader} needs rewards, and the data has none. Name their column with --reward."
+            f"{reader} needs rewards, and the data has none. If a column holds them, name it with "
+            "--reward (reward= of tacit.load)."
         )
     if data.rewards.ndim > 1:
         raise DataError(

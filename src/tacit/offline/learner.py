@@ -24,6 +24,9 @@ S = TypeVar("S")
 ROUND = 100
 """The updates in a round."""
 
+UPDATES = 20_000
+"""The updates in a run, by default."""
+
 _MOST_FINAL_LOG_STD = math.log(0.1)
 
 
@@ -43,7 +46,7 @@ class LogLearner(Cloning, Algorithm[S]):
         return self
 
     def cadence(self, problem: Problem) -> Cadence:
-        return Cadence(steps=20_000, horizon=ROUND)
+        return Cadence(steps=UPDATES, horizon=ROUND)
 
     def policy(self, state: S) -> Policy:
         """With a narrow spread.

@@ -41,7 +41,7 @@ def estimate_rows(estimate: Mapping[str, Any]) -> list[tuple[str, str]]:
         ("the log's own", f"{logged:.5g}, over its {estimate['episodes']:,} episodes"),
     ]
     if not math.isclose(logged, continued, rel_tol=0.01):
-        rows.append(("with no time limit", f"{continued:.5g}, which is the one to compare with"))
+        rows.append(("the log's, with no time limit", f"{continued:.5g}; compare with this one"))
     tried = f"{estimate['action_distance']:.3g}; untried in {estimate['untried']:.0%} of states"
     verdict = "no reason for doubt was found" if estimate["trusted"] else "not to be trusted"
     return [*rows, ("action distance", tried), ("verdict", verdict)]

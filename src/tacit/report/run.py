@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core import journal, storage
+from tacit.data.wording import counted
 from tacit.report import charts, explorer, logs, maps, partners
 from tacit.report.charts import Line
 from tacit.report.page import Page
@@ -35,7 +36,8 @@ def draw_run(folder: Path) -> Path:
         partners.show_pairs(page, result)
         _front_curve(page, config, rows)
         _diagnostics(page, config, rows)
-        _settings(page, config)
+        _inputs(page, config)
+        _settings(page, config, result)
     page.write(folder / "report.html")
     return folder / "report.html"
 
@@ -115,25 +117,34 @@ def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:
         page.charts(*drawn)
 
 
-def _settings(page: Page, config: dict[str, Any]) -> None:
+def _inputs(page: Page, config: dict[str, Any]) -> None:
     page.heading("Inputs")
     data = config["data"]
+    size = data and f"{counted(data['episodes'], 'episode')}, {counted(data['steps'], 'step')}"
     facts = {
         "Observations": config["observation_space"],
         "Actions": config["action_space"],
-        "Data": data and f"{data['episodes']:,} episodes, {data['steps']:,} steps",
+        "Data": size,
         "Hash of the data": config["data_hash"],
+        "Related tasks": len(config["related"]),
+        "Partners": "; ".join(config.get("partner_names", ())),
+        "Hash of the starting policy": config["init"],
+        "Hash of the learnt reward": config["reward"],
         "Path": f"{config['path']}, on {config['device']}",
         "Versions": ", ".join(f"{name} {version}" for name, version in config["versions"].items()),
     }
     page.table((name, value) for name, value in facts.items() if value)
     for note in config["notes"]:
         page.text(note)
+
+
+def _settings(page: Page, config: dict[str, Any], result: dict[str, Any]) -> None:
+    """A setting that was left to the run has the value that its result gives."""
+    settings, docs = config["settings"], config["setting_docs"]
+    chosen = {name: f"{result[name]} (chosen)" for name in result if settings.get(name, 0) is None}
     page.heading("Settings")
-    page.table(
-        ((name, value, config["setting_docs"][name]) for name, value in config["settings"].items()),
-        header=("Setting", "Value", "Meaning"),
-    )
+    rows = ((name, value, docs[name]) for name, value in (settings | chosen).items())
+    page.table(rows, header=("Setting", "Value", "Meaning"))
 
 
 def _line(label: str, rows: _Rows, name: str) -> Line:

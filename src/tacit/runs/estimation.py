@@ -175,7 +175,8 @@ def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:
     if tried.untried > _MOST_UNTRIED:
         doubts.append(
             f"Around {tried.untried:.0%} of its states, the log never tried what the policy would "
-            "do, so the outcome is a guess. Log more varied actions, or the policy's own."
+            "do, so the outcome is a guess unless the policy keeps clear of those states. Log more "
+            "varied actions."
         )
     if abs(unsettled) > _MOST_DRIFT * scale:
         doubts.append(

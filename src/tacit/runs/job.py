@@ -6,6 +6,7 @@ import platform
 from typing import Any, Self
 
 import jax
+import numpy as np
 
 from tacit.core import seeds, spaces, storage
 from tacit.core.settings import checked
@@ -64,6 +65,8 @@ class Job:
         if env is not None or problem.init is not None:  # Then its spaces are not guessed.
             seen, played = problem.observation_space, problem.action_space
             data = data.replace(observation_space=seen, action_space=played)
+        if algorithm.inputs.model:  # The task itself says which episodes ended.
+            data = data.replace(end_assumed=np.zeros(len(data), bool))
         return dataclasses.replace(job, data_return=_mean_return(data), notes=tuple(data.guesses()))
 
     def with_seed(self, seed: int) -> Self:
@@ -79,8 +82,7 @@ class Job:
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""
-        problem, live = self.problem, self.demonstrator
-        seated = problem.env if isinstance(problem.env, Seated) else None
+        problem, live, seated = self.problem, self.demonstrator, self._seated
         return {
             "algorithm": registry.name_of(self.algorithm),
             "settings": self.algorithm.to_dict(),
@@ -108,6 +110,7 @@ class Job:
             "observation_space": spaces.describe(problem.observation_space),
             "action_space": spaces.describe(problem.action_space),
             "data": problem.data and {"episodes": len(problem.data), "steps": problem.data.steps},
+            "partner_names": [each.name for each in self._seated.partners] if self._seated else [],
             "expert_return": self._expert_return(),
             "teacher": "log" if self.algorithm.inputs.log else "expert",
             "notes": list(self.notes),
@@ -116,6 +119,10 @@ class Job:
             "setting_docs": {name: doc for name, _, doc in self.algorithm.documented()},
             "metric_docs": dict(self.algorithm.metrics),
         }
+
+    @property
+    def _seated(self) -> Seated | None:
+        return self.problem.env if isinstance(self.problem.env, Seated) else None
 
     def _expert_return(self) -> float | None:
         # A function is not asked for more than training needs: it may be a person.

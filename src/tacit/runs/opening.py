@@ -189,7 +189,10 @@ def _for_algorithm(algorithm: Algorithm[Any], data: Episodes) -> Episodes:
     if not algorithm.inputs.reward:
         return data.replace(actions=clipped, rewards=None)
     if data.rewards is None:
-        raise DataError(f"{type(algorithm).__name__} needs rewards, and the data has none. Try BC.")
+        raise DataError(
+            f"{type(algorithm).__name__} needs rewards, and the data has none. If a column holds "
+            "them, name it with --reward (reward= of tacit.load). Otherwise use BC."
+        )
     return data.replace(actions=clipped)
 
 

@@ -65,5 +65,5 @@ def conclusions(
     )
     if folder is not None:
         found |= pairs.verdict(job, policy)
-        tabular.draw(folder, problem, policy, reward)
+        tabular.draw(folder, job, state, policy, reward)
     return found, front

@@ -7,9 +7,11 @@ import numpy as np
 
 from tacit.core.policy import Policy
 from tacit.core.reward import Reward
+from tacit.inverse.population import PopulationIRL
 from tacit.report import maps
 from tacit.rl import exact, tables
 from tacit.rl.algorithm import Problem
+from tacit.runs.job import Job
 
 
 def exact_figures(problem: Problem, policy: Policy) -> dict[str, float]:
@@ -24,8 +26,9 @@ def exact_figures(problem: Problem, policy: Policy) -> dict[str, float]:
     }
 
 
-def draw(folder: Path, problem: Problem, policy: Policy, reward: Reward | None) -> None:
+def draw(folder: Path, job: Job, state: Any, policy: Policy, reward: Reward | None) -> None:
     """Give the folder heat maps of the true and the inferred reward, and of the data."""
+    problem = job.problem
     if (task := problem.task) is None:
         return
     seen: Any = problem.observation_space
@@ -41,6 +44,9 @@ def draw(folder: Path, problem: Problem, policy: Policy, reward: Reward | None) 
     if reward is not None:
         inferred = tables.state_rewards(reward, seen)
         drawn.append(maps.reward_map("Inferred reward", task, inferred, table, own))
+    if isinstance(job.algorithm, PopulationIRL) and problem.data is not None:
+        mean, pull = job.algorithm.mean_reward(state), "The inferred reward is pulled towards it."
+        drawn.append(maps.reward_map("Related tasks' mean reward", task, mean, None, pull))
     if (data := problem.data) is not None:
         visited = np.append(
             data.observations, data.final_observations[data.terminated & data.has_final]
