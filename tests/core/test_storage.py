@@ -31,3 +31,11 @@ def test_leftovers_are_cleared_and_nothing_else(tmp_path):
         (tmp_path / name).touch()
     storage.clear_leftovers(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [".lock", "notes.partial"]
+
+
+def test_with_no_home_nothing_is_cached_in_the_working_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    with pytest.raises(NotADirectoryError):
+        storage.cache_folder().mkdir(parents=True)

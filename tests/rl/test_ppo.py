@@ -1,7 +1,12 @@
+import dataclasses
+
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import tacit
+from tacit.core.actions import squashed
 from tests.probes import OneState, Walk, on_host
 
 SMALL = tacit.PPO(envs=4, horizon=12, hidden=(8,), gamma=0.9, learning_rate=0.01)
@@ -48,3 +53,13 @@ def test_the_policy_holds_still_while_a_new_critic_warms_up():
 def test_the_defaults_solve_classic_control_in_gymnasium_itself(env, least):
     run = tacit.train(tacit.PPO(), env, evaluations=0)
     assert tacit.evaluate(run.policy.predict, env, 30).mean > least
+
+
+def test_a_squashed_policy_that_is_pressed_against_its_bound_learns_on_calmly():
+    seen, played = gymnasium.make("Pendulum-v1").observation_space, Box(-2, 2, (1,))
+    policy = tacit.Policy.create(seen, played, (8,), np.random.default_rng(0), log_std=-2)
+    network = dataclasses.replace(policy.network, body=policy.network.body.rescaled(1, 20))
+    policy = policy.replace(network=network, codec=squashed(policy.codec))
+    ppo = tacit.PPO(envs=4, horizon=64, warmup=0)
+    run = tacit.train(ppo, "Pendulum-v1", init=policy, steps=512, evaluations=0, episodes=1)
+    assert max(row["kl"] for row in run.metrics) < 0.01

@@ -4,6 +4,7 @@ A continuous action's code is scaled so that its bounds are ±1. A discrete acti
 of indices counted from zero. Algorithms see only codes, so none of them handles bounds or offsets.
 """
 
+import dataclasses
 import math
 from typing import Any, Self, TypeAlias
 
@@ -13,12 +14,14 @@ from gymnasium.spaces import Box, Discrete, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
-from tacit.core.distributions import FORBIDDEN, Categorical, Gaussian
+from tacit.core.distributions import FORBIDDEN, Categorical, Distribution, Gaussian
 from tacit.core.modules import Module, storable
 from tacit.core.trees import Tree
 
 _WIDEST = 1e6
 """Bounds further apart than this are taken to mean "unbounded", and set no scale."""
+_SATURATED = 6.0
+"""Beyond this code, tanh is too near ±1 for an action to tell what the code was."""
 
 
 def bounded(space: Box) -> np.ndarray:
@@ -113,6 +116,23 @@ def codec_for(space: Space, examples: np.ndarray | None = None) -> Codec:
     if isinstance(space, Box):
         return Continuous.create(space, examples)
     return Choices(spaces.Frozen(space))
+
+
+def squashed(codec: Codec) -> Codec:
+    """The same, through tanh, if it is of continuous actions that all have bounds."""
+    if isinstance(codec, Continuous) and bounded(codec.space).all():
+        return dataclasses.replace(codec, squash=True)
+    return codec
+
+
+def likeliest_codes(codec: Codec, actions: Array, distribution: Distribution) -> Array:
+    """`codec.encode(actions)`, with the mean standing in for a code that tanh has lost."""
+    codes = codec.encode(actions)
+    if not (isinstance(codec, Continuous) and isinstance(distribution, Gaussian) and codec.squash):
+        return codes
+    xp, mean = namespace(distribution.mean), distribution.mean
+    lost = xp.minimum(abs(codes), xp.sign(codes) * mean) > _SATURATED
+    return xp.where(lost, mean, codes)
 
 
 def action_mask(observations: Tree, space: Space) -> Array | None:

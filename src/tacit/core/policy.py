@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core import guarded, modular, modules, population, spaces, values, whole_numbers
-from tacit.core.actions import Codec, action_mask, codec_for
+from tacit.core.actions import Codec, action_mask, codec_for, likeliest_codes
 from tacit.core.arrays import Array, Randomness
 from tacit.core.distributions import Distribution, Gaussian
 from tacit.core.encoder import Encoder
@@ -103,7 +103,8 @@ class Policy(modules.Module):
 
     def played_log_prob(self, observations: Tree, actions: Array) -> Array:
         """The log-probability that an environment gets these actions, once they are clipped."""
-        distribution, codes = self.distribution(observations), self.codec.encode(actions)
+        distribution = self.distribution(observations)
+        codes = likeliest_codes(self.codec, actions, distribution)
         if not isinstance(distribution, Gaussian):
             return distribution.log_prob(codes)
         low, high = (

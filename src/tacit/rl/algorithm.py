@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
-from gymnasium.spaces import Space
+from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array
@@ -94,6 +94,11 @@ class Problem:
     related: tuple[Episodes | Reward, ...] = ()
     returns: Array | None = None
     recall: Recall = lambda name, depends_on, compute: compute()
+
+    @property
+    def has_joints(self) -> bool:
+        """Whether there are three or more continuous actions, which call for other defaults."""
+        return isinstance(self.action_space, Box) and self.action_space.low.size >= 3
 
 
 class Constant(Module, Generic[T]):

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import trees
+from tacit.core.actions import likeliest_codes
 from tacit.core.arrays import Array, in_blocks
 from tacit.core.distributions import Distribution
 from tacit.core.layers import Activation
@@ -62,8 +63,9 @@ class PPO(Algorithm[State]):
     minibatch: int = setting(256, "Steps in each gradient update.", at_least=1)
     learning_rate: float | None = setting(
         None,
-        "Adam's step size at the start. Default: 0.001, or 0.0004 for discrete actions when a "
-        "discriminator sets the reward.",
+        "Adam's step size at the start. Default: 0.001. It is 0.0004 for discrete actions when a "
+        "discriminator sets the reward, and 0.00005 if started from a policy for three or more "
+        "continuous ones.",
         above=0,
     )
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
@@ -102,8 +104,10 @@ class PPO(Algorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         started = problem.init is not None
         entropy = 0.0 if isinstance(problem.action_space, Box) else 0.01
+        # A body's gait is easily lost, and hard to find again.
+        rate = 5e-5 if started and problem.has_joints else 1e-3
         return self.fill(
-            learning_rate=1e-3, entropy=entropy, normalise=not started, warmup=10 if started else 0
+            learning_rate=rate, entropy=entropy, normalise=not started, warmup=10 if started else 0
         )
 
     def cadence(self, problem: Problem) -> Cadence:
@@ -162,16 +166,18 @@ class PPO(Algorithm[State]):
         """The round's steps as the loss needs them, and the critic in units that suit them."""
         policy, steps, shape = state.policy, batch.flattened(), batch.terminated.shape
         inputs = steps.observation if policy.encoder.images else policy.encoder(steps.observation)
-        mask, codes = policy.mask(steps.observation), policy.codec.encode(steps.action)
+        mask = policy.mask(steps.observation)
 
-        def assess(rows: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-            inputs, mask, codes, reached = rows
+        def assess(rows: tuple[Array, ...]) -> tuple[Array, ...]:
+            inputs, mask, actions, reached = rows
             features = features_of(policy, inputs)
-            log_probs = policy.given(policy.network, features, mask).log_prob(codes)
-            return log_probs, state.critic(features), state.critic(policy.encoder(reached))
+            distribution = policy.given(policy.network, features, mask)
+            codes = likeliest_codes(policy.codec, actions, distribution)
+            values = state.critic(features), state.critic(policy.encoder(reached))
+            return codes, distribution.log_prob(codes), *values
 
-        log_probs, values, next_values = in_blocks(
-            assess, (inputs, mask, codes, steps.next_observation)
+        codes, log_probs, values, next_values = in_blocks(
+            assess, (inputs, mask, steps.action, steps.next_observation)
         )
         advantages = generalised_advantages(
             batch.reward,

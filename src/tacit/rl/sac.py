@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
-from tacit.core.actions import Continuous, bounded
+from tacit.core.actions import squashed
 from tacit.core.arrays import Array
 from tacit.core.encoder import Encoder
 from tacit.core.errors import SpaceError
@@ -241,13 +241,9 @@ class SAC(Algorithm[State]):
         return learner._replace(**changed), metrics
 
     def _new_policy(self, problem: Problem, rng: np.random.Generator) -> Policy:
-        played = problem.action_space
-        policy = Policy.create(
-            problem.observation_space, played, self.hidden, rng, activation=self.activation
-        )
-        if isinstance(played, Box) and bounded(played).all():
-            return policy.replace(codec=Continuous.create(played, squash=True))
-        return policy
+        both = (problem.observation_space, problem.action_space)
+        policy = Policy.create(*both, self.hidden, rng, activation=self.activation)
+        return policy.replace(codec=squashed(policy.codec))
 
 
 def _blank(problem: Problem) -> Transitions:
