@@ -72,7 +72,7 @@ def workloads() -> dict[str, tuple[Any, str | None, int]]:
         "PPO, 64 environments, minibatch 512": (tacit.PPO(envs=64, minibatch=512), ENV, 10),
         "GAIL, the peer's settings": (tutorial("gail"), fixed, 3),
         "AIRL, the peer's settings": (tutorial("airl"), fixed, 3),
-        "BC, defaults": (tacit.BC(validation=0), None, 10),
+        "BC, defaults": (tacit.BC(hidden=(64, 64), validation=0), None, 10),
         "SAC, defaults": (tacit.SAC(), "Pendulum-v1", 6),
     }
 

@@ -62,7 +62,9 @@ def rate(method: str, path: str) -> float:
     from tacit.runs import job, registry
 
     chosen = registry.find(method)().replace(hidden=(256, 256), activation="relu", batch=256)
-    found = job.Job.prepare(chosen.replace(validation=0) if method == "bc" else chosen, data=path)
+    if method == "bc":
+        chosen = chosen.replace(validation=0, weight_decay=0, squash=False, opening=1)
+    found = job.Job.prepare(chosen, data=path)
     loop = Loop(found.algorithm, found.problem, UPDATES, seed=0)
     loop.advance(1)
     start, rounds = time.process_time(), len(loop.advance(8))

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 import tacit
 from tacit.core.distributions import Categorical, Gaussian
 from tacit.core.encoder import Encoder
+from tacit.core.layers import activate
 from tacit.core.networks import MLP
 
 SEEN = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
@@ -181,3 +182,9 @@ def test_a_bad_policy_file_gets_a_clear_error(harm, message, tmp_path):
     harm(tmp_path / "p")
     with pytest.raises(tacit.TacitError, match=message):
         tacit.load_policy(tmp_path / "p")
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_silu_by_hand(xp):
+    rows = xp.asarray(np.float32([-1000, 0, np.log(3), 1000]))
+    assert activate("silu", rows).tolist() == pytest.approx([0, 0, 0.75 * np.log(3), 1000])

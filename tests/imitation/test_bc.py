@@ -3,7 +3,7 @@ import pytest
 from gymnasium.spaces import Box
 
 import tacit
-from tacit.imitation.bc import hold_out
+from tacit.imitation.bc import hold_out, with_openings
 
 QUICK = tacit.BC(hidden=(16,), check_every=50)
 
@@ -63,8 +63,46 @@ def test_it_stops_early_on_noise_and_keeps_the_best_policy():
     assert 0 < run.result["held_out_accuracy"] < 1
 
 
+def test_for_continuous_actions_the_held_out_error_picks_the_policy():
+    seen = noise(100, 6)
+    run = tacit.train(QUICK, data=in_episodes(seen, np.sin(seen[:, :1])), steps=3000)
+    by_error, by_loss = (
+        min(run.metrics, key=lambda row: row[name]) for name in ("held_out_error", "held_out_loss")
+    )
+    assert by_loss["step"] != by_error["step"]
+    assert run.result["held_out_error"] == by_error["held_out_error"]
+
+
 def test_actions_outside_the_bounds_are_clipped_with_a_warning():
     data = in_episodes(noise(20, 3), np.full((20, 1), 3.5))
     with pytest.warns(tacit.TacitWarning, match="20 of the data's 20 actions lie outside"):
         run = tacit.train(QUICK, "Pendulum-v1", data, steps=500, evaluations=0)
     assert run.policy.predict(data.observations[0]).item() == pytest.approx(2, abs=0.1)
+
+
+def test_the_first_twentieth_of_each_episode_counts_several_times():
+    counts = np.bincount(with_openings(np.array([40, 3]), 4))
+    assert counts.tolist() == [4, 4] + [1] * 38 + [4, 1, 1]
+
+
+@pytest.mark.parametrize(("opening", "expected"), [(1, 0.05), (19, 0.5)])
+def test_openings_weigh_on_the_action_as_often_as_they_count(opening, expected):
+    first = (np.arange(200) % 20 == 0)[:, None] * 1.0
+    data = in_episodes(np.zeros((200, 1)), first, length=20, action_space=Box(0, 1, (1,)))
+    policy = tacit.train(QUICK.replace(opening=opening, validation=0), data=data, steps=500).policy
+    assert policy.predict([0]).item() == pytest.approx(expected, abs=0.02)
+
+
+def test_joints_get_their_own_defaults_and_reach_their_bounds():
+    seen = noise(200, 1)
+    actions = np.c_[np.sign(seen), seen.clip(-1, 1) / 2, np.full(200, -1)]
+    data = in_episodes(seen, actions, action_space=Box(-1, 1, (3,)))
+    policy = tacit.train(QUICK, data=data, steps=2000).policy
+    assert (policy.codec.squash, policy.network.body.activation) == (True, "silu")
+    assert policy.network.body.weights[0].shape == (1, 16)
+    np.testing.assert_allclose(policy.predict([[0.6]]), [[1, 0.3, -1]], atol=0.05)
+
+
+def test_joints_without_bounds_are_not_squashed():
+    data = in_episodes(noise(20, 1), noise(20, 3), action_space=Box(-np.inf, np.inf, (3,)))
+    assert not tacit.train(QUICK, data=data, steps=50).policy.codec.squash

@@ -14,11 +14,12 @@ from tacit.core.actions import Continuous
 from tests.probes import ANSWERS, CUES, exported_actions
 
 
-def lively(seen, played):
+def lively(seen, played, **options):
     """A policy whose actions depend on what it sees, and often leave their bounds."""
     rng, many = np.random.default_rng(0), batch_space(seen, 50)
     many.seed(0)
-    policy = tacit.Policy.create(seen, played, (8, 8), rng, examples=(many.sample(), None))
+    examples = (many.sample(), None)
+    policy = tacit.Policy.create(seen, played, (8, 8), rng, examples=examples, **options)
     network = jax.tree.map(lambda w: w + 0.3 * rng.standard_normal(w.shape, "f4"), policy.network)
     return policy.replace(network=network), many.sample()
 
@@ -42,7 +43,7 @@ def test_an_exported_policy_acts_as_predict_does(seen, played, tmp_path):
 
 
 def test_the_command_exports_a_squashed_policy_for_any_batch(cli, tmp_path):
-    policy, observations = lively(Box(-1, 1, (3,)), played := Box(-2, 6, (1,)))
+    policy, observations = lively(Box(-1, 1, (3,)), played := Box(-2, 6, (1,)), activation="silu")
     squashed = Continuous.create(played, squash=True)
     policy = policy.replace(codec=squashed, network=policy.network.with_varying_spread())
     policy.save(tmp_path / "policy")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tacit.core.arrays import Array, namespace
 
-Activation: TypeAlias = Literal["tanh", "relu"]
+Activation: TypeAlias = Literal["tanh", "relu", "silu"]
 
 
 def orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -20,8 +20,11 @@ def orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
 
 def activate(activation: Activation, rows: Array) -> Array:
     xp = namespace(rows)
-    relu = jax.nn.relu if xp is jnp else lambda rows: np.maximum(rows, 0)
-    return {"tanh": xp.tanh, "relu": relu}[activation](rows)
+    if activation == "tanh":
+        return xp.tanh(rows)
+    if activation == "silu":  # x·σ(x), in a form that can't overflow.
+        return rows / 2 * (1 + xp.tanh(rows / 2))
+    return jax.nn.relu(rows) if xp is jnp else np.maximum(rows, 0)
 
 
 def product(rows: Array, weight: Array) -> Array:

@@ -1,6 +1,6 @@
 """Behaviour cloning (Pomerleau 1991)."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
+from tacit.core.actions import squashed
 from tacit.core.arrays import Array
+from tacit.core.layers import Activation
 from tacit.core.networks import Actor
 from tacit.core.policy import Policy
 from tacit.core.settings import setting
@@ -19,6 +21,23 @@ from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Pr
 
 _MOST_HELD_OUT_STEPS = 4096
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
+
+_FOR_JOINTS = {
+    "weight_decay": 0.05,
+    "hidden": (128, 128, 128),
+    "activation": "silu",
+    "squash": True,
+    "opening": 4,
+    "patience": 100,
+}
+_OTHERWISE = {
+    "weight_decay": 0.0,
+    "hidden": (64, 64),
+    "activation": "tanh",
+    "squash": False,
+    "opening": 1,
+    "patience": 25,
+}
 
 
 class State(NamedTuple):
@@ -41,39 +60,82 @@ def hold_out(
     return data[np.sort(order[count:])], data[np.sort(order[:count])]
 
 
-class BC(Cloning, Algorithm[State]):
-    """Behaviour cloning: copy demonstrated actions, with no environment."""
+def with_openings(lengths: np.ndarray, times: int) -> np.ndarray:
+    """The numbers of all steps, and those in the first twentieth of an episode several times.
 
+    Every episode must get through its start, which is unlike the rest and rare in the data.
+    """
+    opening = np.concatenate([20 * np.arange(length) < length for length in lengths])
+    return np.repeat(np.arange(len(opening)), np.where(opening, times, 1))
+
+
+class BC(Cloning, Algorithm[State]):
+    """Behaviour cloning: copy demonstrated actions, with no environment.
+
+    "Joints" are three or more continuous actions. They get a larger network, trained for longer.
+    """
+
+    weight_decay: float | None = setting(  # type: ignore[assignment]
+        None, "Decoupled weight decay. Default: 0, or 0.05 for joints.", at_least=0
+    )
+    hidden: tuple[int, ...] | None = setting(  # type: ignore[assignment]
+        None, "Widths of the hidden layers. Default: 64 64, or 128 128 128 for joints.", at_least=1
+    )
+    activation: Activation | None = setting(  # type: ignore[assignment]
+        None, "The hidden layers' activation. Default: tanh, or silu for joints."
+    )
+    squash: bool | None = setting(
+        None, "Pass bounded continuous actions through tanh. Default: for joints."
+    )
+    opening: int | None = setting(
+        None,
+        "How many times the first twentieth of each episode counts. Default: 1, or 4 for joints.",
+        at_least=1,
+    )
     validation: float = setting(0.1, "The share of episodes held out.", at_least=0, below=1)
     check_every: int = setting(200, "Updates between checks of the held-out loss.", at_least=1)
-    patience: int = setting(25, "Stop after this many checks with no new best.", at_least=1)
+    patience: int | None = setting(
+        None,
+        "Stop after this many checks with no new best. Default: 25, or 100 for joints.",
+        at_least=1,
+    )
 
     inputs: ClassVar = Inputs(data=True)
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of the training actions.",
-        "held_out_loss": "The same on held-out episodes. The policy is the one with the lowest.",
+        "held_out_loss": "The same on held-out episodes. For choices, its lowest picks the policy.",
         "held_out_accuracy": "The share of held-out actions that the policy picks too.",
-        "held_out_error": "The mean absolute distance from the held-out actions.",
+        "held_out_error": "The mean absolute distance from the held-out actions. For continuous "
+        "ones, its lowest picks the policy.",
     }
 
+    def resolve(self, problem: Problem) -> Self:
+        return self.fill(**(_FOR_JOINTS if problem.has_joints else _OTHERWISE))
+
     def cadence(self, problem: Problem) -> Cadence:
-        return Cadence(steps=20_000, horizon=self.check_every)
+        return Cadence(steps=60_000 if problem.has_joints else 20_000, horizon=self.check_every)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         assert problem.data is not None
+        assert self.opening is not None
         training, held = hold_out(problem.data, self.validation, rng)
         held_out = None
         if held is not None:
             rows = rng.permutation(held.steps)[:_MOST_HELD_OUT_STEPS]
             held_out = trees.take(Examples.of(held), rows)
-        clone = self.new_clone(problem, Examples.of(training), rng)
+        examples = Examples.of(training)
+        clone = self.new_clone(problem, examples, rng)
+        if self.squash and problem.init is None:
+            clone = clone._replace(policy=clone.policy.replace(codec=squashed(clone.policy.codec)))
+        if self.opening > 1:
+            examples = trees.take(examples, with_openings(training.lengths, self.opening))
         names = () if held is None else ("held_out_loss", _measure(clone.policy))
         return State(
             clone,
             clone.policy.network,
             dict.fromkeys(names, np.finfo(np.float32).max),
             np.int32(0),
-            Constant(Buffer.of(Examples.of(training))),
+            Constant(Buffer.of(examples)),
             Constant(held_out),
         )
 
@@ -88,7 +150,9 @@ class BC(Cloning, Algorithm[State]):
             "held_out_loss": negative_log_likelihood(policy, held_out).mean(),
             _measure(policy): _agreement(policy, held_out),
         }
-        better = checked["held_out_loss"] < state.best_metrics["held_out_loss"]
+        # As the spread narrows, the held-out likelihood can fall while the actions still improve.
+        judged = "held_out_error" if "held_out_error" in checked else "held_out_loss"
+        better = checked[judged] < state.best_metrics[judged]
         best, best_metrics, stale_checks = jax.tree.map(
             lambda new, old: jnp.where(better, new, old),
             (policy.network, checked, 0),

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tacit.core.actions import Continuous
 from tacit.core.arrays import Array
+from tacit.core.distributions import Gaussian
 from tacit.core.layers import Activation
 from tacit.core.networks import Actor
 from tacit.core.policy import Policy
@@ -37,9 +39,15 @@ class Clone(NamedTuple):
 
 
 def negative_log_likelihood(policy: Policy, examples: Examples) -> Array:
-    """One number for each example."""
-    codes = policy.codec.encode(examples.action)
-    return -policy.distribution(examples.observation).log_prob(codes)
+    """One number for each example.
+
+    A squashed policy is judged after its tanh. Before it, an action on a bound is infinitely far.
+    """
+    distribution, codec = policy.distribution(examples.observation), policy.codec
+    if isinstance(codec, Continuous) and isinstance(distribution, Gaussian) and codec.squash:
+        distribution = distribution._replace(mean=jnp.tanh(distribution.mean))
+        codec = dataclasses.replace(codec, squash=False)
+    return -distribution.log_prob(codec.encode(examples.action))
 
 
 class Cloning(Settings):

@@ -12,6 +12,7 @@ from tacit.imitation.bc import BC
 from tacit.offline.bail import BAIL
 from tacit.offline.fqe import FQE
 from tacit.offline.iql import IQL
+from tacit.offline.learner import UPDATES
 from tacit.offline.progressive import ProgressiveBAIL
 from tacit.offline.td3bc import TD3BC
 from tacit.offline.top_share import TopShare
@@ -36,6 +37,9 @@ _METHODS = {
         hidden=BAIL.hidden,
         activation=BAIL.activation,
         learning_rate=BAIL.learning_rate,
+        weight_decay=0,
+        squash=False,
+        opening=1,
         validation=0,
     ),
     "top-share": TopShare(),
@@ -211,7 +215,8 @@ class LearningFromLogs(Study):
         return Stage(noisy_log, expert=self._expert(env), noises=_NOISES[kind], **made)
 
     def _train(self, method: Any, env: str, seed: int, **inputs: Any) -> Stage:
-        counts = {"steps": self.steps, "episodes": self._episodes(env)}
+        steps = self.steps or (UPDATES if isinstance(method, BC) else None)
+        counts = {"steps": steps, "episodes": self._episodes(env)}
         return training(method, env, seed=seed, **inputs, **counts)
 
     def _record(

@@ -27,9 +27,8 @@ _EPISODE_STEPS = 200
 _MUJOCO_SEEDS, _MUJOCO_EPISODES = 3, 10
 """The episodes are those recorded from the expert, and those of each evaluation."""
 
-_REGULARISED = BC(hidden=(128, 128), activation="relu", weight_decay=0.4, validation=0)
+_REFINING, _REFINING_STEPS = GAIL(learner=PPO(gamma=0.97), gradient_penalty=0.02), 1_500_000
 _ON_HOPPER: dict[str, Any] = {
-    "bc": BC(),
     "gail": GAIL(),
     "airl": AIRL(),
     "dac": DAC(),
@@ -40,9 +39,9 @@ _ON_HOPPER: dict[str, Any] = {
 class Imitation(Study):
     """BC, DAgger, GAIL, AIRL and DAC.
 
-    Every method but "bc, regularised" has its default settings. Its final policy is scored on the
-    environment's own reward, which it never saw. "ppo on airl's reward" is a fresh learner on
-    AIRL's saved reward.
+    Every method has its default settings, but for the GAIL that goes on from a clone. Its final
+    policy is scored on the environment's own reward, which it never saw. "ppo on airl's reward" is
+    a fresh learner on AIRL's saved reward.
     """
 
     data: str | None = setting(
@@ -104,8 +103,11 @@ class Imitation(Study):
             expert = expert_file(experts, env)
             _record(plan, scoring(expert, env, episodes=self._few, seed=seed), "expert", env, seed)
             data = Stage(demonstrate, expert=expert, env=env, episodes=self._few, seed=seed)
-            run = self._train(_REGULARISED, env, seed, data=data, episodes=self._few)
-            _record(plan, run, "bc, regularised", env, seed)
+            cloned = self._train(BC(), env, seed, data=data, episodes=self._few)
+            _record(plan, cloned, "bc", env, seed)
+            counts = {"steps": self.steps or _REFINING_STEPS, "episodes": self._few}
+            refined = self._train(_REFINING, env, seed, data=data, init=cloned["policy"], **counts)
+            _record(plan, refined, "bc, then gail", env, seed)
             if "hopper" in self.parts and (env, seed) == tasks[0]:
                 self._compare_on(plan, env, expert, data)
 
