@@ -195,6 +195,13 @@ def test_objectives_are_shown_by_name_and_costs_as_costs(cli, command):
     assert re.search(r"^deaths +\d.*\ngdp_loss .* \d\S* ± 0$", shown, re.MULTILINE)
 
 
+def test_the_summary_of_an_inference_has_its_regularisation(cli, tmp_path):
+    (tmp_path / "hall.txt").write_text("horizon = 2\nA.")
+    (tmp_path / "walk.csv").write_text("state,action\n0,2\n1,4")
+    given = ("--env", "hall.txt", "--data", "walk.csv", "--regularisation", 0.25)
+    assert re.search(r"regularisation +0.25", cli("train", "mce-irl", *given).out)
+
+
 def test_divergence_exits_with_1(cli):
     outcome = cli("train", "ppo", "--env", "Pendulum-v1", "--learning-rate", 1e30, "--steps", 5000)
     assert outcome.status == 1

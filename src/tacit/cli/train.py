@@ -172,6 +172,8 @@ def _summary(run: Run, job: Job) -> list[tuple[str, str]]:
         rows.append(("optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
         rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
+    if "regularisation" in result:
+        rows.append(("regularisation", f"{result['regularisation']:.4g}"))
     if "reused" in result:
         rows.append(("reused", f"the {' and the '.join(result['reused'])} of an earlier run"))
     if "kept" in result:
