@@ -1,11 +1,13 @@
 """The manual's commands and code, run at small sizes.
 
 A page's `bash` and `python` blocks run in order, in a folder that has only the files which the page
-says that the reader has. A block with a title is saved as that file.
+says that the reader has. A block with a title is saved as that file. The algorithms' pages,
+and commands within a sentence, are only checked for what they name.
 """
 
 import dataclasses
 import functools
+import io
 import os
 import re
 import shlex
@@ -17,14 +19,18 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.cli import main
+from tacit.cli import completion, main
 from tacit.runs.driver import Driver
 from tacit.runs.job import Job
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-SETTING_UP = ("make ", "pip ", "python benchmarks/", "tensorboard ", "eval ")
+ALL_PAGES = [
+    *PAGES,
+    *sorted(f"docs/algorithms/{p.name}" for p in ROOT.glob("docs/algorithms/*.md")),
+]
+SETTING_UP = ("make ", "pip ", "python benchmarks/")
 
 
 def blocks(page):
@@ -60,7 +66,18 @@ def write_visits(path):
     Path(path).write_text("\n".join(["episode,state,action", *rows]))
 
 
+def write_role(role):
+    def write(path):
+        save = np.savetxt if path.endswith(".txt") else np.save
+        save(path, getattr(cartpole(0), role))
+
+    return write
+
+
 READERS_FILES = {
+    "angles.txt": write_role("observations"),
+    "torques.txt": write_role("actions"),
+    **{f"robot_{role}.npy": write_role(role) for role in ("observations", "actions", "rewards")},
     "demos.npz": write_demos,
     "log.csv": write_log,
     "cartpole.policy": write_policy,
@@ -83,6 +100,7 @@ def small(monkeypatch, tmp_path):
 
     monkeypatch.setattr(Job, "prepare", shortened)
     monkeypatch.setattr(Driver, "__init__", brief)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("pass\n" * 9))
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 
@@ -92,7 +110,6 @@ def small(monkeypatch, tmp_path):
 )
 def test_a_page_runs(page, small, cli):
     found, names = blocks(page), {"tacit": tacit, "__name__": __name__}
-    assert all(language for language, _, _ in found), "Mark each block: bash, python or text."
     if not (runnable := [b for b in found if b[1] or b[0] in ("bash", "python")]):
         pytest.skip("this page has nothing to run")
     for name, write in READERS_FILES.items():
@@ -111,6 +128,33 @@ def test_a_page_runs(page, small, cli):
                     assert outcome.status == 0, f"{line}\n{outcome.err}"
                 else:
                     assert line.startswith(SETTING_UP), line
+
+
+@pytest.mark.parametrize("page", ALL_PAGES)
+def test_no_code_hides_in_a_block_that_is_not_run(page):
+    for language, title, code in blocks(page):
+        assert title or language in ("bash", "python", "text"), code
+        if language == "text":
+            assert not re.search(r"^(\$ )?(tacit|python|import|make|pip)[ .]", code, re.MULTILINE)
+
+
+@functools.cache
+def flags_of(*command):
+    return {*completion.flags(*command), "--help"}
+
+
+@pytest.mark.parametrize("page", ALL_PAGES)
+def test_every_command_that_a_page_names_has_its_flags(page):
+    text = (ROOT / page).read_text().replace("\\\n", "")
+    for line in re.findall(r"(?:^|`)tacit ([a-z][^`#\n]*)", text, re.MULTILINE):
+        command, *words = line.split()
+        if command in ("train", "study"):
+            if not words or not re.fullmatch(r"[a-z][a-z\d-]*", words[0]):
+                continue  # A placeholder, or the reader's own file.
+            known = flags_of(command, words[0])
+        else:
+            known = flags_of(command)
+        assert {word for word in words if word.startswith("--")} <= known, line
 
 
 @pytest.mark.slow
