@@ -222,3 +222,18 @@ def test_looking_around_does_not_import_jax(arguments):
 
 def test_every_public_name_loads():
     assert all(getattr(tacit, name) is not None for name in tacit.__all__)
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("tacit ex", ["export"]),
+        ("tacit train ga", ["gail"]),
+        ("tacit train bc --wei", ["--weight-decay"]),
+        ("tacit evaluate run --env Pendu", ["Pendulum-v1"]),
+        ("tacit study mine.py --", []),
+    ],
+)
+def test_tab_completes(cli, monkeypatch, line, offered):
+    monkeypatch.setenv("COMP_LINE", line)
+    assert cli("completion", "--words").out.split() == offered
