@@ -116,7 +116,8 @@ def read_json(path: PathLike) -> dict[str, Any]:
 def existing(path: PathLike) -> Path:
     found = Path(path).expanduser()
     if not os.path.exists(found):  # noqa: PTH110 (Path.exists raises for a name that is too long)
-        raise FileError(f"There is no file or folder {path}. Check the path.")
+        commas = " Several are parted by spaces, not commas." * ("," in found.name)
+        raise FileError(f"There is no file or folder {path}. Check the path.{commas}")
     return found
 
 

@@ -60,8 +60,7 @@ def check_finite(values: Tree, name: str) -> None:
         if not all_finite(array):
             row, column, fault = first_fault(array)
             raise DataError(
-                f"In {path}, row {row}, column {column} (counted from 0) {fault}. "
-                "Correct it, or leave that episode out."
+                f"In {path}, row {row}, column {column} (counted from 0) {fault}. Correct it."
             )
 
 

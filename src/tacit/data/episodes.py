@@ -3,18 +3,22 @@
 import dataclasses
 import functools
 import hashlib
+import warnings
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import spaces, trees, values
-from tacit.core.errors import DataError, SpaceError
+from tacit.core.errors import DataError, SpaceError, TacitWarning
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data import columns, fields, finals, inference, native, splitting
 from tacit.data.transitions import Transitions
+
+_OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -269,6 +273,13 @@ class Episodes:
         """Write the episodes in Tacit's own format, which `tacit.load` opens."""
         self._check_not_empty("save")
         native.write(path, vars(self))
+        if (suffix := Path(path).suffix.lower()) in _OTHERS_ENDINGS:
+            warnings.warn(
+                f"{path} is in Tacit's own format, so other programs won't open it as {suffix}. "
+                "`tacit convert` writes their formats.",
+                TacitWarning,
+                stacklevel=2,
+            )
 
     @functools.cached_property
     def _numbers(self) -> np.ndarray:

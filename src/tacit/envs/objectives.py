@@ -15,7 +15,7 @@ def objectives_of(env: Source) -> tuple[Objective, ...]:
             f"{env.name} has rewards of the shape {shape}, and a front needs two objectives or "
             "more. Give it a reward_space and a vector reward, as in MO-Gymnasium."
         )
-    if (declared := _declared(env)) is None:
+    if (declared := _declared(env, shape[0])) is None:
         return tuple(Objective(f"reward_{index}") for index in range(shape[0]))
     names = {each.name for each in declared if isinstance(each, Objective)}
     if not len(names) == len(declared) == shape[0]:
@@ -26,13 +26,17 @@ def objectives_of(env: Source) -> tuple[Objective, ...]:
     return tuple(declared)
 
 
-def _declared(env: Source) -> Any:
-    if env.compiled is not None:
-        return env.compiled.objectives
-    if env.vector is not None:
-        return getattr(env.vector, "objectives", None)
+def _declared(env: Source, count: int) -> Any:
+    """None unless it is meant for Tacit: an environment may use the name for something else."""
+    if not isinstance(found := _attribute(env), list | tuple):
+        return None
+    if len(found) == count and all(isinstance(each, str) for each in found):
+        return [Objective(name) for name in found]
+    return found if any(isinstance(each, Objective) for each in found) else None
+
+
+def _attribute(env: Source) -> Any:
+    if (whole := env.compiled or env.vector) is not None:
+        return getattr(whole, "objectives", None)
     with env.instance() as copy:
-        found = copy.get_wrapper_attr("objectives") if copy.has_wrapper_attr("objectives") else None
-    # An environment that has never heard of Tacit may use the name for something else.
-    is_ours = isinstance(found, list | tuple) and any(isinstance(o, Objective) for o in found)
-    return found if is_ours else None
+        return copy.get_wrapper_attr("objectives") if copy.has_wrapper_attr("objectives") else None

@@ -46,6 +46,10 @@ def _read_path(path: Path, hints: Hints) -> Episodes:
                 unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
                 data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
             return data
+        if storage.is_archive(path / "policy"):
+            raise FileError(
+                f"{path} is a run's folder, not a dataset. `tacit collect` records its episodes."
+            )
         entries = _entries(path)
     certain = [entry for entry in entries if _must_open(entry)]
     if parts := _side_by_side(certain, hints) or _side_by_side(entries, hints):

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from tacit.core import imports
-from tacit.core.errors import SettingError, SpaceError
+from tacit.core.errors import FileError, SettingError, SpaceError
 from tacit.core.modular import Modular
 from tacit.core.policy import Policy
 from tacit.core.population import Population
@@ -118,6 +118,11 @@ def _open(entry: Any, number: int, across: Across) -> list[Partner]:
         return _policies("" if is_pool else f"policy {number}", entry, "", across)
     if (located := path_in(entry)) is not None:
         path, choice = located
+        if not os.path.exists(path.expanduser()):  # noqa: PTH110
+            raise FileError(
+                f"There is no file or folder {path}. A partner is a policy file, a run's folder, "
+                "module:function or a script, and several are parted by spaces."
+            )
         return _policies(str(path), players.as_policy(path), choice, across)
     if isinstance(entry, str) and _SCRIPT.fullmatch(entry):
         entry = [int(part) for part in entry.rstrip(",").split(",")]

@@ -1,6 +1,7 @@
 """From a player and simulators to checked batches of steps."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -41,7 +42,13 @@ def assemble(source: Source, steps: list[Transitions]) -> Transitions:
     shape = () if source.reward_space is None else source.reward_space.shape
     with _blaming(source):
         batch = Transitions(*(trees.stack(column) for column in zip(*steps, strict=True)))
-        rewards = values.as_numbers(batch.reward, "rewards").reshape(len(steps), *shape)
+        rewards = values.as_numbers(batch.reward, "rewards")
+    if (size := rewards[0].size) != math.prod(shape):
+        raise EnvError(
+            f"{source.name} gave a reward of {size} numbers, where {math.prod(shape)} would fit. "
+            "Return one number, or give it a reward_space of the reward's shape."
+        )
+    rewards = rewards.reshape(len(steps), *shape)
     batch = checked(source, batch._replace(reward=rewards))
     return batch._replace(reward=rewards.astype(np.float32))
 
