@@ -1,8 +1,11 @@
+import jax
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 import tacit
+from tacit.core.ensembles import averaged
+from tacit.core.networks import MLP, Actor
 from tacit.imitation.bc import hold_out, with_openings
 
 QUICK = tacit.BC(hidden=(16,), check_every=50)
@@ -106,3 +109,26 @@ def test_joints_get_their_own_defaults_and_reach_their_bounds():
 def test_joints_without_bounds_are_not_squashed():
     data = in_episodes(noise(20, 1), noise(20, 3), action_space=Box(-np.inf, np.inf, (3,)))
     assert not tacit.train(QUICK, data=data, steps=50).policy.codec.squash
+
+
+@pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
+def test_an_average_of_actors_gives_the_mean_of_their_outputs(hidden):
+    rng, rows = np.random.default_rng(0), noise(6, 3).astype("f4")
+    actors = [Actor(MLP.create([3, *hidden, 2], rng), np.zeros(2, "f4")) for _ in range(3)]
+    actors = jax.tree.map(lambda leaf: leaf + rng.standard_normal(leaf.shape, "f4"), actors)
+    with jax.default_matmul_precision("highest"):
+        found = averaged(actors)(rows)
+    for part, each in zip(found, zip(*(actor(rows) for actor in actors), strict=True), strict=True):
+        np.testing.assert_allclose(part, np.mean(each, axis=0), atol=1e-5)
+
+
+def test_members_differ_and_make_one_ordinary_policy(tmp_path):
+    data = in_episodes(seen := noise(200, 1), seen / 2)
+    run = tacit.train(QUICK.replace(members=2), data=data, steps=1000, out=tmp_path)
+    policy = tacit.load_policy(tmp_path)
+    first, second = np.split(policy.network.body.weights[0], 2, axis=1)
+    assert first.shape == (1, 16)
+    assert np.abs(first - second).max() > 0.1
+    assert policy.predict([1.0]).item() == pytest.approx(0.5, abs=0.03)
+    with pytest.raises(tacit.TacitError, match="Leave out --members"):
+        tacit.train(QUICK.replace(members=2), data=data, init=run.policy)

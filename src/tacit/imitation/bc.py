@@ -10,6 +10,9 @@ from gymnasium.spaces import Box
 from tacit.core import spaces, trees
 from tacit.core.actions import squashed
 from tacit.core.arrays import Array
+from tacit.core.encoder import Encoder
+from tacit.core.ensembles import averaged
+from tacit.core.errors import SettingError
 from tacit.core.layers import Activation
 from tacit.core.networks import Actor
 from tacit.core.policy import Policy
@@ -24,7 +27,7 @@ _MOST_HELD_OUT_STEPS = 4096
 
 _FOR_JOINTS = {
     "weight_decay": 0.05,
-    "hidden": (128, 128, 128),
+    "hidden": (128, 128, 128, 128),
     "activation": "silu",
     "squash": True,
     "opening": 4,
@@ -41,7 +44,7 @@ _OTHERWISE = {
 
 
 class State(NamedTuple):
-    clone: Clone
+    clones: tuple[Clone, ...]
     best: Actor
     best_metrics: Metrics
     stale_checks: Array
@@ -79,7 +82,7 @@ class BC(Cloning, Algorithm[State]):
         None, "Decoupled weight decay. Default: 0, or 0.05 for joints.", at_least=0
     )
     hidden: tuple[int, ...] | None = setting(  # type: ignore[assignment]
-        None, "Widths of the hidden layers. Default: 64 64, or 128 128 128 for joints.", at_least=1
+        None, "Widths of the hidden layers. Default: 64 64, or four of 128 for joints.", at_least=1
     )
     activation: Activation | None = setting(  # type: ignore[assignment]
         None, "The hidden layers' activation. Default: tanh, or silu for joints."
@@ -91,6 +94,9 @@ class BC(Cloning, Algorithm[State]):
         None,
         "How many times the first twentieth of each episode counts. Default: 1, or 4 for joints.",
         at_least=1,
+    )
+    members: int = setting(
+        1, "Networks that learn side by side. The policy takes their mean output.", at_least=1
     )
     validation: float = setting(0.1, "The share of episodes held out.", at_least=0, below=1)
     check_every: int = setting(200, "Updates between checks of the held-out loss.", at_least=1)
@@ -110,10 +116,14 @@ class BC(Cloning, Algorithm[State]):
     }
 
     def resolve(self, problem: Problem) -> Self:
+        if self.members > 1 and (problem.init or Encoder.create(problem.observation_space).images):
+            raise SettingError(
+                "Several members can't start from a policy, or read images. Leave out --members."
+            )
         return self.fill(**(_FOR_JOINTS if problem.has_joints else _OTHERWISE))
 
     def cadence(self, problem: Problem) -> Cadence:
-        return Cadence(steps=60_000 if problem.has_joints else 20_000, horizon=self.check_every)
+        return Cadence(steps=40_000 if problem.has_joints else 20_000, horizon=self.check_every)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         assert problem.data is not None
@@ -124,15 +134,14 @@ class BC(Cloning, Algorithm[State]):
             rows = rng.permutation(held.steps)[:_MOST_HELD_OUT_STEPS]
             held_out = trees.take(Examples.of(held), rows)
         examples = Examples.of(training)
-        clone = self.new_clone(problem, examples, rng)
-        if self.squash and problem.init is None:
-            clone = clone._replace(policy=clone.policy.replace(codec=squashed(clone.policy.codec)))
+        clones = tuple(self._member(problem, examples, rng) for _ in range(self.members))
+        policy = _together(clones)
         if self.opening > 1:
             examples = trees.take(examples, with_openings(training.lengths, self.opening))
-        names = () if held is None else ("held_out_loss", _measure(clone.policy))
+        names = () if held is None else ("held_out_loss", _measure(policy))
         return State(
-            clone,
-            clone.policy.network,
+            clones,
+            policy.network,
             dict.fromkeys(names, np.finfo(np.float32).max),
             np.int32(0),
             Constant(Buffer.of(examples)),
@@ -142,10 +151,15 @@ class BC(Cloning, Algorithm[State]):
     def update(
         self, state: State, batch: None, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        clone, loss = self.fit(state.clone, state.training.value, key, self.check_every, progress)
-        policy, held_out = clone.policy, state.held_out.value
+        keys = [key] if self.members == 1 else jax.random.split(key, self.members)
+        fitted = [
+            self.fit(clone, state.training.value, own, self.check_every, progress)
+            for clone, own in zip(state.clones, keys, strict=True)
+        ]
+        clones, losses = zip(*fitted, strict=True)
+        policy, held_out, loss = _together(clones), state.held_out.value, sum(losses) / len(losses)
         if held_out is None:
-            return state._replace(clone=clone, best=policy.network), {"loss": loss}
+            return state._replace(clones=clones, best=policy.network), {"loss": loss}
         checked = {
             "held_out_loss": negative_log_likelihood(policy, held_out).mean(),
             _measure(policy): _agreement(policy, held_out),
@@ -158,17 +172,27 @@ class BC(Cloning, Algorithm[State]):
             (policy.network, checked, 0),
             (state.best, state.best_metrics, state.stale_checks + 1),
         )
-        state = State(clone, best, best_metrics, stale_checks, state.training, state.held_out)
+        state = State(clones, best, best_metrics, stale_checks, state.training, state.held_out)
         return state, {"loss": loss, **checked}
 
     def policy(self, state: State) -> Policy:
-        return state.clone.policy.replace(network=state.best)
+        return state.clones[0].policy.replace(network=state.best)
 
     def finished(self, state: State) -> Array:
         return state.stale_checks >= self.patience
 
     def summary(self, state: State) -> dict[str, float]:
         return {name: float(value) for name, value in state.best_metrics.items()}
+
+    def _member(self, problem: Problem, examples: Examples, rng: np.random.Generator) -> Clone:
+        policy, moments = self.new_clone(problem, examples, rng)
+        if self.squash and problem.init is None:
+            policy = policy.replace(codec=squashed(policy.codec))
+        return Clone(policy, moments)
+
+
+def _together(clones: tuple[Clone, ...]) -> Policy:
+    return clones[0].policy.replace(network=averaged([clone.policy.network for clone in clones]))
 
 
 def _measure(policy: Policy) -> str:

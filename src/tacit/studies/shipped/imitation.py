@@ -27,7 +27,7 @@ _EPISODE_STEPS = 200
 _MUJOCO_SEEDS, _MUJOCO_EPISODES = 3, 10
 """The episodes are those recorded from the expert, and those of each evaluation."""
 
-_REFINING, _REFINING_STEPS = GAIL(learner=PPO(gamma=0.97), gradient_penalty=0.02), 1_500_000
+_ENSEMBLE = BC(members=4, validation=0)
 _ON_HOPPER: dict[str, Any] = {
     "gail": GAIL(),
     "airl": AIRL(),
@@ -39,9 +39,9 @@ _ON_HOPPER: dict[str, Any] = {
 class Imitation(Study):
     """BC, DAgger, GAIL, AIRL and DAC.
 
-    Every method has its default settings, but for the GAIL that goes on from a clone. Its final
-    policy is scored on the environment's own reward, which it never saw. "ppo on airl's reward" is
-    a fresh learner on AIRL's saved reward.
+    Every method has its default settings, unless its name says otherwise. Its final policy is
+    scored on the environment's own reward, which it never saw. "ppo on airl's reward" is a fresh
+    learner on AIRL's saved reward.
     """
 
     data: str | None = setting(
@@ -103,11 +103,9 @@ class Imitation(Study):
             expert = expert_file(experts, env)
             _record(plan, scoring(expert, env, episodes=self._few, seed=seed), "expert", env, seed)
             data = Stage(demonstrate, expert=expert, env=env, episodes=self._few, seed=seed)
-            cloned = self._train(BC(), env, seed, data=data, episodes=self._few)
-            _record(plan, cloned, "bc", env, seed)
-            counts = {"steps": self.steps or _REFINING_STEPS, "episodes": self._few}
-            refined = self._train(_REFINING, env, seed, data=data, init=cloned["policy"], **counts)
-            _record(plan, refined, "bc, then gail", env, seed)
+            for name, method in {"bc": BC(), "bc, 4 members": _ENSEMBLE}.items():
+                run = self._train(method, env, seed, data=data, episodes=self._few)
+                _record(plan, run, name, env, seed)
             if "hopper" in self.parts and (env, seed) == tasks[0]:
                 self._compare_on(plan, env, expert, data)
 
