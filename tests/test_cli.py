@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -237,3 +238,22 @@ def test_every_public_name_loads():
 def test_tab_completes(cli, monkeypatch, line, offered):
     monkeypatch.setenv("COMP_LINE", line)
     assert cli("completion", "--words").out.split() == offered
+
+
+@pytest.mark.parametrize("words", [("inspect", "demos"), ("inspect", "--help")])
+def test_a_reader_that_has_left_causes_no_traceback(words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "tacit", *words]
+    ended = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_another_broken_pipe_is_not_hidden(cli, monkeypatch):
+    def broken(arguments):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("tacit.cli.inspect.main", broken)
+    with pytest.raises(BrokenPipeError):
+        cli("inspect", "demos")

@@ -3,11 +3,12 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
 from tacit.envs import source
 from tacit.envs.objectives import objectives_of
+from tacit.runs.job import Job
 
 
 class Pump(gymnasium.Env):
@@ -54,3 +55,18 @@ def test_paths_parted_by_commas(cli):
 def test_a_partner_function_without_its_module(cli):
     told = cli("train", "modular-ppo", "--env", "tacit/Arms-v0", "--partners", "ann")
     assert "module:function" in told.err
+
+
+@pytest.mark.parametrize("actions", [MultiDiscrete([2, 2]), Discrete(3), Box(0, 1, (4,))])
+def test_a_mask_that_does_not_fit_the_actions(actions):
+    pump = Pump()
+    pump.observation_space = Dict(level=Pump.observation_space, action_mask=MultiBinary(4))
+    pump.action_space = actions
+    with pytest.warns(tacit.TacitWarning, match="action_mask.* is ignored"):
+        Job.prepare(tacit.PPO(), lambda: pump)
+
+
+def test_help_names_an_optional_flags_type_alone(cli):
+    shown = cli("train", "bc", "--help").out
+    assert "--steps INT" in shown
+    assert "{None" not in shown

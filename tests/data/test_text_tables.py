@@ -68,7 +68,7 @@ VARIANTS = {
     "bars": lambda rows: joined(rows, "|"),
     "aligned": lambda rows: "".join("".join(f"{c:>12}" for c in row) + "\n" for row in rows),
     "space after comma": lambda rows: joined(rows).replace(",", ", "),
-    "trailing separator": lambda rows: joined(rows, end=",\n"),
+    "trailing separator": lambda rows: joined(rows).replace("\n", ",\n"),
     "decimal commas": lambda rows: joined(commas(rows), ";"),
     "decimal commas and tabs": lambda rows: joined(commas(rows), "\t"),
     "quoted decimal commas": lambda rows: joined(commas(rows)),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tacit
+from tacit.runs.job import Job
 from tests.probes import Walk, bits
 
 SMALL = tacit.DAgger(round_steps=40, beta_rounds=2, updates=200, hidden=(16,))
@@ -15,6 +16,12 @@ def homewards(place):
 
 def test_beta_falls_linearly_from_one_to_zero():
     assert [tacit.DAgger(beta_rounds=4).beta(k) for k in range(6)] == [1, 0.75, 0.5, 0.25, 0, 0]
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(50, 200), (500, 500), (5000, 1000)])
+def test_a_round_is_as_long_as_an_episode_within_reason(limit, steps):
+    job = Job.prepare(tacit.DAgger(), f"CartPole-v1,max_episode_steps={limit}", expert=lambda _: 0)
+    assert (job.algorithm.round_steps, job.steps) == (steps, 20 * steps)
 
 
 def test_the_experts_action_is_recorded_whoever_drives_and_it_is_asked_once_a_step(tmp_path):

@@ -5,6 +5,7 @@ Each command is a module with a `main(arguments)`, imported only when it is aske
 """
 
 import importlib
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -42,6 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", TacitWarning)
             warnings.showwarning = _show_warning
             status: int | None = importlib.import_module(f"tacit.cli.{name}").main(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        if _still_read():  # Then the pipe is one of the user's own.
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return 141
     except TacitError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1 if isinstance(error, DivergedError) else 2
@@ -49,6 +56,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
         return 130
     return status or 0
+
+
+def _still_read() -> bool:
+    """Whether standard output has a reader. After `| head` it has none."""
+    try:
+        print(flush=True)
+    except BrokenPipeError:
+        return False
+    return True
 
 
 def _usage() -> str:

@@ -29,7 +29,7 @@ def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any
             prog=f"tacit {command}",
             args=words,
             return_unknown_args=True,
-            config=(tyro.conf.PositionalMetavarFromFieldName,),
+            config=(tyro.conf.PositionalMetavarFromFieldName, tyro.conf.DisallowNone),
             **extra,
         )
         return found

@@ -1,6 +1,7 @@
 """The flags that a run was started with, so that `--resume` needs none of them."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 from tacit.core import storage
@@ -23,7 +24,8 @@ def stored_flags(name: str, flags: list[str]) -> list[str]:
         raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
     stored: list[str] = config["command"] or []
     if "--seeds" in _words(stored):  # This folder is one of them.
-        stored = [*stored, "--seeds", "None", "--seed", str(config["seed"])]
+        pairs = itertools.pairwise(["", *_words(stored), "--seed", str(config["seed"])])
+        stored = [word for before, word in pairs if "--seeds" not in (before, word)]
     # A folder may come from someone else, so what it says is not enough to import a module.
     flag = ""
     for word in _words(stored):

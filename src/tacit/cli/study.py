@@ -1,6 +1,7 @@
 """`tacit study`."""
 
 import dataclasses
+import inspect
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str]) -> int:
         f"study {name}",
         flags,
         default=Options(settings=study.replace(**study.quick) if quick else study),
-        description=study.__doc__,
+        description=inspect.getdoc(study),
     )
     with terminal.quiet_stdout():
         results = run_study(

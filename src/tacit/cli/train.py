@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import itertools
 import warnings
 from collections.abc import Sequence
@@ -95,7 +96,7 @@ def main(arguments: Sequence[str]) -> None:
         f"train {name}",
         flags,
         default=Train(settings=cls()),
-        description=cls.__doc__,
+        description=inspect.getdoc(cls),
     )
     if options.resume and options.out is None:
         raise SettingError("To resume, name the run's folder with --out.")

@@ -22,7 +22,12 @@ _STAGES = 10
 class DAgger(Cloning, Algorithm[Clone]):
     """DAgger: ask an expert what it would do in the states that the learner reaches."""
 
-    round_steps: int = setting(200, "Steps that the expert labels in a round.", at_least=1)
+    round_steps: int | None = setting(
+        None,
+        "Steps that the expert labels in a round. Default: the environment's time limit, but from "
+        "200 to 1,000.",
+        at_least=1,
+    )
     beta_rounds: int = setting(
         2, "Rounds over which the expert's share of the driving falls from 1 to 0.", at_least=0
     )
@@ -43,9 +48,12 @@ class DAgger(Cloning, Algorithm[Clone]):
         return max(0.0, 1 - number / self.beta_rounds) if self.beta_rounds else 0.0
 
     def resolve(self, problem: Problem) -> Self:
-        return self.fill(normalise=problem.init is None)
+        # A round starts a new episode, so a shorter one would never label an episode's end.
+        limit = (problem.env and problem.env.time_limit) or 0
+        return self.fill(round_steps=min(max(limit, 200), 1000), normalise=problem.init is None)
 
     def cadence(self, problem: Problem) -> Cadence:
+        assert self.round_steps is not None
         return Cadence(steps=20 * self.round_steps, horizon=self.round_steps)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:

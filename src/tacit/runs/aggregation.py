@@ -36,7 +36,7 @@ class Aggregation:
         self._job, self._dagger, self._env = job, job.algorithm, job.problem.env
         self._folder = folder
         self._data = [] if job.problem.data is None else [job.problem.data]
-        self.round_steps = self._dagger.round_steps
+        self.round_steps = self._dagger.cadence(job.problem).horizon
         self.rounds, self.done = math.ceil(job.steps / self.round_steps), 0
         self.state = self._dagger.init(job.problem, seeds.generator(job.seed, "init"))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
+from gymnasium.spaces import Dict, Discrete, Space
 
 from tacit.core import spaces, storage, values
 from tacit.core.errors import (
@@ -45,6 +45,7 @@ def problem(request: Request, env: Source | None, data: Episodes | None) -> Prob
         reward = load_reward(reward)
     seen, played, where = _spaces(env, data, init)
     _check_spaces(algorithm, played, env, has_reward=reward is not None)
+    _check_mask(seen, played)
     if data is not None:
         data = _for_algorithm(algorithm, data.fitted_to(seen, played, where))
     if reward is not None:
@@ -173,6 +174,18 @@ def _check_spaces(
         raise EnvError(
             f"{env.name} has several objectives, and {name} needs one. Train goal-dqn or nsga2 "
             "for the whole front, or dqn with --weights for one point of it."
+        )
+
+
+def _check_mask(seen: Space, played: Space) -> None:
+    mask = seen.spaces.get("action_mask") if isinstance(seen, Dict) else None
+    if mask is not None and not (isinstance(played, Discrete) and mask.shape == (played.n,)):
+        warnings.warn(
+            f"The observation's action_mask, {spaces.describe(mask)}, is ignored: a mask needs one "
+            f"entry for each Discrete action, and the actions are {spaces.describe(played)}. "
+            "Number the actions as one Discrete, or rename the mask to make it an input.",
+            TacitWarning,
+            stacklevel=2,
         )
 
 
