@@ -17,6 +17,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -34,6 +35,11 @@ from harness import (
 import tacit
 
 ENV, PEER_STEPS, TURNS = "Hopper-v5", 400, 5
+NETWORKS: dict[str, Any] = {
+    "64×64, the default": ((64, 64), "tanh"),
+    "Four of 128, BC's for joints": ((128,) * 4, "silu"),
+    "The same with four members": ((512,) * 4, "silu"),
+}
 PEERS = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -79,11 +85,12 @@ def peak(method: str, steps: str) -> float:
     return peak_megabytes()
 
 
-def predict_microseconds() -> float:
+def predict_microseconds(name: str) -> float:
     env = gymnasium.make(ENV)
     spaces, seen = (env.observation_space, env.action_space), env.reset(seed=0)[0]
     with tempfile.TemporaryDirectory() as folder:
-        made = tacit.Policy.create(*spaces, tacit.PPO.hidden, np.random.default_rng(0))
+        hidden, activation = NETWORKS[name]
+        made = tacit.Policy.create(*spaces, hidden, np.random.default_rng(0), activation=activation)
         made.save(Path(folder, "policy"))
         policy = tacit.load_policy(folder)
     start = time.process_time()
@@ -119,7 +126,8 @@ def memory(_: str) -> None:
 
 
 def predict(_: str) -> None:
-    print(f"One call of predict takes {alone(predict_microseconds):.0f} µs.")
+    rows = [[name, f"{alone(predict_microseconds, name):.0f}"] for name in NETWORKS]
+    print_table(["Network", "µs for one call of predict"], rows)
 
 
 def main() -> None:

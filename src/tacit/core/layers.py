@@ -10,6 +10,9 @@ from tacit.core.arrays import Array, namespace
 
 Activation: TypeAlias = Literal["tanh", "relu", "silu"]
 
+_ONE, _TWO = np.array(1, np.float32), np.array(2, np.float32)
+"""NumPy takes longer to convert a Python number than to add it to one row."""
+
 
 def orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """Drawn with NumPy: that compiles nothing, and gives the same start on every device."""
@@ -23,7 +26,8 @@ def activate(activation: Activation, rows: Array) -> Array:
     if activation == "tanh":
         return xp.tanh(rows)
     if activation == "silu":  # x·σ(x), in a form that can't overflow.
-        return rows / 2 * (1 + xp.tanh(rows / 2))
+        half = rows / _TWO
+        return half * (_ONE + xp.tanh(half))
     return jax.nn.relu(rows) if xp is jnp else np.maximum(rows, 0)
 
 

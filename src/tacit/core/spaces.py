@@ -162,7 +162,7 @@ def clip(space: Any, values: Any) -> Any:
     if not isinstance(space, Box):
         return values
     values = values.clip(space.low.astype(np.float32), space.high.astype(np.float32))
-    return values if np.issubdtype(space.dtype, np.floating) else values.round()
+    return values if space.dtype.kind == "f" else values.round()
 
 
 def deliver(space: Any, actions: Any) -> np.ndarray:
