@@ -8,6 +8,7 @@ import pytest
 import tacit
 from tacit.imitation.adversarial import logistic_loss
 from tacit.imitation.airl import shaped
+from tacit.rl.algorithm import Problem
 from tests.probes import Corridor, Quiz, bits, on_host
 
 SMALL = {
@@ -136,3 +137,17 @@ def test_the_defaults_copy_an_expert_that_always_plays_one_lopsided_action(cls):
     data = tacit.collect(lambda _: [70, -2], quiz, 20)
     policy = tacit.train(cls(), quiz, data, steps=300_000, evaluations=0).policy
     assert policy.predict(10) == pytest.approx([70, -2], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "actions", "memory"),
+    [
+        (tacit.GAIL(), 3, 0.6),
+        (tacit.AIRL(), 2, 0.6),
+        (tacit.AIRL(), 3, 0),
+        (tacit.AIRL(memory=0.5), 3, 0.5),
+    ],
+)
+def test_airl_forgets_old_steps_where_there_are_joints(algorithm, actions, memory):
+    space = gymnasium.spaces.Box(-1, 1, (actions,))
+    assert algorithm.resolve(Problem(space, space)).memory == memory

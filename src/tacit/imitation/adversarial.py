@@ -80,10 +80,11 @@ class Adversarial(Algorithm[State]):
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
     batch: int = setting(256, "Steps from each side in a discriminator update.", at_least=1)
     replay: int = setting(4096, "The newest steps kept from each live side.", at_least=1)
-    memory: float = setting(
-        0.6,
+    memory: float | None = setting(
+        None,
         "The share of the learner's side that comes from the whole run, and not from the newest "
-        "steps. It keeps the reward low where the learner once went wrong.",
+        "steps. It keeps the reward low where the learner once went wrong. Default: 0.6, or 0 for "
+        "AIRL with three or more continuous actions.",
         at_least=0,
         below=1,
     )
@@ -113,7 +114,7 @@ class Adversarial(Algorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         if self.learner.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
-        return self.replace(learner=self.learner_for(problem).resolve(problem))
+        return self.replace(learner=self.learner_for(problem).resolve(problem)).fill(memory=0.6)
 
     def learner_for(self, problem: Problem) -> Algorithm[Any]:
         """With the defaults that suit a learnt reward."""
@@ -166,7 +167,7 @@ class Adversarial(Algorithm[State]):
             state = state._replace(history=state.history.add(steps, history_key))
         state = self.adapt(state, steps)
         state, judged = self.discriminate(
-            state, state.replay, discriminator_key, self.updates, self.memory
+            state, state.replay, discriminator_key, self.updates, self.memory or 0
         )
         return state, {**metrics, **judged}
 

@@ -40,7 +40,11 @@ class AIRL(Adversarial):
 
     def resolve(self, problem: Problem) -> Self:
         continuous = isinstance(problem.action_space, Box)
-        return super().resolve(problem).fill(temperature=0.25 if continuous else 1.0)
+        filled = self.fill(temperature=0.25 if continuous else 1.0)
+        if problem.has_joints:
+            # Today's policy finds old steps so unlikely that f − log π takes them for the expert's.
+            filled = filled.fill(memory=0.0)
+        return Adversarial.resolve(filled, problem)
 
     def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
         """The reward *r*, and the potential *h*."""
