@@ -62,8 +62,9 @@ def test_a_time_limit_is_bootstrapped_and_an_end_is_not(ends_after, value):
 def test_a_clone_with_continuous_actions_does_not_collapse():
     quiz = Quiz(answers="box")
     clone = tacit.train(tacit.BC(), quiz, tacit.collect(quiz.expert(), quiz, 20), steps=500)
-    run = tacit.train(SMALL.replace(gamma=0.3), quiz, steps=8000, init=clone.policy)
-    assert min(row.get("return_mean", 5) for row in run.metrics) > 4
+    # SMALL's critics are too narrow to find the peak that the clone stands on.
+    run = tacit.train(tacit.SAC(gamma=0.3, batch=64), quiz, steps=8000, init=clone.policy)
+    assert min(row.get("return_mean", 5) for row in run.metrics) > 4.5
 
 
 @pytest.mark.slow

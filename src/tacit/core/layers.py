@@ -26,8 +26,7 @@ def activate(activation: Activation, rows: Array) -> Array:
     if activation == "tanh":
         return xp.tanh(rows)
     if activation == "silu":  # x·σ(x), in a form that can't overflow.
-        half = rows / _TWO
-        return half * (_ONE + xp.tanh(half))
+        return rows / _TWO * (_ONE + xp.tanh(rows / _TWO))
     return jax.nn.relu(rows) if xp is jnp else np.maximum(rows, 0)
 
 

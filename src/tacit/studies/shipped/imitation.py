@@ -18,7 +18,10 @@ from tacit.studies.shipped.experts import MUJOCO, expert_file
 from tacit.studies.stage import Pending
 from tacit.studies.training import demonstrate, scoring
 
-Part = Literal["cartpole", "pendulum", "always-left", "acrobot", "labels", "mujoco", "hopper"]
+Part = Literal[
+    "cartpole", "pendulum", "always-left", "acrobot", "labels", "mujoco", "hopper", "halfcheetah"
+]
+_WITH_EXPERTS = {"mujoco", "hopper", "halfcheetah"}
 
 _ALWAYS_LEFT, _LABELS = "CartPole-v1, always left", "Pendulum-v1, few labels"
 _EPISODE_STEPS = 200
@@ -28,6 +31,8 @@ _MUJOCO_SEEDS, _MUJOCO_EPISODES = 3, 10
 """The episodes are those recorded from the expert, and those of each evaluation."""
 
 _ENSEMBLE = BC(members=4, validation=0)
+_GENTLE = GAIL(gradient_penalty=0.02, learner=PPO(gamma=0.97, learning_rate=3e-5))
+_GENTLE_STEPS = 4_000_000
 _ON_HOPPER: dict[str, Any] = {
     "gail": GAIL(),
     "airl": AIRL(),
@@ -52,7 +57,7 @@ class Imitation(Study):
     experts: str | None = setting(
         None,
         "A folder with the policies hopper.npz, walker2d.npz and halfcheetah.npz. "
-        "Without it, the parts mujoco and hopper are left out.",
+        "Without it, the parts mujoco, hopper and halfcheetah are left out.",
     )
     parts: tuple[Part, ...] = setting(get_args(Part), "The experiments to run.")
     demonstrations: int = setting(50, "Episodes recorded from each expert.", at_least=1)
@@ -91,23 +96,30 @@ class Imitation(Study):
                 self._sweep_labels(plan, "Pendulum-v1", seed)
         if self.experts is not None:
             self._walk(plan, self.experts)
-        elif {*self.parts} <= {"mujoco", "hopper"}:
-            raise SettingError("The parts mujoco and hopper need their experts. Give --experts.")
+        elif {*self.parts} <= _WITH_EXPERTS:
+            raise SettingError("The parts in MuJoCo need their experts. Give --experts.")
         self._report(plan)
 
     def _walk(self, plan: Plan, experts: str) -> None:
-        tasks = [(MUJOCO[0], 0)] * ("hopper" in self.parts)
-        if "mujoco" in self.parts:
-            tasks = list(itertools.product(MUJOCO, range(min(self.seeds, _MUJOCO_SEEDS))))
-        for env, seed in tasks:
+        for env, seed in itertools.product(MUJOCO, range(min(self.seeds, _MUJOCO_SEEDS))):
+            compared = "hopper" in self.parts and (env, seed) == ("Hopper-v5", 0)
+            continued = "halfcheetah" in self.parts and env == "HalfCheetah-v5"
+            if not (compared or continued or "mujoco" in self.parts):
+                continue
             expert = expert_file(experts, env)
             _record(plan, scoring(expert, env, episodes=self._few, seed=seed), "expert", env, seed)
             data = Stage(demonstrate, expert=expert, env=env, episodes=self._few, seed=seed)
-            for name, method in {"bc": BC(), "bc, 4 members": _ENSEMBLE}.items():
-                run = self._train(method, env, seed, data=data, episodes=self._few)
-                _record(plan, run, name, env, seed)
-            if "hopper" in self.parts and (env, seed) == tasks[0]:
+            given: dict[str, Any] = {"data": data, "episodes": self._few}
+            _record(plan, clone := self._train(BC(), env, seed, **given), "bc", env, seed)
+            if "mujoco" in self.parts:
+                run = self._train(_ENSEMBLE, env, seed, **given)
+                _record(plan, run, "bc, 4 members", env, seed)
+            if compared:
                 self._compare_on(plan, env, expert, data)
+            if continued:
+                given |= {"init": clone["policy"], "steps": self.steps or _GENTLE_STEPS}
+                run = self._train(_GENTLE, env, seed, **given)
+                _record(plan, run, "gentle gail from bc", env, seed)
 
     def _compare_on(self, plan: Plan, env: str, expert: Path, data: Stage) -> None:
         asked = self._train(DAgger(), env, 0, expert=expert, episodes=self._few)
@@ -180,7 +192,7 @@ class Imitation(Study):
                 task=[_ALWAYS_LEFT, "Acrobot-v1"],
                 caption="A learnt reward that is always positive would teach survival here.",
             )
-        if self.experts is not None and {"mujoco", "hopper"} & {*self.parts}:
+        if self.experts is not None and _WITH_EXPERTS & {*self.parts}:
             plan.table(f"From {self._few} demonstrations", metric="return", task=list(MUJOCO))
         if self.experts is not None and "hopper" in self.parts:
             plan.curves("Return by steps taken", x="step", log_x=True, metric="interim return")
