@@ -7,6 +7,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
 from tacit.envs import source
+from tacit.envs.games.tables import legal_moves
+from tacit.envs.host.simulators import Local
 from tacit.envs.objectives import objectives_of
 from tacit.runs.job import Job
 
@@ -64,6 +66,27 @@ def test_a_mask_that_does_not_fit_the_actions(actions):
     pump.action_space = actions
     with pytest.warns(tacit.TacitWarning, match="action_mask.* is ignored"):
         Job.prepare(tacit.PPO(), lambda: pump)
+
+
+@pytest.mark.parametrize(("mask", "legal"), [([0, 1], [6]), ([1, 0, 0, 1], [5, 6])])
+def test_simulators_and_games_heed_only_a_mask_that_fits(mask, legal):
+    seen, played = {"level": np.zeros(1, "f4"), "action_mask": np.int8(mask)}, set()
+
+    class Masked(Pump):
+        observation_space = Dict(level=Pump.observation_space, action_mask=MultiBinary(len(mask)))
+        action_space = Discrete(2, start=5)
+
+        def reset(self, *, seed=None, options=None):
+            return seen, {}
+
+        def step(self, action):
+            played.add(action)
+            return seen, 0.0, False, False, {}
+
+    Local("pump", Masked, 1).pace()
+    assert played
+    assert played <= {*legal}
+    assert legal_moves(Masked.action_space, seen) == legal
 
 
 def test_help_names_an_optional_flags_type_alone(cli):

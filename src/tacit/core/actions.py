@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import equinox as eqx
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space
+from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
@@ -137,7 +137,5 @@ def likeliest_codes(codec: Codec, actions: Array, distribution: Distribution) ->
 
 def action_mask(observations: Tree, space: Space) -> Array | None:
     """As in PettingZoo, a Dict observation's `action_mask` says which actions are legal."""
-    if not (isinstance(space, Discrete) and isinstance(observations, dict)):
-        return None
-    mask = observations.get("action_mask")
-    return mask if getattr(mask, "shape", ())[1:] == (space.n,) else None
+    mask = observations.get("action_mask") if isinstance(observations, dict) else None
+    return mask if spaces.is_mask(getattr(mask, "shape", ())[1:], space) else None

@@ -157,6 +157,17 @@ def misfit(owner: str, what: str, own: Space, where: str, theirs: Space) -> Spac
     )
 
 
+def is_mask(shape: tuple[int, ...] | None, actions: Space) -> bool:
+    """Whether an `action_mask` of this shape counts: it needs an entry for each Discrete action."""
+    return isinstance(actions, Discrete) and shape == (actions.n,)
+
+
+def mask_in(observation: Tree, actions: Space) -> np.ndarray | None:
+    """One observation's `action_mask`, if it counts, as `actions.sample` takes it."""
+    mask = np.asarray(observation.get("action_mask") if isinstance(observation, dict) else None)
+    return mask.astype(np.int8) if is_mask(mask.shape, actions) else None
+
+
 def clip(space: Any, values: Any) -> Any:
     """Actions as an environment takes them: within a Box's bounds, and whole if it has integers."""
     if not isinstance(space, Box):

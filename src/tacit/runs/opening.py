@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, Space
+from gymnasium.spaces import Dict, Space
 
 from tacit.core import spaces, storage, values
 from tacit.core.errors import (
@@ -179,7 +179,7 @@ def _check_spaces(
 
 def _check_mask(seen: Space, played: Space) -> None:
     mask = seen.spaces.get("action_mask") if isinstance(seen, Dict) else None
-    if mask is not None and not (isinstance(played, Discrete) and mask.shape == (played.n,)):
+    if mask is not None and not spaces.is_mask(mask.shape, played):
         warnings.warn(
             f"The observation's action_mask, {spaces.describe(mask)}, is ignored: a mask needs one "
             f"entry for each Discrete action, and the actions are {spaces.describe(played)}. "

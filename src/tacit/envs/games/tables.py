@@ -8,7 +8,7 @@ import equinox as eqx
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-from tacit.core import arrays, compilation, seeds, values
+from tacit.core import arrays, compilation, seeds, spaces, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
 from tacit.envs import stepping
@@ -96,7 +96,7 @@ def _with_views(game: Game, state: Any) -> tuple[Any, list[Tree]]:
 
 
 def legal_moves(space: Discrete, view: Tree) -> list[int]:
-    mask = view.get("action_mask") if isinstance(view, dict) else None
+    mask = spaces.mask_in(view, space)
     offsets = np.arange(space.n) if mask is None else np.flatnonzero(mask)
     return [int(space.start + offset) for offset in offsets]
 

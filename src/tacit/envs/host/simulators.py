@@ -61,9 +61,7 @@ class Local:
         space.seed(0)
         seen, best, began = self.reset({0: 0})[0], math.inf, time.perf_counter()
         for _ in range(_TIMED_STEPS):
-            legal = seen.get("action_mask") if isinstance(seen, dict) else None
-            masked = legal is not None and isinstance(space, Discrete)
-            action = space.sample(np.asarray(legal, np.int8) if masked else None)
+            action = space.sample(spaces.mask_in(seen, space))
             start = time.perf_counter()
             _, seen, *ends = self.step({0: action})[0]
             best = min(best, time.perf_counter() - start)
