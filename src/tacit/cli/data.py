@@ -13,6 +13,7 @@ from tacit.cli import terminal
 from tacit.cli.parsing import Inline, Switch
 from tacit.core import spaces
 from tacit.core.errors import SettingError
+from tacit.data.tables import roles
 
 Paths: TypeAlias = Annotated[
     tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="PATH", help_behavior_hint="")
@@ -59,8 +60,9 @@ class DataFlags:
         for name, value in dataclasses.asdict(self).items():
             if value is not None:
                 remedy = f"Did you mean {alike[name]}?" if name in alike else "Leave it out."
-                flag = f"--{name.replace('_', '-')}"
-                raise SettingError(f"{flag} says how to read --data, and there is none. {remedy}")
+                raise SettingError(
+                    f"{roles.flag(name)} says how to read --data, and there is none. {remedy}"
+                )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

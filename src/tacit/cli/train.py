@@ -13,6 +13,7 @@ from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, Switch, parse
 from tacit.cli.scores import score_rows
 from tacit.core.errors import SettingError, TacitWarning
+from tacit.data.wording import counted
 from tacit.report.explorer import front_rows
 from tacit.report.logs import estimate_rows
 from tacit.runs import registry
@@ -167,7 +168,8 @@ def _summary(run: Run, job: Job) -> list[tuple[str, str]]:
         if key in result
     ]
     if run.score is not None:
-        rows += score_rows(run.score, job.scored_in, f" over {result['episodes']} episodes")
+        played = counted(result["episodes"], "episode")
+        rows += score_rows(run.score, job.scored_in, f" over {played}")
     rows += front_rows(result)
     if "optimal_return" in result:
         rows.append(("optimal return", f"{result['optimal_return']:.5g}"))

@@ -46,7 +46,7 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
     found = [(name.capitalize(), value) for name, value in explorer.front_rows(result)]
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
-        found.append((f"Return over {result['episodes']} episodes", score))
+        found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
     if "optimal_return" in result:
         found.append(("The optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
