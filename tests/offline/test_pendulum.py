@@ -37,7 +37,9 @@ def test_the_units_of_the_rewards_do_not_change_the_choice(log):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("learner", [tacit.PPO(), tacit.GAIL()], ids=["ppo", "gail"])
+@pytest.mark.parametrize(
+    "learner", [tacit.PPO(), tacit.GAIL(), tacit.AIRL()], ids=["ppo", "gail", "airl"]
+)
 def test_going_on_from_its_policy_never_collapses(learner, run, expert):
     data = tacit.collect(expert, ENV, 20) if learner.inputs.data else None
     tuned = tacit.train(learner, ENV, data, init=run.policy, steps=60 * 2048, episodes=500)

@@ -64,8 +64,8 @@ class PPO(Algorithm[State]):
     learning_rate: float | None = setting(
         None,
         "Adam's step size at the start. Default: 0.001. It is 0.0004 for discrete actions when a "
-        "discriminator sets the reward, and 0.00005 if started from a policy for three or more "
-        "continuous ones.",
+        "discriminator sets the reward. Started from a policy, it is 0.0002 for one or two "
+        "continuous actions, and 0.00005 for more.",
         above=0,
     )
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
@@ -103,9 +103,11 @@ class PPO(Algorithm[State]):
 
     def resolve(self, problem: Problem) -> Self:
         started = problem.init is not None
-        entropy = 0.0 if isinstance(problem.action_space, Box) else 0.01
-        # A body's gait is easily lost, and hard to find again.
-        rate = 5e-5 if started and problem.has_joints else 1e-3
+        continuous = isinstance(problem.action_space, Box)
+        entropy, rate = 0.0 if continuous else 0.01, 1e-3
+        if started and continuous:
+            # Full steps lose fine control, and a body's gait is hard to find again.
+            rate = 5e-5 if problem.has_joints else 2e-4
         return self.fill(
             learning_rate=rate, entropy=entropy, normalise=not started, warmup=10 if started else 0
         )
