@@ -28,10 +28,10 @@ SECONDS = 3
 
 def rate(name: str) -> float:
     from tacit.rl.loop import Loop, advance_together
-    from tacit.runs.job import Job
+    from tacit.runs.spec import RunSpec
 
     algorithm, env, seeds = WORKLOADS[name]
-    job = Job.prepare(algorithm, env)
+    job = RunSpec.prepare(algorithm, env)
     loops = [Loop(job.algorithm, job.problem, 10**10, seed) for seed in range(seeds)]
 
     def timed(rounds: int) -> float:

@@ -96,9 +96,9 @@ def ppo_rates(*sizes: str) -> dict[str, float]:
 
 def seed_rates() -> list[float]:
     from tacit.rl.loop import Loop, advance_together
-    from tacit.runs.job import Job
+    from tacit.runs.spec import RunSpec
 
-    job, rates = Job.prepare(tacit.PPO(), ENV), []
+    job, rates = RunSpec.prepare(tacit.PPO(), ENV), []
     loops = [Loop(job.algorithm, job.problem, 10**9, seed) for seed in range(4)]
     for advance in (
         lambda rounds: [loop.advance(rounds) for loop in loops],

@@ -81,9 +81,9 @@ def children_seconds() -> float:
 def loop_rate(algorithm: Any, rounds: int, turns: int = 3, **inputs: Any) -> float:
     """Steps a second in the loop that `tacit.train` runs, once it has compiled: the median turn."""
     from tacit.rl.loop import Loop
-    from tacit.runs.job import Job
+    from tacit.runs.spec import RunSpec
 
-    job, rates = Job.prepare(algorithm, **inputs), []
+    job, rates = RunSpec.prepare(algorithm, **inputs), []
     loop = Loop(job.algorithm, job.problem, 10**9, seed=0)
     loop.advance(1)
     for _ in range(turns):

@@ -40,7 +40,7 @@ def losses(task: Any, rewards: np.ndarray) -> np.ndarray:
 
 
 def write_jungle(folder: Path, seed: int) -> dict[str, Any]:
-    from tacit.envs.tabular.jungle import jungle
+    from tacit.envs.builtin.jungle import jungle
 
     expert, world = tacit.plan(JUNGLE, "causal").policy, jungle()
     data = tacit.collect(expert, JUNGLE, DEMONSTRATIONS, seed=seed, deterministic=False)

@@ -58,13 +58,14 @@ def make_log(expert: str, steps: str, path: str) -> None:
 
 def rate(method: str, path: str) -> float:
     """Updates a second in the loop that `tacit.train` runs, once it has compiled."""
+    from tacit.core import registry
     from tacit.rl.loop import Loop
-    from tacit.runs import job, registry
+    from tacit.runs import spec
 
     chosen = registry.find(method)().replace(hidden=(256, 256), activation="relu", batch=256)
     if method == "bc":
         chosen = chosen.replace(validation=0, weight_decay=0, squash=False, opening=1)
-    found = job.Job.prepare(chosen, data=path)
+    found = spec.RunSpec.prepare(chosen, data=path)
     loop = Loop(found.algorithm, found.problem, UPDATES, seed=0)
     loop.advance(1)
     start, rounds = time.process_time(), len(loop.advance(8))
@@ -73,7 +74,7 @@ def rate(method: str, path: str) -> float:
 
 def trained(method: str, path: str, seed: str, steps: str = "0") -> dict[str, float]:
     """A run with the default settings, and this process's CPU time up to its end."""
-    from tacit.runs import registry
+    from tacit.core import registry
 
     options = {"seed": int(seed), "steps": int(steps) or None}
     policy = tacit.train(registry.find(method)(), data=path, **options).policy
@@ -83,7 +84,7 @@ def trained(method: str, path: str, seed: str, steps: str = "0") -> dict[str, fl
 def million(path: str) -> dict[str, float]:
     """On the log five times over: time and memory don't depend on the steps being new."""
     from tacit import cli
-    from tacit.offline.returns import augmented_returns
+    from tacit.offline.monte_carlo import augmented_returns
 
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(sys.stderr):
         if cli.main(["train", "bail", "--data", *[path] * 5, "--out", out]):

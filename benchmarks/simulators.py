@@ -49,10 +49,10 @@ def host_rates(method: str, expert: str) -> dict[str, float]:
     So both see as many resets, which cost more than steps.
     """
     from tacit.rl.loop import Loop
-    from tacit.runs.job import Job
+    from tacit.runs.spec import RunSpec
 
     data = tacit.collect(expert, ENV, 2) if method == "GAIL" else None
-    job, batches = Job.prepare(getattr(tacit, method)(), ENV, data), []
+    job, batches = RunSpec.prepare(getattr(tacit, method)(), ENV, data), []
     loop = Loop(job.algorithm, job.problem, 10**6, seed=0, record=batches.append)
     loop.advance(1)
     env, turns = gymnasium.make(ENV, disable_env_checker=True), []

@@ -34,12 +34,12 @@ COMMANDS = {
 
 def simulator() -> float:
     """Steps a second under random plans, with resets and observations, once compiled."""
-    from tacit.envs import source
+    from tacit.envs import factory
     from tacit.envs.trials import trials
     from tacit.studies.shipped.lockdowns import WEEKS, Plans
 
     env, locked = (
-        source.resolve(EPIDEMIC),
+        factory.resolve(EPIDEMIC),
         np.random.default_rng(0).random((100, WEEKS, 1000)) < 0.5,
     )
     rates = []
@@ -52,7 +52,7 @@ def simulator() -> float:
 
 def learn(name: str, env: str, options: str, settings: str) -> dict[str, Any]:
     import tacit
-    from tacit.runs import registry
+    from tacit.core import registry
 
     algorithm, began = registry.find(name)(**json.loads(settings)), time.process_time()
     run = tacit.train(algorithm, env, **json.loads(options), evaluations=0, episodes=1)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tacit
+from tacit.core import registry
 from tacit.rl.algorithm import Problem
-from tacit.runs import registry
 from tests.partners.games import watched
 from tests.probes import ANSWERS, CUES, Quiz, TwoScores, bits, exported_actions, on_host, stop_at
 

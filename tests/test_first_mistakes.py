@@ -6,11 +6,11 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
-from tacit.envs import source
+from tacit.envs import factory
+from tacit.envs.factory import objectives_of
 from tacit.envs.games.tables import legal_moves
 from tacit.envs.host.simulators import Local
-from tacit.envs.objectives import objectives_of
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 
 
 class Pump(gymnasium.Env):
@@ -34,7 +34,7 @@ def test_a_vector_reward_without_its_space():
 )
 def test_objectives_may_be_plain_names_if_there_is_one_for_each(declared, names):
     env = type("Named", (Pump,), {"reward_space": Box(-1, 1, (2,)), "objectives": declared})
-    assert [each.name for each in objectives_of(source.resolve(env))] == names
+    assert [each.name for each in objectives_of(factory.resolve(env))] == names
 
 
 def test_episodes_saved_under_another_formats_ending_come_with_a_warning(tmp_path):
@@ -65,7 +65,7 @@ def test_a_mask_that_does_not_fit_the_actions(actions):
     pump.observation_space = Dict(level=Pump.observation_space, action_mask=MultiBinary(4))
     pump.action_space = actions
     with pytest.warns(tacit.TacitWarning, match="action_mask.* is ignored"):
-        Job.prepare(tacit.PPO(), lambda: pump)
+        RunSpec.prepare(tacit.PPO(), lambda: pump)
 
 
 @pytest.mark.parametrize(("mask", "legal"), [([0, 1], [6]), ([1, 0, 0, 1], [5, 6])])

@@ -14,8 +14,8 @@ from gymnasium.spaces import Box, Dict, Discrete
 import tacit
 from tacit.core import values
 from tacit.data.summary import Summary
-from tacit.envs import source
-from tacit.envs.epidemic import regions
+from tacit.envs import factory
+from tacit.envs.builtin.epidemic import regions
 from tacit.envs.host.guard import guarded
 from tacit.studies import loading
 
@@ -123,7 +123,10 @@ KINDS = {
     "a.tacit": (lambda path: saved(tacit.load(STEPS), path), inspect),
     "a.policy": (lambda path: saved(policy(), path), predict),
     "weights.npz": (lambda _: zipped(**WEIGHTS), predict),
-    "map.txt": (lambda _: b"horizon = 9\nG = 1.5\n. = 0\nterminal = G\nA.#\n..G\n", source.resolve),
+    "map.txt": (
+        lambda _: b"horizon = 9\nG = 1.5\n. = 0\nterminal = G\nA.#\n..G\n",
+        factory.resolve,
+    ),
     "study.toml": (lambda _: STUDY, loading.load),
     "regions.csv": (
         lambda _: Path(regions.__file__).with_suffix(".csv").read_bytes(),

@@ -54,9 +54,9 @@ def study(out):
 
 def repeat(work, folder):
     """The victim. It does its work in one new folder after another."""
-    from tacit.runs import pacing
+    from tacit.runs import chunking
 
-    pacing._CHECKPOINT_SECONDS = pacing._CHUNK_SECONDS = 0
+    chunking._CHECKPOINT_SECONDS = chunking._CHUNK_SECONDS = 0
     for number in range(10**9):
         (out := Path(folder, f"try-{number:06}")).mkdir()
         globals()[work](out)

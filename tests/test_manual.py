@@ -21,7 +21,7 @@ import pytest
 import tacit
 from tacit.cli import completion, main
 from tacit.runs.driver import Driver
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -88,7 +88,7 @@ READERS_FILES = {
 @pytest.fixture
 def small(monkeypatch, tmp_path):
     """Every run has two rounds at most, and an estimate has few iterations."""
-    prepare, start = Job.prepare, Driver.__init__
+    prepare, start = RunSpec.prepare, Driver.__init__
 
     def shortened(*arguments, **options):
         job = prepare(*arguments, **options)
@@ -98,7 +98,7 @@ def small(monkeypatch, tmp_path):
     def brief(driver, *arguments, **options):
         start(driver, *arguments, **options | {"evaluations": 0, "episodes": 4, "estimate": False})
 
-    monkeypatch.setattr(Job, "prepare", shortened)
+    monkeypatch.setattr(RunSpec, "prepare", shortened)
     monkeypatch.setattr(Driver, "__init__", brief)
     monkeypatch.setattr(sys, "stdin", io.StringIO("pass\n" * 9))
     monkeypatch.chdir(tmp_path)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import tacit
 from tacit.cli import COMMANDS, completion
+from tacit.core import registry
 from tacit.core.settings import Settings
 from tacit.envs import registration
-from tacit.runs import registry
-from tacit.studies import registry as studies
+from tacit.studies import catalogue as studies
 
 PINNED = Path(__file__).with_name("surface.txt")
 REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text()

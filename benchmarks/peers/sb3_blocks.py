@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import tacit
-from tacit.envs.games.blocks import Blocks
+from tacit.envs.builtin.blocks import Blocks
 
 
 class WithScripts(gymnasium.Env):

@@ -12,8 +12,6 @@ from tacit.envs.registration import register_environments
 
 if TYPE_CHECKING:
     from tacit.core.objectives import Objective
-    from tacit.core.policy import Policy
-    from tacit.core.reward import Reward
     from tacit.data.episodes import Episodes
     from tacit.data.formats import load
     from tacit.data.formats.policies import load_policy, load_reward
@@ -26,33 +24,35 @@ if TYPE_CHECKING:
     from tacit.imitation.bc import BC
     from tacit.imitation.dac import DAC
     from tacit.imitation.dagger import DAgger
+    from tacit.imitation.dagger_rounds import DAggerRounds
+    from tacit.imitation.discriminator import Discriminator
     from tacit.imitation.gail import GAIL
     from tacit.inverse.maxent import MaxEntIRL
     from tacit.inverse.mce import MCEIRL
     from tacit.inverse.meta_airl import MetaAIRL
     from tacit.inverse.pooled import PooledIRL
-    from tacit.inverse.population import PopulationIRL
+    from tacit.inverse.population_irl import PopulationIRL
+    from tacit.nn.policy import Policy
+    from tacit.nn.reward import Reward
     from tacit.offline.bail import BAIL
+    from tacit.offline.estimation import Estimate, estimate
     from tacit.offline.fqe import FQE
     from tacit.offline.iql import IQL
     from tacit.offline.progressive import ProgressiveBAIL
     from tacit.offline.td3bc import TD3BC
     from tacit.offline.top_share import TopShare
+    from tacit.partners.cross_play import cross_play, distance_to_optimal
     from tacit.partners.maml import MAML
     from tacit.partners.modular_ppo import ModularPPO
-    from tacit.partners.modules import join
     from tacit.partners.self_play import SelfPlay
+    from tacit.partners.transfer import join
     from tacit.rl.dqn import DQN
     from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
     from tacit.rl.sac import SAC
     from tacit.rl.value_iteration import ValueIteration
-    from tacit.runs.dagger import DAggerRounds
     from tacit.runs.deployment import AsSB3, export
-    from tacit.runs.discriminator import Discriminator
-    from tacit.runs.estimation import Estimate, estimate
     from tacit.runs.evaluation import Score, collect, evaluate
-    from tacit.runs.pairs import cross_play, distance_to_optimal
     from tacit.runs.run import Run
     from tacit.runs.training import train, train_seeds
     from tacit.studies.running import run_study
@@ -127,32 +127,32 @@ __all__ = [
 
 _HOMES = {
     "AsSB3": "runs.deployment",
-    "DAggerRounds": "runs.dagger",
-    "Discriminator": "runs.discriminator",
+    "DAggerRounds": "imitation.dagger_rounds",
+    "Discriminator": "imitation.discriminator",
     "Environment": "envs.environment",
     "Episodes": "data.episodes",
-    "Estimate": "runs.estimation",
+    "Estimate": "offline.estimation",
     "FQE": "offline.fqe",
     "Front": "tradeoffs.front",
     "Game": "envs.games.game",
     "Gauge": "envs.environment",
     "LearntReward": "envs.wrappers",
     "Objective": "core.objectives",
-    "Policy": "core.policy",
-    "Reward": "core.reward",
+    "Policy": "nn.policy",
+    "Reward": "nn.reward",
     "Run": "runs.run",
     "Score": "runs.evaluation",
     "Solution": "rl.exact",
     "TabularTask": "envs.tabular.task",
     "as_pettingzoo": "envs.games.seating",
     "collect": "runs.evaluation",
-    "cross_play": "runs.pairs",
-    "distance_to_optimal": "runs.pairs",
-    "estimate": "runs.estimation",
+    "cross_play": "partners.cross_play",
+    "distance_to_optimal": "partners.cross_play",
+    "estimate": "offline.estimation",
     "evaluate": "runs.evaluation",
     "expected_return": "rl.exact",
     "export": "runs.deployment",
-    "join": "partners.modules",
+    "join": "partners.transfer",
     "load": "data.formats",
     "load_front": "tradeoffs.front",
     "load_policy": "data.formats.policies",
@@ -167,7 +167,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"tacit.{_HOMES[name]}"), name)
-    registry = importlib.import_module("tacit.runs.registry")
+    registry = importlib.import_module("tacit.core.registry")
     if name in registry.by_class():
         return registry.find(registry.by_class()[name])
     raise AttributeError(f"module 'tacit' has no attribute {name!r}")

@@ -5,8 +5,8 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 import tacit
-from tacit.core import images
-from tacit.core.encoder import Encoder
+from tacit.nn import images
+from tacit.nn.encoder import Encoder
 from tests.probes import bits
 
 

@@ -10,10 +10,10 @@ import safetensors.numpy
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import tacit
-from tacit.core.distributions import Categorical, Gaussian
-from tacit.core.encoder import Encoder
-from tacit.core.layers import activate
-from tacit.core.networks import MLP
+from tacit.nn.distributions import Categorical, Gaussian
+from tacit.nn.encoder import Encoder
+from tacit.nn.layers import activate
+from tacit.nn.torsos import MLP
 
 SEEN = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
 

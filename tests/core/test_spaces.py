@@ -6,8 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Te
 
 import tacit
 from tacit.core import spaces
-from tacit.core.encoder import Encoder
-from tacit.core.normaliser import Normaliser
+from tacit.nn.encoder import Encoder, Normaliser
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.envs import source
+from tacit.envs import factory
 
 
 def untrained(env):
-    found = source.resolve(env)
+    found = factory.resolve(env)
     spaces = (found.observation_space, found.action_space)
     return tacit.Policy.create(*spaces, (), np.random.default_rng(0))
 
@@ -23,7 +23,7 @@ def test_the_time_limit_truncates_and_a_fall_terminates():
 
 
 def test_steps_are_those_of_gymnax():
-    found, key = source.resolve("gymnax/Pendulum-v1,g=5"), jax.random.key(0)
+    found, key = factory.resolve("gymnax/Pendulum-v1,g=5"), jax.random.key(0)
     env, params = gymnax.make("Pendulum-v1")
     state, torque = found.compiled.reset(key), np.float32([1.5])
     moved, reward, _ = found.compiled.step(state, torque, key)
@@ -44,4 +44,4 @@ def test_ppo_learns_on_the_compiled_path():
 )
 def test_a_misspelling_is_named(name, message):
     with pytest.raises(tacit.TacitError, match=f"Did you mean {message}"):
-        source.resolve(f"gymnax/{name}")
+        factory.resolve(f"gymnax/{name}")

@@ -8,27 +8,27 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import tacit
 from tacit.core import seeds
-from tacit.envs import source
+from tacit.envs import factory
+from tacit.envs.agents import PolicyAgent
 from tacit.envs.compiled import CompiledPool
 from tacit.envs.host.pools import HostPool
-from tacit.envs.players import PolicyPlayer
 from tests.probes import Counter, OneState, Walk, on_host
 
 both_paths = pytest.mark.parametrize("path", [lambda env: env, on_host], ids=["compiled", "host"])
 
 
 def untrained(env):
-    found = source.resolve(env)
+    found = factory.resolve(env)
     return tacit.Policy.create(
         found.observation_space, found.action_space, (), np.random.default_rng(0)
     )
 
 
 def rollout(env, horizon):
-    found = source.resolve(env)
+    found = factory.resolve(env)
     pool = HostPool.open(found, 2) if found.compiled is None else CompiledPool(found.compiled, 2)
     return pool.rollout(
-        pool.start(seeds.key(0)), PolicyPlayer(untrained(env)), horizon, seeds.key(1)
+        pool.start(seeds.key(0)), PolicyAgent(untrained(env)), horizon, seeds.key(1)
     )[1]
 
 
@@ -145,7 +145,7 @@ def test_a_users_instance_is_used_as_it_is_and_left_open():
     env = Watched()
     run = tacit.train(tacit.PPO(envs=4, horizon=8), env, steps=64, episodes=2)
     assert (run.result["steps"], run.result["path"], env.closed) == (64, "host", False)
-    assert source.resolve(lambda: env).borrowed
+    assert factory.resolve(lambda: env).borrowed
 
 
 @pytest.mark.parametrize(
@@ -171,11 +171,11 @@ def test_an_unsupported_action_space_is_refused_at_once():
         action_space = Dict(a=Box(0, 1))
 
     with pytest.raises(tacit.TacitError, match="flatten"):
-        source.resolve(Nested)
+        factory.resolve(Nested)
 
 
 def test_a_policy_plays_within_its_own_bounds_as_predict_does():
-    seen = source.resolve("Pendulum-v1").observation_space
+    seen = factory.resolve("Pendulum-v1").observation_space
     policy = tacit.Policy.create(seen, Box(-0.5, 0.5, (1,)), (), np.random.default_rng(0))
     played = tacit.collect(policy, "Pendulum-v1", 1, deterministic=False).actions
     assert (played.min(), played.max()) == (-0.5, 0.5)

@@ -8,8 +8,8 @@ from gymnasium.spaces import Box
 import tacit
 from tacit.core.errors import EnvError, SettingError
 from tacit.core.stacks import stacked
-from tacit.envs import source
-from tacit.envs.players import PolicyPlayer
+from tacit.envs import factory
+from tacit.envs.agents import PolicyAgent
 from tacit.envs.trials import trials
 from tests.envs.test_rollouts import both_paths, untrained
 from tests.probes import OneState
@@ -70,6 +70,6 @@ def test_trials_stop_at_the_time_limit_though_more_steps_are_allowed(path):
         def step(self, state, action, key):
             return state, jnp.array([1, 2]), False
 
-    env = source.resolve(path(Two(time_limit=3)))
-    players = stacked(2 * [PolicyPlayer(untrained(env))])
+    env = factory.resolve(path(Two(time_limit=3)))
+    players = stacked(2 * [PolicyAgent(untrained(env))])
     assert np.array_equal(trials(env, players, 1, 0, max_steps=10), [[[3, 6]], [[3, 6]]])

@@ -5,7 +5,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from tacit.core import spaces
-from tacit.envs import registration, source
+from tacit.envs import factory, registration
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
@@ -19,7 +19,7 @@ PUMP = {
 
 @pytest.mark.parametrize("name", [*registration.TWINS, "Pendulum-v1,g=3.5"])
 def test_a_twin_takes_gymnasiums_steps(name):
-    found = source.resolve(name)
+    found = factory.resolve(name)
     twin, real = found.compiled, found.make()
     assert (twin.observation_space, twin.action_space) == (
         real.observation_space,
@@ -49,7 +49,7 @@ def test_a_twin_takes_gymnasiums_steps(name):
 
 @pytest.mark.parametrize("name", registration.TWINS)
 def test_a_twin_starts_where_gymnasium_does(name):
-    found = source.resolve(name)
+    found = factory.resolve(name)
     ours, real = (
         jax.vmap(found.compiled.reset)(jax.random.split(jax.random.key(0), 2000)),
         found.make(),
@@ -61,9 +61,9 @@ def test_a_twin_starts_where_gymnasium_does(name):
 
 
 def test_an_option_that_the_twin_lacks_takes_the_host_path():
-    assert source.resolve("CartPole-v1,sutton_barto_reward=true").compiled is None
-    assert source.resolve("CartPole-v1,max_episode_steps=7").compiled.time_limit == 7
-    assert source.resolve("gymnasium.envs:CartPole-v1").compiled is not None
+    assert factory.resolve("CartPole-v1,sutton_barto_reward=true").compiled is None
+    assert factory.resolve("CartPole-v1,max_episode_steps=7").compiled.time_limit == 7
+    assert factory.resolve("gymnasium.envs:CartPole-v1").compiled is not None
 
 
 @pytest.mark.filterwarnings("ignore:.*Box observation space")

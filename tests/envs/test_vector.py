@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import tacit
 from tacit.core import seeds
-from tacit.envs import source
+from tacit.envs import factory
 from tacit.envs.host.pools import HostPool
 from tests.probes import stop_at
 
@@ -40,7 +40,7 @@ def vector(mode, *lengths):
 
 @every_mode
 def test_a_reset_is_never_a_step_and_an_end_keeps_its_own_observation(mode):
-    pool = HostPool.open(source.resolve(vector(mode, 1, 2, 5)), 3)
+    pool = HostPool.open(factory.resolve(vector(mode, 1, 2, 5)), 3)
     pool.start(seeds.key(0))
     for round in range(20):
         _, steps = pool.rollout(

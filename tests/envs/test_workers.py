@@ -7,7 +7,7 @@ import pytest
 
 import tacit
 from tacit.core import processes, seeds
-from tacit.envs import source
+from tacit.envs import factory
 from tacit.envs.host.pools import HostPool
 from tests.envs.simulators import Faulty, Telltale
 from tests.probes import bits
@@ -21,7 +21,7 @@ def train(env=FAULTY, **options):
 
 
 def processes_of(env, workers=None):
-    with contextlib.closing(HostPool.open(source.resolve(env).hosted(workers, 60), 4)) as pool:
+    with contextlib.closing(HostPool.open(factory.resolve(env).hosted(workers, 60), 4)) as pool:
         pool.start(seeds.key(0))
         _, steps = pool.rollout(None, lambda seen, _: np.zeros((4, 1)), 2, seeds.key(1))
     return set(steps.observation[..., 1].astype(int).ravel().tolist())

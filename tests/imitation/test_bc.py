@@ -4,9 +4,8 @@ import pytest
 from gymnasium.spaces import Box
 
 import tacit
-from tacit.core.ensembles import averaged
-from tacit.core.networks import MLP, Actor
 from tacit.imitation.bc import hold_out, with_openings
+from tacit.nn.torsos import MLP, Actor, averaged
 
 QUICK = tacit.BC(hidden=(16,), check_every=50)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 from tests.probes import Walk, bits
 
 SMALL = tacit.DAgger(round_steps=40, beta_rounds=2, updates=200, hidden=(16,))
@@ -20,7 +20,9 @@ def test_beta_falls_linearly_from_one_to_zero():
 
 @pytest.mark.parametrize(("limit", "steps"), [(50, 200), (500, 500), (5000, 1000)])
 def test_a_round_is_as_long_as_an_episode_within_reason(limit, steps):
-    job = Job.prepare(tacit.DAgger(), f"CartPole-v1,max_episode_steps={limit}", expert=lambda _: 0)
+    job = RunSpec.prepare(
+        tacit.DAgger(), f"CartPole-v1,max_episode_steps={limit}", expert=lambda _: 0
+    )
     assert (job.algorithm.round_steps, job.steps) == (steps, 20 * steps)
 
 

@@ -8,8 +8,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import tacit
-from tacit.envs import source
-from tacit.envs.mountain_car_goals import State, mountain_car_goals
+from tacit.envs import factory
+from tacit.envs.builtin.mountain_car_goals import State, mountain_car_goals
 
 CAR = "tacit/MountainCarGoals-v0"
 
@@ -30,7 +30,7 @@ def test_gymnasium_accepts_it(name):
     if "Reacher" in name:
         pytest.importorskip("mujoco")
     check_env(gymnasium.make(name).unwrapped, skip_render_check=True)
-    assert (source.resolve(name).compiled is None) == ("Reacher" in name)
+    assert (factory.resolve(name).compiled is None) == ("Reacher" in name)
 
 
 def test_a_jungle_step_pays_for_the_cell_that_it_starts_in():
@@ -119,4 +119,4 @@ def test_reachers_goal_is_fixed_by_the_task_and_hidden():
 )
 def test_a_wrong_argument_is_named(env, message):
     with pytest.raises(tacit.TacitError, match=message):
-        source.resolve(env)
+        factory.resolve(env)

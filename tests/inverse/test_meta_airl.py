@@ -4,8 +4,8 @@ import pytest
 
 import tacit
 from tacit import MetaAIRL, TabularTask
-from tacit.core.networks import MLP
 from tacit.inverse.meta_airl import Tasks, reptile
+from tacit.nn.torsos import MLP
 from tests.probes import bits
 
 TASK = TabularTask.from_map("L.A.R", horizon=6)

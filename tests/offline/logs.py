@@ -3,7 +3,7 @@
 import numpy as np
 
 from tacit import Episodes
-from tacit.runs import registry
+from tacit.core import registry
 
 QUICK = {
     "hidden": (16,),

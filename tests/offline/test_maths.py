@@ -5,14 +5,14 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from tacit import Episodes
-from tacit.core.networks import MLP
+from tacit.nn.torsos import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
 from tacit.offline.selection import automatic_cap, best_of_each_band, scores, threshold
 from tacit.offline.support import Support
 from tacit.offline.td3bc import policy_loss
 from tacit.offline.top_share import merits
-from tacit.rl.q_critic import backed_up, trailing
+from tacit.rl.critic import polyak_update, td_target
 
 
 def log(rewards, lengths, terminated):
@@ -92,8 +92,8 @@ def test_td3bc_weighs_q_by_its_size():
 
 def test_targets():
     ended = np.array([False, True])
-    assert backed_up(np.ones(2), np.full(2, 10.0), ended, 0.9).tolist() == [10, 1]
-    assert trailing(0.0, 8.0, rate=0.5, updates=2) == 6
+    assert td_target(np.ones(2), np.full(2, 10.0), ended, 0.9).tolist() == [10, 1]
+    assert polyak_update(0.0, 8.0, rate=0.5, updates=2) == 6
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from gymnasium.spaces import Box
 
 import tacit
 from tacit import Episodes, TacitWarning
+from tacit.core import registry
 from tacit.core.errors import DataError, SettingError, SpaceError
-from tacit.runs import registry
 from tacit.studies.code import Code
 from tests.offline.logs import QUICK, bandit, fork, quick
 from tests.probes import bits

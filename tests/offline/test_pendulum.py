@@ -3,8 +3,8 @@
 import pytest
 
 import tacit
-from tacit.studies.shipped.bail import normalised, scaled_overlap
 from tacit.studies.shipped.estimates import rank_correlation
+from tacit.studies.shipped.learning_from_logs import normalised, scaled_overlap
 from tacit.studies.shipped.logs import noisy_log, oracle_log
 
 ENV = "Pendulum-v1"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tacit import Episodes
-from tacit.offline.returns import augmented_returns, continued_returns, discounted_returns
+from tacit.offline.monte_carlo import augmented_returns, continued_returns, discounted_returns
 
 
 def log(rewards, lengths, terminated, states=None, finals=None):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.envs.games.arms import Arms
+from tacit.envs.builtin.arms import Arms
 from tacit.studies import training
 
 ARMS = ("--env", "tacit/Arms-v0")

@@ -7,8 +7,8 @@ import pytest
 from pettingzoo.test import api_test, parallel_api_test, seed_test
 
 import tacit
-from tacit.envs.games.arms import Arms, SmallArms
-from tacit.envs.games.blocks import BLUE, HIDDEN, PASS, RED, REMOVE, Blocks, State
+from tacit.envs.builtin.arms import Arms, SmallArms
+from tacit.envs.builtin.blocks import BLUE, HIDDEN, PASS, RED, REMOVE, Blocks, State
 from tacit.envs.games.tables import CompiledTable
 
 GAMES = ["tacit/Arms-v0", "tacit/SmallArms-v0", "tacit/Blocks-v0", "tacit/Hanabi-v0"]

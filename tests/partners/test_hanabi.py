@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.envs.games.hanabi import Hanabi
+from tacit.envs.builtin.hanabi import Hanabi
 
 PAPER = Hanabi()
 FULL = Hanabi(colours=5, ranks=5, hand=5, hints=8, lives=3)

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.core.modular import Modular
-from tacit.core.networks import MLP
 from tacit.core.stacks import stacked
 from tacit.envs.games.partners import members
+from tacit.nn.modular import Modular
+from tacit.nn.torsos import MLP
 from tacit.partners.informed import Features, Values
 from tacit.partners.modular_ppo import marginal_distance
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 from tests.partners.games import Countdown, Matching
 from tests.probes import bits
 
@@ -39,7 +39,7 @@ def agent():
 
 def first_policy(init, partners, **settings):
     """The agent with which a run would start."""
-    job = Job.prepare(tacit.ModularPPO(**SMALL | settings), ARMS, partners=partners, init=init)
+    job = RunSpec.prepare(tacit.ModularPPO(**SMALL | settings), ARMS, partners=partners, init=init)
     return job.algorithm.policy(job.algorithm.init(job.problem, np.random.default_rng(1)))
 
 
@@ -221,7 +221,7 @@ def test_self_play_finds_several_conventions_and_stops_at_its_target(tmp_path):
 
 def test_a_pool_leaves_out_members_that_missed_the_target():
     algorithm = tacit.SelfPlay(size=3, learner=tacit.PPO(**SMALL))
-    job = Job.prepare(algorithm, ARMS)
+    job = RunSpec.prepare(algorithm, ARMS)
     state = job.algorithm.init(job.problem, np.random.default_rng(0))
     everyone = algorithm.policy(state).network.members
     kept = algorithm.policy(state._replace(reached=np.array([False, True, True]))).network.members

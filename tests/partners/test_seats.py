@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tacit
+from tacit.envs.builtin.hanabi import Hanabi
 from tacit.envs.games import seating
-from tacit.envs.games.hanabi import Hanabi
 from tests.partners.games import Countdown, Matching, Relay, first_legal
 
 PATHS = pytest.mark.parametrize("partner", [[1], first_legal], ids=["compiled", "host"])

@@ -5,7 +5,7 @@ import pytest
 from gymnasium.spaces import Box
 
 import tacit
-from tacit.core.whole_numbers import WholeNumberEncoder
+from tacit.nn.encoder import WholeNumberEncoder
 from tests.probes import OneState
 from tests.tradeoffs.probes import MENU
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 
-from tacit.core.encoder import Encoder
 from tacit.data.buffer import Buffer
+from tacit.nn.encoder import Encoder
 from tacit.rl import optimiser
 from tacit.rl.critic import Critic
 from tacit.rl.ppo import clipped_surrogate

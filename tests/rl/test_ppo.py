@@ -6,7 +6,7 @@ import pytest
 from gymnasium.spaces import Box
 
 import tacit
-from tacit.core.actions import squashed
+from tacit.nn.heads import squashed
 from tests.probes import OneState, Walk, on_host
 
 SMALL = tacit.PPO(envs=4, horizon=12, hidden=(8,), gamma=0.9, learning_rate=0.01)

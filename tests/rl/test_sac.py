@@ -5,8 +5,8 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
-from tacit.core.actions import Continuous
-from tacit.rl.soft_actions import log_tanh_slope, outlook
+from tacit.nn.heads import Continuous
+from tacit.rl.sac import log_tanh_slope, outlook
 from tests.probes import Corridor, OneState, Quiz
 
 SMALL = tacit.SAC(hidden=(16,), batch=32, replay=256, learning_rate=0.01, target_rate=0.1)

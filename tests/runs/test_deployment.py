@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import batch_space
 
 import tacit
-from tacit.core.actions import Continuous
+from tacit.nn.heads import Continuous
 from tests.probes import ANSWERS, CUES, exported_actions
 
 

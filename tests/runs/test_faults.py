@@ -17,7 +17,7 @@ import pytest
 import tacit
 from tacit.core import compilation, journal
 from tacit.core.errors import RunError
-from tacit.runs import pacing
+from tacit.runs import chunking
 from tacit.runs.folder import RunFolder
 from tests.probes import Counter, Quiz, Walk, bits, stop_at
 
@@ -93,7 +93,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, m
         def step(self, state, action, key):
             return state + 1, jnp.where(state < 50, 1.0, 3e38), False
 
-    monkeypatch.setattr(pacing, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(chunking, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(tacit.TacitError, match=r"diverged at step 256.*last good checkpoint"):
         train(Exploding(time_limit=100), out=tmp_path, evaluations=10)
     assert max((tmp_path / "checkpoints").iterdir()).name.endswith("3")
@@ -185,7 +185,7 @@ def test_a_finished_run_can_be_made_longer(tmp_path):
 @pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     program = (
-        "import sys, tacit.cli, tacit.runs.pacing as pacing;"
+        "import sys, tacit.cli, tacit.runs.chunking as pacing;"
         "pacing._CHECKPOINT_SECONDS = pacing._CHUNK_SECONDS = 0; sys.exit(tacit.cli.main())"
     )
     flags = ["train", "ppo", "--env", "CartPole-v1", "--steps", "300000", "--resume", "--out"]

@@ -6,7 +6,7 @@ import types
 import gymnasium
 import pytest
 
-from tacit.studies.describer import Describer, digest
+from tacit.studies.fingerprint import Describer, digest
 
 SOURCE = """
 import dataclasses, enum, functools, threading

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tacit
-from tacit.report.study import estimate
-from tacit.studies import products
+from tacit.report.study_page import estimate
+from tacit.studies import artifacts
 
 NESTS = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
@@ -25,20 +25,20 @@ NESTS = st.recursive(
 @given(NESTS)
 @settings(max_examples=50, deadline=None)
 def test_a_result_comes_back_as_it_was(tmp_path_factory, value):
-    products.write(folder := tmp_path_factory.mktemp("result"), value)
-    assert repr(products.read(folder)) == repr(value)
+    artifacts.write(folder := tmp_path_factory.mktemp("result"), value)
+    assert repr(artifacts.read(folder)) == repr(value)
 
 
 def test_episodes_are_ordinary_files_and_a_part_needs_only_its_own(tmp_path):
     data = tacit.Episodes.from_arrays(np.eye(3), np.arange(3))
     made = {"result": data, "../sets": [data, data], "grid": np.eye(2, dtype="f4")}
-    products.write(tmp_path, made)
-    _, file = products.files(tmp_path, ["../sets", -1])
+    artifacts.write(tmp_path, made)
+    _, file = artifacts.files(tmp_path, ["../sets", -1])
     assert file.parent == tmp_path
     assert tacit.load(file).fingerprint() == data.fingerprint()
-    assert products.read(tmp_path, ["result"]).steps == 3
-    assert len(products.files(tmp_path, ["grid"])) == 1
-    assert products.read(tmp_path, ["grid", 1]).tobytes() == np.float32([0, 1]).tobytes()
+    assert artifacts.read(tmp_path, ["result"]).steps == 3
+    assert len(artifacts.files(tmp_path, ["grid"])) == 1
+    assert artifacts.read(tmp_path, ["grid", 1]).tobytes() == np.float32([0, 1]).tobytes()
 
 
 def rows(*by_seed):

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 import tacit
-from tacit.studies import Plan, registry
+from tacit.studies import Plan, catalogue
 from tacit.studies.plan import Agenda
 
 
@@ -21,10 +21,10 @@ def planned(study):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", registry.STUDIES)
+@pytest.mark.parametrize("name", catalogue.STUDIES)
 def test_a_quick_run_gives_every_planned_figure(name, cli, tmp_path):
     found = cli("study", name, "--quick", "--out", tmp_path, "--json").json
-    study = registry.find(name)()
+    study = catalogue.find(name)()
     expected = {
         (f["method"], f["task"], f["metric"]) for f in planned(study.replace(**study.quick))
     }
@@ -34,7 +34,7 @@ def test_a_quick_run_gives_every_planned_figure(name, cli, tmp_path):
 
 
 def test_the_studies_are_listed(cli):
-    assert list(cli("list", "--json").json["studies"]) == list(registry.STUDIES)
+    assert list(cli("list", "--json").json["studies"]) == list(catalogue.STUDIES)
     assert "--labels" in cli("study", "imitation", "--help").out
 
 
@@ -60,7 +60,7 @@ def test_imitation_learns_from_files_and_from_the_reward_that_airl_saved(shared_
 
 def test_imitation_plans_default_settings_and_five_seeds(shared_data):
     folder = shared_data / "demos" / "imitation"
-    figures = planned(registry.find("imitation")(data=str(folder)))
+    figures = planned(catalogue.find("imitation")(data=str(folder)))
     runs = {(f["method"], f["task"], f["seed"]): f["value"].stage.arguments for f in figures}
     methods = {"bc": tacit.BC(), "gail": tacit.GAIL(), "airl": tacit.AIRL()}
     files = {"CartPole-v1": "cartpole_final.npz", "Pendulum-v1": "pendulum_final.npz"}

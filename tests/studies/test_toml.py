@@ -8,7 +8,7 @@ import pytest
 import tacit
 from tacit.studies import Plan, loading
 from tacit.studies.plan import Agenda
-from tacit.studies.training import demonstrate
+from tacit.studies.stages import demonstrate
 
 JUNGLE = "tacit/Jungle-v0,size=4x4"
 STUDY = """\

@@ -1,4 +1,4 @@
-"""`tacit.studies.training`: the files that it tracks, and the mistakes that it finds early."""
+"""`tacit.studies.stages`: the files that it tracks, and the mistakes that it finds early."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import tacit
 from tacit.studies import Stage, training
 from tacit.studies.five_steps import FiveSteps, Method
 from tacit.studies.graph import Graph
-from tacit.studies.training import scoring
+from tacit.studies.stages import scoring
 from tests.offline.logs import bandit
 
 MAP = "AG\nA = 0\nG = {}\nhorizon = 3"

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.envs import source
-from tacit.envs.epidemic import epidemic, read_regions
+from tacit.envs import factory
+from tacit.envs.builtin.epidemic import epidemic, read_regions
 from tacit.envs.trials import trials
 from tacit.studies.shipped.lockdowns import Plans, hindsight, rule_of_thumb
 from tests.conftest import SHARED
@@ -58,7 +58,7 @@ def test_sampled_epidemics_have_the_reference_means_and_spreads(reference):
     plans = json.loads((reference / "epidemic_stochastic.json").read_text()).values()
     locked = np.array([list(map(int, plan["actions"])) for plan in plans], bool)
     count = 10_000
-    costs = -trials(source.resolve(ID), Plans(locked[..., None].repeat(count, axis=2)), count, 0)
+    costs = -trials(factory.resolve(ID), Plans(locked[..., None].repeat(count, axis=2)), count, 0)
     for plan, own in zip(plans, costs.astype(float), strict=True):
         for name, sample in zip(("deaths", "gdp_loss"), own.T, strict=True):
             # Four standard errors of a difference between two samples, and the file's rounding.
@@ -97,7 +97,7 @@ def test_days_a_step_change_the_decisions_and_not_the_epidemic():
 )
 def test_a_wrong_argument_is_named(arguments, message):
     with pytest.raises(tacit.TacitError, match=message):
-        source.resolve(f"{ID},{arguments}")
+        factory.resolve(f"{ID},{arguments}")
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_wrong_argument_is_named(arguments, message):
 )
 def test_a_users_table_is_read_as_it_was_saved(tmp_path, content):
     (path := tmp_path / "regions.csv").write_bytes(content)
-    region = source.resolve(f"{ID},region=île,regions={path}").compiled.model.region
+    region = factory.resolve(f"{ID},region=île,regions={path}").compiled.model.region
     assert region == ("Île", 100_000, 20, 2.2, 0.36, 50.5, 2, 1, -0.1, -0.5, -1.3, -1.4)
 
 
@@ -155,7 +155,7 @@ def test_the_manuals_own_model_trains():
 
 @pytest.mark.slow
 def test_hindsight_beats_the_rule_of_thumb_on_the_same_epidemics():
-    env = source.resolve(ID)
+    env = factory.resolve(ID)
     known, ruled = hindsight(env, 16, 0, 2000), rule_of_thumb(env, 16, 0)
     for weights in np.array([[1 / 650, 0.1], [1 / 650, 1], [1 / 650, 2]]):
         assert (known @ weights).min() <= (ruled @ weights).min()

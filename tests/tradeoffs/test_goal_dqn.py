@@ -11,7 +11,7 @@ from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import tacit
 from tacit.core.errors import SettingError
-from tacit.core.guarded import guarded
+from tacit.nn.guarded import guarded
 from tacit.tradeoffs.goals import Goals, sobol_goals
 from tacit.tradeoffs.midpoints import midpoints
 from tests.probes import exported_actions

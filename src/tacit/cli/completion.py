@@ -66,7 +66,7 @@ def _subjects(command: str) -> Iterable[str]:
     """What the word after this command can be."""
     match command:
         case "train":
-            return list(importlib.import_module("tacit.runs.registry").ALGORITHMS)
+            return list(importlib.import_module("tacit.core.registry").ALGORITHMS)
         case "study":
-            return list(importlib.import_module("tacit.studies.registry").STUDIES)
+            return list(importlib.import_module("tacit.studies.catalogue").STUDIES)
     return _SCRIPTS if command == "completion" else ()

@@ -90,7 +90,7 @@ def _facts(env_id: str) -> tuple[Space, Space, int | None]:
     try:
         env = gymnasium.make(env_id, disable_env_checker=True)
     except Exception:
-        from tacit.envs.source import resolve  # It takes arguments, and explains a failure.
+        from tacit.envs.factory import resolve  # It takes arguments, and explains a failure.
 
         source = resolve(env_id)
         return source.observation_space, source.action_space, source.time_limit

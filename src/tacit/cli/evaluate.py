@@ -13,9 +13,9 @@ from tacit.cli.playing import Playing
 from tacit.cli.scores import score_rows
 from tacit.core.errors import SettingError
 from tacit.envs.games import seating
-from tacit.envs.games.seating import Seated
+from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.offline.fqe import FQE
-from tacit.report.logs import estimate_rows
+from tacit.offline.report import estimate_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ def _score(options: Evaluate, env: str) -> None:
             max_steps=options.max_steps,
             video=options.video,
         )
-    partners = found.partners if isinstance(found, Seated) else ()
+    partners = found.partners if isinstance(found, FixedPartnerEnv) else ()
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
     each = [
         (partner.name, tacit.Score(score.returns[own], score.lengths[own]))

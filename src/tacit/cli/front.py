@@ -17,7 +17,7 @@ from tacit.cli import terminal
 from tacit.cli.parsing import Switch, parse
 from tacit.core import storage
 from tacit.core.errors import EnvError, FileError, SettingError, TacitError
-from tacit.envs import source
+from tacit.envs import factory
 from tacit.tradeoffs.budgets import Budget, written
 from tacit.tradeoffs.front import BEST, Front, Point, load_front
 
@@ -88,7 +88,7 @@ def _open(options: Options) -> Front:
         raise SettingError("Name a run folder, as in `tacit front runs/nsga2-1`.")
     fronts = list(map(load_front, options.runs))
     if options.env is not None:
-        env = source.resolve(options.env)
+        env = factory.resolve(options.env)
         fronts = [f.measured_again(env, options.episodes, seed=options.seed) for f in fronts]
     elif any(Path(run).name == BEST for run in options.runs):
         terminal.note(

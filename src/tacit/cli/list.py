@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from tacit.cli import terminal
 from tacit.cli.parsing import Switch, parse
+from tacit.core import registry
 from tacit.envs import registration
-from tacit.runs import registry
-from tacit.studies import registry as shipped
+from tacit.studies import catalogue as shipped
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,11 @@ def main(arguments: Sequence[str]) -> None:
     algorithms = {name: _summary(registry.find(name)) for name in registry.ALGORITHMS}
     studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]
-    games = [name for name, (path, _) in registration.OWN.items() if ".games." in path]
+    games = [
+        name
+        for name, (path, _) in registration.OWN.items()
+        if path.endswith(("Arms", "Blocks", "Hanabi"))
+    ]
     if options.json:
         listed = {"algorithms": algorithms, "studies": studies, "environments": environments}
         terminal.print_json({**listed, "games": games, "host_environments": [*registration.HOSTED]})

@@ -19,9 +19,9 @@ from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.transitions import Transitions
 from tacit.envs.games import seating
-from tacit.envs.games.seating import Seated
+from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.envs.games.tables import legal_moves
-from tacit.envs.play import as_episodes
+from tacit.envs.rollouts import as_episodes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str]) -> None:
     count = checked("episodes", options.episodes, int | None, at_least=1)
     seed = checked("seed", options.seed, int, at_least=0)
     env = seating.resolve(options.env, options.policy, options.seat)
-    if not isinstance(env, Seated) or env.venue.compiled is None:
+    if not isinstance(env, FixedPartnerEnv) or env.venue.compiled is None:
         raise EnvError(
             "`tacit play` needs one of Tacit's games, which `tacit list` names, or a tacit.Game. "
             "For another game, record the moves yourself and clone them with `tacit train bc`."
@@ -69,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
     terminal.print_rows([("games", len(games)), ("mean score", f"{mean:.4g}"), ("file", out)])
 
 
-def _earlier_games(out: Path, append: bool, env: Seated) -> list[Episodes]:
+def _earlier_games(out: Path, append: bool, env: FixedPartnerEnv) -> list[Episodes]:
     try:  # Now, and not when a game would be lost.
         out.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.parent).close()
@@ -83,7 +83,7 @@ def _earlier_games(out: Path, append: bool, env: Seated) -> list[Episodes]:
     return [load(out).fitted_to(env.observation_space, env.action_space, env.name)]
 
 
-def _games(env: Seated, seed: int, first: int) -> Iterator[Transitions]:
+def _games(env: FixedPartnerEnv, seed: int, first: int) -> Iterator[Transitions]:
     """Each game that the person finishes."""
     seat = env.make()
     for number in itertools.count(first):

@@ -8,8 +8,8 @@ import tyro
 from tacit.cli.parsing import parse
 from tacit.core import storage
 from tacit.core.errors import FileError
-from tacit.report.run import draw_run
-from tacit.report.study import MANIFEST, draw_study
+from tacit.report.run_page import draw_run
+from tacit.report.study_page import MANIFEST, draw_study
 
 
 @dataclasses.dataclass(frozen=True)

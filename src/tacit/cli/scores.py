@@ -1,12 +1,11 @@
 """A score, as the commands show it."""
 
 from tacit.core.objectives import signs
-from tacit.envs.objectives import objectives_of
-from tacit.envs.source import Source
+from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.runs.evaluation import Score
 
 
-def score_rows(score: Score, env: Source | None, suffix: str = "") -> list[tuple[str, str]]:
+def score_rows(score: Score, env: EnvFactory | None, suffix: str = "") -> list[tuple[str, str]]:
     """The return, or each objective under its name, with costs as positive amounts."""
     if env is None or score.returns[0].size == 1:
         return [("return", f"{score}{suffix}")]

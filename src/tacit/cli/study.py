@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from tacit.cli import terminal
 from tacit.cli.parsing import Inline, Switch, parse
 from tacit.core.errors import SettingError
-from tacit.studies import loading, registry
+from tacit.studies import catalogue, loading
 from tacit.studies.results import Results
 from tacit.studies.running import run_study
 from tacit.studies.study import Study
@@ -36,12 +36,12 @@ class Options(Generic[S]):
 def main(arguments: Sequence[str]) -> int:
     name, *flags = arguments or [""]
     if name in ("-h", "--help"):
-        print(f"usage: tacit study {{{','.join(registry.STUDIES)},FILE.toml,FILE.py}} [OPTIONS]\n")
+        print(f"usage: tacit study {{{','.join(catalogue.STUDIES)},FILE.toml,FILE.py}} [OPTIONS]\n")
         print("`tacit study NAME --help` lists the options and that study's settings.")
         return 0
     if not name or name.startswith("-"):
         raise SettingError(
-            f"Name the study first: a .toml or .py file, or one of {', '.join(registry.STUDIES)}."
+            f"Name the study first: a .toml or .py file, or one of {', '.join(catalogue.STUDIES)}."
         )
     with terminal.quiet_stdout():
         study = loading.load(name)

@@ -12,15 +12,15 @@ from tacit.cli import outputs, resuming, terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, Switch, parse
 from tacit.cli.scores import score_rows
+from tacit.core import registry
 from tacit.core.errors import SettingError, TacitWarning
 from tacit.data.wording import counted
-from tacit.report.explorer import front_rows
-from tacit.report.logs import estimate_rows
-from tacit.runs import registry
-from tacit.runs.job import Job
-from tacit.runs.opening import holds_reward
+from tacit.offline.report import estimate_rows
+from tacit.runs.inputs import holds_reward
 from tacit.runs.run import Run
+from tacit.runs.spec import RunSpec
 from tacit.runs.training import seeded, train_jobs
+from tacit.tradeoffs.explorer import front_rows
 
 A = TypeVar("A")
 
@@ -119,10 +119,10 @@ def main(arguments: Sequence[str]) -> None:
         terminal.print_rows(itertools.chain(*rows))
 
 
-def _prepare(options: Train[Any]) -> Job:
+def _prepare(options: Train[Any]) -> RunSpec:
     if not (options.data or options.related):
         options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
-    job = Job.prepare(
+    job = RunSpec.prepare(
         options.settings,
         options.env,
         options.reading.load(options.data) if options.data else None,
@@ -144,7 +144,7 @@ def _prepare(options: Train[Any]) -> Job:
     return job
 
 
-def _train(job: Job, options: Train[Any], out: str, flags: list[str]) -> list[Run]:
+def _train(job: RunSpec, options: Train[Any], out: str, flags: list[str]) -> list[Run]:
     return train_jobs(
         [(job, out)] if options.seeds is None else seeded(job, options.seeds, out),
         batched=options.batched,
@@ -158,7 +158,7 @@ def _train(job: Job, options: Train[Any], out: str, flags: list[str]) -> list[Ru
     )
 
 
-def _summary(run: Run, job: Job) -> list[tuple[str, str]]:
+def _summary(run: Run, job: RunSpec) -> list[tuple[str, str]]:
     result, config = run.result, run.config
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
     rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]

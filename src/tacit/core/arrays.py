@@ -18,8 +18,12 @@ Randomness: TypeAlias = jax.Array | np.random.Generator
 """A key in compiled code, and a generator on the host."""
 
 
-def namespace(array: Array) -> Any:
-    return np if isinstance(array, np.ndarray | np.generic) else jnp
+def namespace(*arrays: Array) -> Any:
+    """NumPy if all are its arrays, and otherwise JAX's version of it."""
+    for array in arrays:
+        if not isinstance(array, np.ndarray | np.generic):
+            return jnp
+    return np
 
 
 def as_key(raw: Array) -> jax.Array:

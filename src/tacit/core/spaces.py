@@ -13,6 +13,26 @@ from tacit.core.trees import Tree
 ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
 
 
+class History(Tuple):
+    """Windows of `length` consecutive observations. A value is a tuple of frames, oldest first."""
+
+    def __init__(self, space: Space, length: int) -> None:
+        super().__init__([space] * length)
+
+
+def with_history(space: Space, length: int) -> Space:
+    return History(space, length) if length > 1 else space
+
+
+def frames(space: Space, values: Tree) -> Sequence[Any]:
+    """The frames of a window, or of a `History` itself. Any other value is its own one frame."""
+    return values if isinstance(space, History) else (values,)
+
+
+def frame_space(space: Space) -> Space:
+    return space[0] if isinstance(space, History) else space
+
+
 def to_json(space: Space) -> dict[str, Any]:
     """A description of `space` in strict JSON. Raises for a space that Tacit doesn't take."""
     match space:
@@ -28,6 +48,8 @@ def to_json(space: Space) -> dict[str, Any]:
             return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
         case Dict() if all(isinstance(key, str) for key in space):
             return {"type": "Dict", "spaces": {k: to_json(space[k]) for k in sorted(space)}}
+        case History():
+            return {"type": "History", "length": len(space), "space": to_json(space[0])}
         case Tuple():
             return {"type": "Tuple", "spaces": [to_json(part) for part in space]}
     raise SpaceError(
@@ -50,6 +72,8 @@ def from_json(stored: dict[str, Any]) -> Space:
             return MultiBinary(stored["n"])
         case "Dict":
             return Dict({key: from_json(part) for key, part in stored["spaces"].items()})
+        case "History":
+            return History(from_json(stored["space"]), stored["length"])
         case "Tuple":
             return Tuple([from_json(part) for part in stored["spaces"]])
     raise ValueError(f"unknown space type {stored['type']!r}")

@@ -13,11 +13,11 @@ from tacit.core.modules import Module
 from tacit.core.stacks import either
 from tacit.data.transitions import Transitions
 from tacit.envs import stepping
+from tacit.envs.agents import Agent
 from tacit.envs.environment import Environment
-from tacit.envs.players import Player
 
 
-class Position(NamedTuple):
+class VecEnvState(NamedTuple):
     """Where each copy stands in its episode."""
 
     states: Any
@@ -30,50 +30,52 @@ class CompiledPool(Module):
     env: Environment
     width: int = eqx.field(static=True)
 
-    def start(self, key: Any) -> Position:
-        position: Position = _start(self, key)
+    def start(self, key: Any) -> VecEnvState:
+        position: VecEnvState = _start(self, key)
         return position
 
     def rollout(
-        self, position: Position, player: Player, horizon: int, key: Any
-    ) -> tuple[Position, Transitions]:
+        self, position: VecEnvState, player: Agent, horizon: int, key: Any
+    ) -> tuple[VecEnvState, Transitions]:
         """`horizon` steps of every copy, along the axes (time, copy). Actions stay unclipped."""
-        result: tuple[Position, Transitions] = _rollout(self, position, player, horizon, key)
+        result: tuple[VecEnvState, Transitions] = _rollout(self, position, player, horizon, key)
         return result
 
-    def _fresh(self, key: jax.Array) -> Position:
+    def _fresh(self, key: jax.Array) -> VecEnvState:
         states = self._each(stepping.reset, jax.random.split(key, self.width))
-        return Position(states, jnp.zeros(self.width, jnp.int32))
+        return VecEnvState(states, jnp.zeros(self.width, jnp.int32))
 
     def _each(self, function: Callable[..., Any], *batches: Any) -> Any:
         return jax.vmap(functools.partial(function, self.env))(*batches)
 
-    def _step(self, position: Position, player: Player, keys: Any) -> tuple[Position, Transitions]:
+    def _step(
+        self, position: VecEnvState, player: Agent, keys: Any
+    ) -> tuple[VecEnvState, Transitions]:
         act_key, reset_key, step_keys = keys
         observation = self._each(stepping.observe, position.states)
         action = player(observation, act_key)
         states, reward, terminated = self._each(stepping.step, position.states, action, step_keys)
-        moved = Position(states, position.elapsed + 1)
+        moved = VecEnvState(states, position.elapsed + 1)
         truncated = (moved.elapsed == (self.env.time_limit or -1)) & ~terminated
         reached = self._each(stepping.observe, states)
         step = Transitions(observation, action, reward, reached, terminated, truncated)
 
-        def restarted() -> Position:
-            chosen: Position = jax.vmap(either)(step.ended, self._fresh(reset_key), moved)
+        def restarted() -> VecEnvState:
+            chosen: VecEnvState = jax.vmap(either)(step.ended, self._fresh(reset_key), moved)
             return chosen
 
         return jax.lax.cond(step.ended.any(), restarted, lambda: moved), step
 
 
 @eqx.filter_jit
-def _start(pool: CompiledPool, key: Array) -> Position:
+def _start(pool: CompiledPool, key: Array) -> VecEnvState:
     return pool._fresh(as_key(key))
 
 
 @eqx.filter_jit
 def _rollout(
-    pool: CompiledPool, position: Position, player: Player, horizon: int, key: Array
-) -> tuple[Position, Transitions]:
+    pool: CompiledPool, position: VecEnvState, player: Agent, horizon: int, key: Array
+) -> tuple[VecEnvState, Transitions]:
     act_key, reset_key, step_key = jax.random.split(as_key(key), 3)
     keys = (
         jax.random.split(act_key, horizon),

@@ -3,29 +3,29 @@
 import gymnasium
 
 TWINS = {
-    "Acrobot-v1": "tacit.envs.classic.acrobot:Acrobot",
-    "CartPole-v0": "tacit.envs.classic.cartpole:CartPole",
-    "CartPole-v1": "tacit.envs.classic.cartpole:CartPole",
-    "MountainCar-v0": "tacit.envs.classic.mountain_car:MountainCar",
-    "MountainCarContinuous-v0": "tacit.envs.classic.mountain_car:MountainCarContinuous",
-    "Pendulum-v1": "tacit.envs.classic.pendulum:Pendulum",
+    "Acrobot-v1": "tacit.envs.builtin.classic.acrobot:Acrobot",
+    "CartPole-v0": "tacit.envs.builtin.classic.cartpole:CartPole",
+    "CartPole-v1": "tacit.envs.builtin.classic.cartpole:CartPole",
+    "MountainCar-v0": "tacit.envs.builtin.classic.mountain_car:MountainCar",
+    "MountainCarContinuous-v0": "tacit.envs.builtin.classic.mountain_car:MountainCarContinuous",
+    "Pendulum-v1": "tacit.envs.builtin.classic.pendulum:Pendulum",
 }
 """Gymnasium's own environments that have a compiled twin."""
 
 OWN: dict[str, tuple[str, int | None]] = {
-    "tacit/Epidemic-v0": ("tacit.envs.epidemic:epidemic", None),
-    "tacit/FixedCartPole-v0": ("tacit.envs.classic.cartpole:FixedCartPole", 500),
-    "tacit/Jungle-v0": ("tacit.envs.tabular.jungle:jungle", 100),
-    "tacit/MountainCarGoals-v0": ("tacit.envs.mountain_car_goals:mountain_car_goals", 999),
-    "tacit/Arms-v0": ("tacit.envs.games.arms:Arms", None),
-    "tacit/SmallArms-v0": ("tacit.envs.games.arms:SmallArms", None),
-    "tacit/Blocks-v0": ("tacit.envs.games.blocks:Blocks", None),
-    "tacit/Hanabi-v0": ("tacit.envs.games.hanabi:Hanabi", None),
+    "tacit/Epidemic-v0": ("tacit.envs.builtin.epidemic:epidemic", None),
+    "tacit/FixedCartPole-v0": ("tacit.envs.builtin.classic.cartpole:FixedCartPole", 500),
+    "tacit/Jungle-v0": ("tacit.envs.builtin.jungle:jungle", 100),
+    "tacit/MountainCarGoals-v0": ("tacit.envs.builtin.mountain_car_goals:mountain_car_goals", 999),
+    "tacit/Arms-v0": ("tacit.envs.builtin.arms:Arms", None),
+    "tacit/SmallArms-v0": ("tacit.envs.builtin.arms:SmallArms", None),
+    "tacit/Blocks-v0": ("tacit.envs.builtin.blocks:Blocks", None),
+    "tacit/Hanabi-v0": ("tacit.envs.builtin.hanabi:Hanabi", None),
 }
 """Tacit's compiled environments, each with its time limit unless it ends by itself."""
 
 HOSTED = {
-    "tacit/ReacherGoal-v0": ("tacit.envs.reacher_goal:ReacherGoal", 50),
+    "tacit/ReacherGoal-v0": ("tacit.envs.builtin.reacher_goal:ReacherGoal", 50),
 }
 """Tacit's environments that are plain Gymnasium ones, each with its time limit."""
 

@@ -16,10 +16,10 @@ from tacit.core.errors import EnvError
 from tacit.core.stacks import member
 from tacit.data.transitions import Transitions
 from tacit.envs import stepping
+from tacit.envs.agents import Agent
 from tacit.envs.environment import Environment, Gauge
-from tacit.envs.play import CAP, play
-from tacit.envs.players import Player
-from tacit.envs.source import Source
+from tacit.envs.factory import EnvFactory
+from tacit.envs.rollouts import CAP, play
 
 _VECTOR = 8
 _LANES = 2048
@@ -27,7 +27,7 @@ _LANES = 2048
 
 
 def trials(
-    env: Source, players: Player, episodes: int, seed: int, max_steps: int | None = None
+    env: EnvFactory, players: Agent, episodes: int, seed: int, max_steps: int | None = None
 ) -> np.ndarray:
     """The returns of `stacked` players along the axes (player, episode, objective).
 
@@ -47,7 +47,7 @@ def trials(
     return returns
 
 
-class Story(NamedTuple):
+class EpisodeTrace(NamedTuple):
     """An episode, step by step. The gauges hold their values after each step."""
 
     actions: np.ndarray
@@ -56,13 +56,13 @@ class Story(NamedTuple):
 
 
 def stories(
-    env: Source, players: Player, episodes: int, seed: int, max_steps: int
-) -> list[list[Story]]:
+    env: EnvFactory, players: Agent, episodes: int, seed: int, max_steps: int
+) -> list[list[EpisodeTrace]]:
     """The first episodes of `trials`, told in full for each player."""
     cap = _longest(env, max_steps)
     if env.compiled is None:
         played = _on_host(env, players, episodes, seed, cap)
-        return [[Story(steps.action, steps.reward, []) for steps in own] for own in played]
+        return [[EpisodeTrace(steps.action, steps.reward, []) for steps in own] for own in played]
     key = seeds.key(seed, "trials")
     told, going = arrays.to_host(_stories(env.compiled, players, episodes, cap, key))
     lengths = going.sum(axis=1)
@@ -72,12 +72,12 @@ def stories(
     ]
 
 
-def _longest(env: Source, max_steps: int | None) -> int:
+def _longest(env: EnvFactory, max_steps: int | None) -> int:
     return min(filter(None, [max_steps, env.time_limit]), default=CAP)
 
 
 def _on_host(
-    env: Source, players: Player, episodes: int, seed: int, cap: int
+    env: EnvFactory, players: Agent, episodes: int, seed: int, cap: int
 ) -> Iterator[list[Transitions]]:
     """Each player's episodes, in one instance: making one can take longer than an episode."""
     with env.instance() as instance:
@@ -99,7 +99,7 @@ def _start(env: Environment, count: int, key: Array) -> _Episodes:
 
 
 def _step(
-    env: Environment, player: Player, episodes: _Episodes, time: Array
+    env: Environment, player: Agent, episodes: _Episodes, time: Array
 ) -> tuple[_Episodes, Array, Array]:
     """The episodes one step later, their actions, and their rewards. One that has ended gets 0."""
     states, keys, going = episodes
@@ -112,7 +112,7 @@ def _step(
 
 
 @eqx.filter_jit
-def _returns(env: Environment, players: Player, count: int, cap: int, key: Array) -> Array:
+def _returns(env: Environment, players: Agent, count: int, cap: int, key: Array) -> Array:
     assert env.reward_space is not None
     total = len(jax.tree.leaves(players)[0])
     groups = math.ceil(total / max(1, _LANES // count))
@@ -121,7 +121,7 @@ def _returns(env: Environment, players: Player, count: int, cap: int, key: Array
     step_all = jax.vmap(functools.partial(_step, env), (0, 0, None))
     first: Any = (0, *jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, *leaf.shape)), one))
 
-    def returns(group: Player) -> Array:
+    def returns(group: Agent) -> Array:
         def step(carry: tuple[Array, _Episodes, Array]) -> tuple[Array, _Episodes, Array]:
             time, episodes, totals = carry
             episodes, _, rewards = step_all(group, episodes, time)
@@ -136,16 +136,16 @@ def _returns(env: Environment, players: Player, count: int, cap: int, key: Array
 
 @eqx.filter_jit
 def _stories(
-    env: Environment, players: Player, count: int, cap: int, key: Array
-) -> tuple[Story, Array]:
+    env: Environment, players: Agent, count: int, cap: int, key: Array
+) -> tuple[EpisodeTrace, Array]:
     first = _start(env, count, key)
 
-    def story(player: Player) -> tuple[Story, Array]:
-        def step(before: _Episodes, time: Array) -> tuple[_Episodes, tuple[Story, Array]]:
+    def story(player: Agent) -> tuple[EpisodeTrace, Array]:
+        def step(before: _Episodes, time: Array) -> tuple[_Episodes, tuple[EpisodeTrace, Array]]:
             after, actions, rewards = _step(env, player, before, time)
             gauges = list(jax.vmap(env.gauges)(after.states))
             played = spaces.clip(env.action_space, actions)
-            return after, (Story(played, rewards, gauges), before.going)
+            return after, (EpisodeTrace(played, rewards, gauges), before.going)
 
         return jax.lax.scan(step, first, jnp.arange(cap))[1]
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from tacit.core import seeds, trees
 from tacit.core.arrays import as_key
-from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.core.values import native
 from tacit.data.formats.policies import load_reward
 from tacit.envs import stepping
 from tacit.envs.environment import Environment
+from tacit.nn.reward import Reward
 
 _Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 

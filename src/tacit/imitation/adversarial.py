@@ -17,14 +17,14 @@ from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
 from tacit.core.errors import DataError, SettingError
-from tacit.core.networks import MLP
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
+from tacit.nn.encoder import Encoder
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO

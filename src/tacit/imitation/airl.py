@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
-from tacit.core.networks import MLP
-from tacit.core.reward import Reward
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, Evidence, State, absorbing_logit
+from tacit.nn.encoder import Encoder
+from tacit.nn.reward import Reward
+from tacit.nn.torsos import MLP
 from tacit.rl.algorithm import Problem
 
 

@@ -8,18 +8,17 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
-from tacit.core.actions import squashed
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
-from tacit.core.ensembles import averaged
 from tacit.core.errors import SettingError
-from tacit.core.layers import Activation
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.imitation.cloning import Clone, Cloning, Examples, negative_log_likelihood
+from tacit.nn.encoder import Encoder
+from tacit.nn.heads import squashed
+from tacit.nn.layers import Activation
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor, averaged
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 
 _MOST_HELD_OUT_STEPS = 4096

@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core.actions import Continuous
 from tacit.core.arrays import Array
-from tacit.core.distributions import Gaussian
-from tacit.core.layers import Activation
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import Settings, setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
+from tacit.nn.distributions import Gaussian
+from tacit.nn.heads import Continuous
+from tacit.nn.layers import Activation
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Problem
 

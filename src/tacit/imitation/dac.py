@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from gymnasium.spaces import Box
 
 from tacit.core.arrays import Array
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, State, demonstrated
 from tacit.imitation.cloning import Examples, negative_log_likelihood
 from tacit.imitation.gail import GAIL
+from tacit.nn.policy import Policy
 from tacit.rl.algorithm import Cadence, Metrics, Problem
 from tacit.rl.sac import SAC
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Clone, Cloning, Examples
+from tacit.nn.policy import Policy
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 
 _STAGES = 10

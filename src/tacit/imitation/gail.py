@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
-from tacit.core.networks import MLP
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, Evidence, State
+from tacit.nn.encoder import Encoder
+from tacit.nn.torsos import MLP
 
 
 class GAIL(Adversarial):

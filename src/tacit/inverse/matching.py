@@ -18,14 +18,14 @@ from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.envs.tabular.dynamics import Dynamics
 from tacit.envs.tabular.task import TabularTask
 from tacit.inverse import demonstrations, lbfgs
-from tacit.rl import planning, tables
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
+from tacit.rl import planning, tabular
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 
 Soft: TypeAlias = Literal["causal", "maxent"]
@@ -115,11 +115,13 @@ class Matching(Algorithm[State]):
     def policy(self, state: State) -> Policy:
         given = state.evidence.value
         probabilities = self.probabilities(given.dynamics, state.rewards)
-        return tables.as_policy(probabilities, given.seen.space, given.played.space)
+        return tabular.as_policy(probabilities, given.seen.space, given.played.space)
 
     def reward(self, state: State) -> Reward:
         given = state.evidence.value
-        return tables.as_reward(state.rewards, given.dynamics, given.seen.space, given.played.space)
+        return tabular.as_reward(
+            state.rewards, given.dynamics, given.seen.space, given.played.space
+        )
 
     def summary(self, state: State) -> dict[str, Any]:
         strength = float(f"{state.evidence.value.regularisation:.6g}")

@@ -14,11 +14,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError
-from tacit.core.networks import MLP
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import setting
 from tacit.core.stacks import member, stacked
 from tacit.data.buffer import Buffer
@@ -26,6 +22,10 @@ from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.imitation import adversarial
 from tacit.imitation.airl import AIRL
+from tacit.nn.encoder import Encoder
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 

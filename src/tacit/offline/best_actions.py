@@ -5,15 +5,15 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from tacit.core.settings import setting
-from tacit.offline.learner import LogLearner, log_of, time_limit
-from tacit.offline.returns import augmented_returns, discounted_returns
+from tacit.offline.learner import OfflineAlgorithm, log_of, time_limit
+from tacit.offline.monte_carlo import augmented_returns, discounted_returns
 from tacit.offline.selection import Rule, Selecting
 from tacit.rl.algorithm import Inputs, Problem
 
 S = TypeVar("S")
 
 
-class BestActions(LogLearner[S], Selecting[S]):
+class BestActions(OfflineAlgorithm[S], Selecting[S]):
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
     augment: bool = setting(True, "Carry on the returns of episodes that were cut short.")
     horizon: int | None = setting(

@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
+from tacit.nn.encoder import Encoder
 from tacit.offline.checks import bootstrappable
-from tacit.offline.learner import ROUND, LogLearner
-from tacit.offline.returns import continued_returns
+from tacit.offline.learner import ROUND, OfflineAlgorithm
+from tacit.offline.monte_carlo import continued_returns
 from tacit.rl.algorithm import Metrics
-from tacit.rl.q_critic import QCritic
+from tacit.rl.critic import QCritic
 
 S = TypeVar("S")
 
@@ -39,7 +39,7 @@ def critic_for(
     )
 
 
-class Bootstrapping(LogLearner[S]):
+class Bootstrapping(OfflineAlgorithm[S]):
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
     target_rate: float = setting(
         0.02, "The share of the way that target networks move in an update.", above=0, at_most=1

@@ -8,12 +8,12 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
-from tacit.core.networks import MLP
 from tacit.core.settings import Settings, setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
+from tacit.nn.encoder import Encoder
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 
 _MOST_HELD_OUT_STEPS = 16_384

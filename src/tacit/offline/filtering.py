@@ -8,10 +8,10 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.policy import Policy
 from tacit.data.buffer import Buffer
 from tacit.imitation.cloning import Clone, Examples
-from tacit.offline.learner import ROUND, LogLearner, log_of
+from tacit.nn.policy import Policy
+from tacit.offline.learner import ROUND, OfflineAlgorithm, log_of
 from tacit.offline.selection import Selecting, Selection
 from tacit.rl.algorithm import Constant, Metrics, Problem
 
@@ -22,7 +22,7 @@ class State(NamedTuple):
     selection: Constant[Selection]
 
 
-class Filtering(LogLearner[State], Selecting[State]):
+class Filtering(OfflineAlgorithm[State], Selecting[State]):
     metrics: ClassVar = {"loss": "The negative log-likelihood of the kept actions."}
 
     @abc.abstractmethod

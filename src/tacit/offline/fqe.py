@@ -10,15 +10,15 @@ import numpy as np
 
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
-from tacit.core.networks import MLP
 from tacit.core.settings import Settings, setting
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
+from tacit.nn.torsos import MLP
 from tacit.offline.bootstrapping import critic_for
 from tacit.offline.learner import minibatches
 from tacit.rl import optimiser
-from tacit.rl.q_critic import QCritic, backed_up
+from tacit.rl.critic import QCritic, td_target
 
 _TOLERANCE = 0.01
 """Iterations go on until the discount has shrunk the first guess's error to this share."""
@@ -96,7 +96,7 @@ def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
 def drift(critic: QCritic, steps: Transitions, next_actions: Array, gamma: float) -> float:
     """About how far more iterations would move the values: the mean error, paid at every step."""
     next_values = critic(steps.next_observation, next_actions).clip(*value_bounds(steps, gamma))
-    targets = backed_up(steps.reward, next_values, steps.terminated, gamma)
+    targets = td_target(steps.reward, next_values, steps.terminated, gamma)
     return float((targets - critic(steps.observation, steps.action)).mean() / (1 - gamma))
 
 
@@ -115,7 +115,7 @@ def _regress(
     steps, next_actions = task.steps[task.steps.draw(arrays.as_key(key), math.prod(shape))]
     # Without the bounds, errors at actions that the log lacks could feed on each other for ever.
     next_values = critic(steps.next_observation, next_actions).clip(task.least, task.most)
-    targets = backed_up(steps.reward, next_values, steps.terminated, task.gamma)
+    targets = td_target(steps.reward, next_values, steps.terminated, task.gamma)
     rows = minibatches((critic.inputs(steps.observation, steps.action), targets), shape[0])
     networks, moments, _ = optimiser.descend(loss, critic.networks, moments, rows, rate=rate)
     return critic.using(networks), moments

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.networks import MLP, Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.imitation.cloning import Examples
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Actor
 from tacit.offline.bootstrapping import BLOCK, Bootstrapping, critic_for
 from tacit.offline.learner import log_of, minibatches, weighted_cloning
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Constant, Metrics, Problem
-from tacit.rl.q_critic import QCritic, backed_up, trailing
+from tacit.rl.critic import QCritic, polyak_update, td_target
 
 
 class Weights(NamedTuple):
@@ -115,7 +115,7 @@ class IQL(Bootstrapping[State]):
 
         examples = Examples(steps.observation, steps.action)
         q, next_values = target(*examples), value_of(state.value, steps.next_observation)
-        q_target = backed_up(steps.reward, next_values, steps.terminated, self.gamma)
+        q_target = td_target(steps.reward, next_values, steps.terminated, self.gamma)
         (actor, critics, value), moments, metrics = optimiser.descend(
             loss,
             Weights(policy.network, state.critics, state.value),
@@ -124,7 +124,7 @@ class IQL(Bootstrapping[State]):
             rate=rate,
             weight_decay=self.weight_decay,
         )
-        target = target.using(trailing(target.networks, critics, self.target_rate, BLOCK))
+        target = target.using(polyak_update(target.networks, critics, self.target_rate, BLOCK))
         state = state._replace(
             policy=policy.replace(network=actor),
             critics=critics,

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 
 from tacit.core import trees
 from tacit.core.arrays import Array, namespace
-from tacit.core.layers import Activation
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.imitation.cloning import LEAST_LOG_STD, Cloning, Examples, negative_log_likelihood
+from tacit.nn.layers import Activation
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor
 from tacit.offline.checks import check_log
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Problem
 
@@ -30,7 +30,7 @@ UPDATES = 20_000
 _MOST_FINAL_LOG_STD = math.log(0.1)
 
 
-class LogLearner(Cloning, Algorithm[S]):
+class OfflineAlgorithm(Cloning, Algorithm[S]):
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array, to_host
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.imitation.cloning import Clone, Examples
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor
 from tacit.offline.best_actions import BestActions
 from tacit.offline.envelope import Envelope, Fit, Sample
 from tacit.offline.learner import log_of, weighted_cloning

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import trees
-from tacit.core.actions import Continuous
-from tacit.core.encoder import Encoder
 from tacit.data.episodes import Episodes
+from tacit.nn.encoder import Encoder
+from tacit.nn.heads import Continuous
 
 _PROBES, _NEIGHBOURS = 512, 16
 _NEAR_ENOUGH = 0.1

@@ -9,17 +9,17 @@ from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.networks import MLP, Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Clone, Examples
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Actor
 from tacit.offline.bootstrapping import BLOCK, Bootstrapping, critic_for
 from tacit.offline.learner import log_of, minibatches
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Constant, Metrics, Problem
-from tacit.rl.q_critic import QCritic, backed_up, trailing
+from tacit.rl.critic import QCritic, polyak_update, td_target
 
 _DELAY = 2
 """The critics' updates for each of the policy's."""
@@ -87,7 +87,7 @@ class TD3BC(Bootstrapping[State]):
         )
         delayed = trees.take(minibatches(examples, BLOCK), np.s_[::_DELAY])
         clone, metrics = self._climb(state.clone, target.using(critics[:1]), delayed, rate)
-        target_actor, target_critics = trailing(
+        target_actor, target_critics = polyak_update(
             (state.target_actor, target.networks),
             (clone.policy.network, critics),
             self.target_rate,
@@ -107,7 +107,7 @@ class TD3BC(Bootstrapping[State]):
         chosen = spaces.clip(space, policy.mode(steps.next_observation))
         chosen = spaces.clip(space, chosen + _radius(policy) * noise)
         next_values = state.target(steps.next_observation, chosen)
-        return backed_up(steps.reward, next_values, steps.terminated, self.gamma)
+        return td_target(steps.reward, next_values, steps.terminated, self.gamma)
 
     def _climb(
         self, clone: Clone, critic: QCritic, examples: Examples, rate: Array

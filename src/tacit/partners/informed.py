@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
 from tacit.core.modules import Module
-from tacit.core.networks import MLP
-from tacit.core.policy import Policy
 from tacit.core.trees import Tree
 from tacit.envs.games.partners import Partner
-from tacit.envs.games.seating import Seated
+from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.nn.encoder import Encoder
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Problem
 from tacit.rl.critic import Critic
@@ -50,7 +50,7 @@ class _Encoder(Module):
         return type(self)(self.own.updated(observations["observation"]))
 
 
-class Informed(Policy):
+class PartnerConditioned(Policy):
     """A subclass says in `given` how its network treats each partner."""
 
     @classmethod
@@ -89,11 +89,11 @@ class Values(Module):
 
 
 def partners_of(problem: Problem) -> Sequence[Partner]:
-    assert isinstance(problem.env, Seated)
+    assert isinstance(problem.env, FixedPartnerEnv)
     return problem.env.partners
 
 
-def first_state(learner: PPO, policy: Informed, problem: Problem, rng: Any) -> State:
+def first_state(learner: PPO, policy: PartnerConditioned, problem: Problem, rng: Any) -> State:
     outputs = 1 + len(partners_of(problem))
     plain = Critic.create(policy.own_encoder, learner.hidden, learner.activation, rng, outputs)
     values: Any = Values(plain.network)

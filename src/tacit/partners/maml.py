@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from tacit.core.arrays import Array
-from tacit.core.modular import Modular
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.stacks import either, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.partners.informed import Features, Informed, first_state, partners_of
+from tacit.nn.modular import Modular
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor
+from tacit.partners.informed import Features, PartnerConditioned, first_state, partners_of
 from tacit.rl import optimiser, ppo
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO
@@ -28,7 +28,7 @@ class Weights(NamedTuple):
     shifts: Actor
 
 
-class _Agent(Informed):
+class _Agent(PartnerConditioned):
     adapting: Array
     """Whether this round trains the shifts, and not the start."""
 

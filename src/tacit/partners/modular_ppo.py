@@ -10,13 +10,13 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
-from tacit.core.modular import Modular
-from tacit.core.networks import MLP
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
-from tacit.partners import modules
-from tacit.partners.informed import Features, Informed, first_state, partners_of
+from tacit.nn.modular import Modular
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
+from tacit.partners import transfer
+from tacit.partners.informed import Features, PartnerConditioned, first_state, partners_of
 from tacit.rl.algorithm import Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO, Samples, State, features_of
 
@@ -32,7 +32,7 @@ def marginal_distance(task: Array, combined: Array) -> Array:
     return jnp.abs(gaps).sum(axis=(-2, -1)).mean()
 
 
-class _Agent(Informed):
+class _Agent(PartnerConditioned):
     known: Array
     """The partners' identities. They are kept apart from the network, which is all weights."""
 
@@ -94,7 +94,7 @@ class ModularPPO(PPO):
                 )
         filled = self.fill(
             task_logits=earlier is None or earlier.task_logits,
-            partner_hidden=self.hidden if earlier is None else modules.widths(earlier.partners),
+            partner_hidden=self.hidden if earlier is None else transfer.widths(earlier.partners),
         )
         pulls = len(partners) > 1 and filled.task_logits
         filled = filled.fill(regularisation=0.5 if pulls else 0.0)
@@ -123,7 +123,7 @@ class ModularPPO(PPO):
             task = start.network.body if earlier is None else earlier.task
         identities = [partner.identity for partner in partners_of(problem)]
         kept = None if self.fresh == "partners" else earlier
-        partners = modules.partner_modules(task, self.partner_hidden or (), identities, kept, rng)
+        partners = transfer.partner_modules(task, self.partner_hidden or (), identities, kept, rng)
         network = Modular(task, partners, None, bool(self.task_logits))
         return _Agent.around(start, network, known=np.array(identities, np.uint32))
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from tacit.core import arrays, trees
 from tacit.core.arrays import Array
-from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError, TacitWarning
-from tacit.core.networks import Actor
-from tacit.core.policy import Policy
-from tacit.core.population import Population
 from tacit.core.settings import setting
 from tacit.core.stacks import either, member, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.envs.games.seating import Seated
+from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.nn.encoder import Encoder
+from tacit.nn.policy import Policy
+from tacit.nn.pool import Population
+from tacit.nn.torsos import Actor
 from tacit.rl import ppo
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.ppo import PPO
@@ -54,7 +54,7 @@ class SelfPlay(Algorithm[State]):
     metrics: ClassVar = {**PPO.metrics, "reached": "How many members have reached the target."}
 
     def resolve(self, problem: Problem) -> Self:
-        if isinstance(problem.env, Seated):
+        if isinstance(problem.env, FixedPartnerEnv):
             raise SettingError("In self-play one policy takes both seats. Give --partners self.")
         if problem.env is not None and problem.env.borrowed and self.size > 1:
             raise SettingError(

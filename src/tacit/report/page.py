@@ -53,10 +53,10 @@ class Page:
             f'<div class="{"grid" if len(cells) > 1 else "wide"}">{"".join(cells)}</div>'
         )
 
-    def widget(self, name: str, data: Any) -> None:
-        """A part that this package's `name.js` fills in. It is given `root` and `data`."""
+    def widget(self, package: str, name: str, data: Any) -> None:
+        """A part that the package's `name.js` fills in. It is given `root` and `data`."""
         self._body.append(f'<div id="{name}"></div>')
-        code = _text("tacit.report", f"{name}.js")
+        code = _text(package, f"{name}.js")
         given = f'document.getElementById("{name}"), {_json(data)}'
         self._scripts.append(f"<script>((root, data) => {{\n{code}}})({given});</script>")
 

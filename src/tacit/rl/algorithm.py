@@ -11,14 +11,14 @@ from gymnasium.spaces import Box, Space
 from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import Settings
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs.source import Source
+from tacit.envs.factory import EnvFactory
 from tacit.envs.tabular.task import TabularTask
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class Problem:
 
     observation_space: Space
     action_space: Space
-    env: Source | None = None
+    env: EnvFactory | None = None
     data: Episodes | None = None
     init: Policy | None = None
     task: TabularTask | None = None

@@ -6,21 +6,20 @@ import jax
 import numpy as np
 
 from tacit.core import spaces
-from tacit.core.actions import Choices, action_mask
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError
-from tacit.core.networks import Actor
 from tacit.core.objectives import scales, shares
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
-from tacit.core.whole_numbers import WholeNumberEncoder
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
-from tacit.envs.objectives import objectives_of
+from tacit.envs.factory import objectives_of
+from tacit.nn.encoder import Encoder, WholeNumberEncoder
+from tacit.nn.heads import Choices, action_mask
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import Actor
 from tacit.rl.algorithm import Inputs, Metrics, Problem
-from tacit.rl.q_critic import backed_up
+from tacit.rl.critic import td_target
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
 from tacit.rl.replay import blank_step
 
@@ -80,7 +79,7 @@ class DQN(QLearner[State]):
             mask = action_mask(steps.next_observation, state.codec.space)
             best = legal(online.scores(reached, _WHOLE), mask).argmax(axis=1)
             ahead = of_action(target(reached), best)
-            targets = backed_up(steps.reward, ahead, steps.terminated[:, None], self.gamma)
+            targets = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
             return encoder(steps.observation), state.codec.encode(steps.action), targets
 
         inputs, codes, targets = in_blocks(

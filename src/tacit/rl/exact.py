@@ -9,17 +9,17 @@ import numpy as np
 
 from tacit.core import compilation
 from tacit.core.errors import EnvError, SettingError
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.formats.policies import load_reward
-from tacit.envs import players, source
-from tacit.envs.source import EnvLike, Source
-from tacit.envs.tabular import checks
+from tacit.envs import agents, factory
+from tacit.envs.factory import EnvFactory, EnvLike
+from tacit.envs.tabular import validation
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
-from tacit.rl import planning, tables
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
+from tacit.rl import planning, tabular
 from tacit.rl.planning import Backup
 
 
@@ -70,13 +70,13 @@ def plan(
         checked("backup", backup, Backup),
         checked("gamma", gamma, float, at_least=0, at_most=1),
     )
-    found = source.resolve(env)
+    found = factory.resolve(env)
     task = tabulate(found)
     values, steps = solve(task, _rewards(reward, task, found), backup, gamma)
     first = planning.prompt(steps[0], steps.sum(axis=0)) if backup == "optimal" else steps[0]
     followed = steps[0] if stationary else steps
     return Solution(
-        tables.as_policy(first, found.observation_space, found.action_space),
+        tabular.as_policy(first, found.observation_space, found.action_space),
         np.broadcast_to(followed, steps.shape).swapaxes(1, 2),
         values,
         occupancy(task, followed, gamma),
@@ -95,13 +95,13 @@ def expected_return(
         env: As for `plan`.
         deterministic: Take a policy's most likely actions. Probabilities count as they are.
     """
-    found = source.resolve(env)
+    found = factory.resolve(env)
     task, both = tabulate(found), (found.observation_space, found.action_space)
     _need_reward(task, found)
     if isinstance(policy, list | tuple | np.ndarray | jax.Array):
         return value(task, _probabilities(policy, task))
-    fitted = players.as_policy(policy).fitted_to(*both, found.name)
-    table = tables.action_probabilities(fitted, *both)
+    fitted = agents.as_policy(policy).fitted_to(*both, found.name)
+    table = tabular.action_probabilities(fitted, *both)
     return value(task, np.eye(len(table))[:, table.argmax(axis=0)] if deterministic else table)
 
 
@@ -133,28 +133,28 @@ def _double_precision() -> Any:
     return jax.enable_x64(True)
 
 
-def _rewards(reward: Any, task: TabularTask, env: Source) -> np.ndarray:
+def _rewards(reward: Any, task: TabularTask, env: EnvFactory) -> np.ndarray:
     if reward is None:
         _need_reward(task, env)
         return task.step_rewards
     if isinstance(reward, str) or hasattr(reward, "__fspath__"):
         reward = load_reward(reward)
     if not isinstance(reward, Reward):
-        own = checks.numbers(reward, "reward", task.dynamics.shape[1:])
+        own = validation.numbers(reward, "reward", task.dynamics.shape[1:])
         with _double_precision():
             return np.asarray(task.dynamics.pay(own))
     reward.check_fits(env.observation_space, env.action_space, env.name)
-    return tables.step_rewards(reward, task.dynamics, env.observation_space, env.action_space)
+    return tabular.step_rewards(reward, task.dynamics, env.observation_space, env.action_space)
 
 
-def _need_reward(task: TabularTask, env: Source) -> None:
+def _need_reward(task: TabularTask, env: EnvFactory) -> None:
     if not task.rewarded:
         raise EnvError(f"{env.name} has no reward of its own. Give the task its rewards.")
 
 
 def _probabilities(given: Any, task: TabularTask) -> np.ndarray:
     shape = task.dynamics.shape[::-1]
-    table = checks.numbers(given, "policy", shape, (task.dynamics.horizon, *shape))
+    table = validation.numbers(given, "policy", shape, (task.dynamics.horizon, *shape))
     if (wrong := (table.min(axis=-1) < 0) | (np.abs(table.sum(axis=-1) - 1) > 1e-4)).any():
         place = np.argwhere(wrong)[0].tolist()
         raise SettingError(f"policy{place} is {table[*place]}. Give probabilities that sum to 1.")

@@ -9,9 +9,9 @@ import jax
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
-from tacit.core.policy import Policy
 from tacit.core.trees import Tree
-from tacit.envs.players import Player
+from tacit.envs.agents import Agent
+from tacit.nn.policy import Policy
 from tacit.rl.algorithm import Algorithm
 
 
@@ -23,7 +23,7 @@ class _Explorer(Module):
         return self.algorithm.act(self.state, observations, key)
 
 
-def explorer(algorithm: Algorithm[Any], state: Any, *, on_host: bool) -> Player:
+def explorer(algorithm: Algorithm[Any], state: Any, *, on_host: bool) -> Agent:
     """The algorithm's `act` as a player."""
     if not on_host:
         return _Explorer(algorithm, state)

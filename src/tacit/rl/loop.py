@@ -15,13 +15,13 @@ from tacit.core import arrays, compilation, seeds
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError, SettingError
 from tacit.core.modules import Module
-from tacit.core.reward import Reward
 from tacit.data.transitions import Transitions
+from tacit.envs.agents import Agent
 from tacit.envs.compiled import CompiledPool
+from tacit.envs.factory import EnvFactory
 from tacit.envs.host.pools import HostPool
-from tacit.envs.play import compiles
-from tacit.envs.players import Player
-from tacit.envs.source import Source
+from tacit.envs.rollouts import compiles
+from tacit.nn.reward import Reward
 from tacit.rl import snapshots
 from tacit.rl.algorithm import Algorithm, Cadence, Metrics, Problem
 from tacit.rl.rounds import LONGEST_CHUNK, Carry, Collector, Plan, run_chunk, run_chunks, run_round
@@ -30,8 +30,8 @@ from tacit.rl.rounds import LONGEST_CHUNK, Carry, Collector, Plan, run_chunk, ru
 class Demonstrator(NamedTuple):
     """A live expert, and the environment that it acts in."""
 
-    player: Player
-    env: Source
+    player: Agent
+    env: EnvFactory
 
 
 class Loop:
@@ -157,7 +157,7 @@ def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[
 
 
 def _collector(
-    env: Source, cadence: Cadence, compiled: bool, player: Player | None = None
+    env: EnvFactory, cadence: Cadence, compiled: bool, player: Agent | None = None
 ) -> Collector:
     if compiled and env.compiled is not None:
         return Collector(CompiledPool(env.compiled, cadence.envs), cadence.horizon, player)

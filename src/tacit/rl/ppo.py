@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import trees
-from tacit.core.actions import likeliest_codes
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.distributions import Distribution
-from tacit.core.layers import Activation
-from tacit.core.networks import MLP, Actor
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
+from tacit.nn.distributions import Distribution
+from tacit.nn.heads import likeliest_codes
+from tacit.nn.layers import Activation
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Actor
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
 from tacit.rl.critic import Critic

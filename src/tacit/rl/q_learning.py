@@ -10,19 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from tacit.core.actions import Choices
 from tacit.core.arrays import Array
-from tacit.core.distributions import FORBIDDEN
-from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module, storable
-from tacit.core.networks import MLP
 from tacit.core.settings import setting
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
+from tacit.nn.distributions import FORBIDDEN
+from tacit.nn.encoder import Encoder
+from tacit.nn.heads import Choices
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Algorithm, Cadence, Problem
-from tacit.rl.q_critic import trailing
+from tacit.rl.critic import polyak_update
 from tacit.rl.replay import blank_step, default_capacity
 
 S = TypeVar("S")
@@ -262,4 +262,4 @@ class QLearner(Algorithm[S]):
 
     def trail(self, target: Any, online: Any) -> Any:
         assert self.target_lag is not None
-        return trailing(target, online, 1 / self.target_lag, self.updates)
+        return polyak_update(target, online, 1 / self.target_lag, self.updates)

@@ -15,10 +15,10 @@ import jax.numpy as jnp
 
 from tacit.core import arrays
 from tacit.core.arrays import Array
-from tacit.core.reward import Reward
 from tacit.data.transitions import Transitions
+from tacit.envs.agents import Agent
 from tacit.envs.host.pools import HostPool
-from tacit.envs.players import Player
+from tacit.nn.reward import Reward
 from tacit.rl.algorithm import Algorithm, Metrics
 from tacit.rl.exploring import explorer
 
@@ -28,7 +28,7 @@ LONGEST_CHUNK = 256
 class Collector(NamedTuple):
     pool: Any
     horizon: int
-    player: Player | None
+    player: Agent | None
 
 
 class Plan(NamedTuple):

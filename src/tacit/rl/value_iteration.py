@@ -10,10 +10,10 @@ from gymnasium.spaces import Discrete
 from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.envs.tabular.dynamics import Dynamics
-from tacit.rl import planning, tables
+from tacit.nn.policy import Policy
+from tacit.rl import planning, tabular
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 from tacit.rl.planning import Backup
 
@@ -55,7 +55,7 @@ class ValueIteration(Algorithm[State]):
         dynamics, both = problem.task.dynamics, (problem.observation_space, problem.action_space)
         rewards = problem.task.step_rewards
         if problem.reward is not None:
-            rewards = tables.step_rewards(problem.reward, dynamics, *both)
+            rewards = tabular.step_rewards(problem.reward, dynamics, *both)
         uniform = np.full(dynamics.shape, 1 / dynamics.shape[0], np.float32)
         model = Model(dynamics, rewards, *map(spaces.Frozen, both))
         return State(np.zeros_like(uniform[0]), uniform, uniform, Constant(model))
@@ -74,4 +74,4 @@ class ValueIteration(Algorithm[State]):
         probabilities, model = np.asarray(state.probabilities), state.model.value
         if self.backup == "optimal":
             probabilities = planning.prompt(probabilities, np.asarray(state.chosen))
-        return tables.as_policy(probabilities, model.seen.space, model.played.space)
+        return tabular.as_policy(probabilities, model.seen.space, model.played.space)

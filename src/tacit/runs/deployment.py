@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core.errors import FileError
-from tacit.core.policy import Policy
 from tacit.core.storage import PathLike
 from tacit.data.formats import onnx
-from tacit.envs.players import as_policy
+from tacit.envs.agents import as_policy
+from tacit.nn.policy import Policy
 
 
 def export(policy: Policy | PathLike, path: PathLike) -> None:

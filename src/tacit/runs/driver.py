@@ -14,20 +14,20 @@ import numpy as np
 
 from tacit.core import arrays
 from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.report.run import draw_run
+from tacit.imitation.aggregation import Aggregation
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
+from tacit.report.run_page import draw_run
 from tacit.rl.loop import Loop
-from tacit.runs import fronts
-from tacit.runs.aggregation import Aggregation
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
-from tacit.runs.job import Job, default_episodes, evaluation_seed
 from tacit.runs.recording import Recording
 from tacit.runs.run import Run, conclusions
+from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
 from tacit.runs.trainer import trainer_for
+from tacit.tradeoffs import measuring
 
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
@@ -38,7 +38,7 @@ class Driver:
 
     def __init__(
         self,
-        job: Job,
+        job: RunSpec,
         out: PathLike | None = None,
         *,
         resume: bool = False,
@@ -231,7 +231,7 @@ class Driver:
         episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
             self.score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
-        front = fronts.interim(self._job, self.trainer.state, self.path)
+        front = measuring.interim(self._job, self.trainer.state, self.path)
         return {"return_mean": self.score.mean, "return_std": self.score.std, **front}
 
     def _evaluate(self, episodes: int) -> Score:

@@ -13,13 +13,13 @@ from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs import players
+from tacit.envs import agents
+from tacit.envs.agents import Agent, PolicyLike
+from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.games import seating
 from tacit.envs.games.partners import Partners
-from tacit.envs.games.seating import Seated
-from tacit.envs.play import as_episodes, play
-from tacit.envs.players import Player, PolicyLike
-from tacit.envs.source import EnvLike, Source
+from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.envs.rollouts import as_episodes, play
 from tacit.runs.video import film
 
 
@@ -82,7 +82,7 @@ def evaluate(
     """
     found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     if video is not None:
-        film(found, players.player(policy, found, deterministic=deterministic), video, *arguments)
+        film(found, agents.player(policy, found, deterministic=deterministic), video, *arguments)
     played = [
         (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
         for episode in _episodes(policy, found, *arguments, deterministic, noise=0)
@@ -115,20 +115,20 @@ def collect(
 
 def _episodes(
     policy: PolicyLike,
-    env: Source,
+    env: EnvFactory,
     episodes: int,
     seed: int,
     max_steps: int | None,
     deterministic: bool,
     noise: float,
 ) -> Iterator[Transitions]:
-    def played(env: Source, player: Player, episodes: int, seed: int) -> Iterator[Transitions]:
-        return play(env, players.noisy(player, env.action_space, noise), episodes, seed, max_steps)
+    def played(env: EnvFactory, player: Agent, episodes: int, seed: int) -> Iterator[Transitions]:
+        return play(env, agents.noisy(player, env.action_space, noise), episodes, seed, max_steps)
 
-    if not isinstance(env, Seated):
-        return played(env, players.player(policy, env, deterministic=deterministic), episodes, seed)
+    if not isinstance(env, FixedPartnerEnv):
+        return played(env, agents.player(policy, env, deterministic=deterministic), episodes, seed)
     pairs, share = env.each()[:episodes], math.ceil(episodes / len(env.partners))
-    player = players.player(policy, pairs[0], deterministic=deterministic)
+    player = agents.player(policy, pairs[0], deterministic=deterministic)
     each = [
         list(played(pair, pair.partners[0].met_by(player), share, seeds.derive(seed, number)))
         for number, pair in enumerate(pairs)

@@ -12,9 +12,9 @@ from tacit.core import arrays, storage, trees, values
 from tacit.core.errors import FileError, RunError, SettingError
 from tacit.core.storage import PathLike
 from tacit.data.transitions import Transitions
-from tacit.envs.play import as_episodes
+from tacit.envs.rollouts import as_episodes
 from tacit.imitation.dagger import DAgger
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 from tacit.tradeoffs.nsga2 import NSGA2
 
 
@@ -24,7 +24,7 @@ class Recording:
     The file may exist only if the run whose folder is `resumed` has written it.
     """
 
-    def __init__(self, path: PathLike, job: Job, resumed: PathLike | None) -> None:
+    def __init__(self, path: PathLike, job: RunSpec, resumed: PathLike | None) -> None:
         self._path, name = Path(path).expanduser(), type(job.algorithm).__name__
         if isinstance(job.algorithm, DAgger):
             raise SettingError("DAgger keeps its rounds in the run's folder. Leave out --record.")

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, TypeAlias
 from numpy.typing import ArrayLike
 
 from tacit.core.errors import SettingError
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
+from tacit.envs.agents import PolicyLike
+from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners
-from tacit.envs.games.seating import Seated
-from tacit.envs.players import PolicyLike
-from tacit.envs.source import EnvLike
+from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.imitation.dagger import DAgger
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
 from tacit.rl.algorithm import Algorithm
 
 Related: TypeAlias = Episodes | Reward | PathLike
@@ -30,7 +30,7 @@ _REFUSALS = {
 
 
 class Request(NamedTuple):
-    """Those arguments of `tacit.train` that make a `Job`, as they were given.
+    """Those arguments of `tacit.train` that make a `RunSpec`, as they were given.
 
     Attributes:
         by_hand: DAgger's demonstrations may come later, so it needs no expert.
@@ -65,7 +65,7 @@ class Request(NamedTuple):
             raise SettingError(f"Expected an algorithm, such as tacit.GAIL(), not {algorithm!r}.")
         given = self._replace(related=self.related_tasks or None)._asdict()
         has = {key for key, value in given.items() if value is not None}
-        if isinstance(self.env, Seated):
+        if isinstance(self.env, FixedPartnerEnv):
             has.add("partners")
         _check_needs(algorithm, has)
         for key, refusal in _REFUSALS.items():

@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core import arrays
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
-from tacit.runs import fronts, logs, pairs, tabular
+from tacit.inverse import heat_maps
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
+from tacit.offline import report
+from tacit.partners import cross_play
 from tacit.runs.evaluation import Score
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
+from tacit.tradeoffs import measuring
 from tacit.tradeoffs.front import Front
 
 
@@ -38,7 +41,7 @@ class Run:
     config: dict[str, Any]
     folder: Path | None
     state: Any
-    _job: Job
+    _job: RunSpec
 
     def __repr__(self) -> str:
         scored = "" if self.score is None else f", return {self.score}"
@@ -46,7 +49,7 @@ class Run:
 
 
 def conclusions(
-    job: Job,
+    job: RunSpec,
     state: Any,
     folder: Path | None,
     *,
@@ -57,13 +60,13 @@ def conclusions(
     """What each kind of run adds to its result, and its front. A folder gets the files for them."""
     algorithm, problem = job.algorithm, job.problem
     policy, reward = arrays.to_host((algorithm.policy(state), algorithm.reward(state)))
-    front = fronts.final(job, state, folder, episodes)
-    found = fronts.summary(front) | algorithm.summary(state)
-    found |= tabular.exact_figures(problem, policy)
-    found |= logs.verdict(
+    front = measuring.final(job, state, folder, episodes)
+    found = measuring.summary(front) | algorithm.summary(state)
+    found |= heat_maps.exact_figures(problem, policy)
+    found |= report.verdict(
         algorithm, problem, state, folder, seed=job.seed, estimate=estimate, progress=progress
     )
     if folder is not None:
-        found |= pairs.verdict(job, policy)
-        tabular.draw(folder, job, state, policy, reward)
+        found |= cross_play.verdict(job, policy)
+        heat_maps.draw(folder, job, state, policy, reward)
     return found, front

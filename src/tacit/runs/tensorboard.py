@@ -9,7 +9,7 @@ import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import require
-from tacit.runs.pacing import Callback
+from tacit.runs.chunking import Callback
 
 
 def library() -> Any:

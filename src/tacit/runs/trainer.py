@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tacit.imitation.aggregation import Aggregation
 from tacit.imitation.dagger import DAgger
 from tacit.rl.loop import Loop
-from tacit.runs.aggregation import Aggregation
-from tacit.runs.generations import Generations
-from tacit.runs.job import Job
 from tacit.runs.recording import Recording
+from tacit.runs.spec import RunSpec
+from tacit.tradeoffs.generations import Generations
 from tacit.tradeoffs.nsga2 import NSGA2
 
 
@@ -38,7 +38,7 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
-def trainer_for(job: Job, folder: Path | None, recording: Recording | None) -> Trainer:
+def trainer_for(job: RunSpec, folder: Path | None, recording: Recording | None) -> Trainer:
     if isinstance(job.algorithm, DAgger):
         return Aggregation(job, folder)
     if isinstance(job.algorithm, NSGA2):

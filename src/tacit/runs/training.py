@@ -10,23 +10,23 @@ import jax
 from numpy.typing import ArrayLike
 
 from tacit.core.errors import SettingError, suggest
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
+from tacit.envs.agents import PolicyLike
+from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners
-from tacit.envs.play import compiles
-from tacit.envs.players import PolicyLike
-from tacit.envs.source import EnvLike
+from tacit.envs.rollouts import compiles
 from tacit.imitation.dagger import DAgger
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
 from tacit.rl.algorithm import Algorithm
 from tacit.runs import tensorboard as boards
+from tacit.runs.chunking import Callback, drive
 from tacit.runs.driver import Driver
-from tacit.runs.job import Job
-from tacit.runs.pacing import Callback, drive
 from tacit.runs.request import Related, Request
 from tacit.runs.run import Run
+from tacit.runs.spec import RunSpec
 from tacit.tradeoffs.nsga2 import NSGA2
 
 
@@ -121,14 +121,14 @@ def train_seeds(
     return train_jobs(seeded(job, seeds, out), batched=batched, **options)
 
 
-def _prepared(arguments: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
+def _prepared(arguments: Mapping[str, Any]) -> tuple[RunSpec, dict[str, Any]]:
     """The job that `train`'s arguments make, and those of them that say how to drive it."""
     request = {name: value for name, value in arguments.items() if name in Request._fields}
     options = {name: value for name, value in arguments.items() if name not in (*request, "out")}
-    return Job.prepare(**request), options
+    return RunSpec.prepare(**request), options
 
 
-def seeded(job: Job, count: int, out: PathLike | None) -> list[tuple[Job, PathLike | None]]:
+def seeded(job: RunSpec, count: int, out: PathLike | None) -> list[tuple[RunSpec, PathLike | None]]:
     """The job with each of `count` seeds from its own on, and the folder for that seed."""
     numbers = range(job.seed, job.seed + checked("seeds", count, int, at_least=1))
     return [
@@ -138,7 +138,7 @@ def seeded(job: Job, count: int, out: PathLike | None) -> list[tuple[Job, PathLi
 
 
 def train_jobs(
-    jobs: Sequence[tuple[Job, PathLike | None]],
+    jobs: Sequence[tuple[RunSpec, PathLike | None]],
     *,
     batched: bool | None = None,
     tensorboard: bool = False,
@@ -172,7 +172,7 @@ def train_jobs(
     return runs
 
 
-def _compiles(job: Job) -> bool:
+def _compiles(job: RunSpec) -> bool:
     """Whether every round is one compiled call, whose arrays have one shape for every seed."""
     inputs, env = job.algorithm.inputs, job.problem.env
     if isinstance(job.algorithm, DAgger | NSGA2) or not inputs.env or env is None:

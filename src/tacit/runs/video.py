@@ -13,10 +13,10 @@ import numpy as np
 from tacit.core import storage
 from tacit.core.errors import EnvError, FileError, MissingExtraError, install_line, require
 from tacit.core.storage import PathLike
+from tacit.envs.agents import Agent
+from tacit.envs.factory import EnvFactory
 from tacit.envs.host.making import Maker
-from tacit.envs.play import play
-from tacit.envs.players import Player
-from tacit.envs.source import Source
+from tacit.envs.rollouts import play
 
 EPISODES = 3
 _ENDINGS = (".mp4", ".gif")
@@ -42,7 +42,7 @@ class _Filmed(gymnasium.Wrapper):
 
 
 def film(
-    env: Source, player: Player, path: PathLike, episodes: int, seed: int, max_steps: int | None
+    env: EnvFactory, player: Agent, path: PathLike, episodes: int, seed: int, max_steps: int | None
 ) -> None:
     """Play the first few episodes one after another, in a copy of `env` that draws itself."""
     if (target := Path(path).expanduser()).suffix.lower() not in _ENDINGS:
@@ -68,7 +68,7 @@ def film(
             made.close()
 
 
-def _rendering(env: Source) -> gymnasium.Env:
+def _rendering(env: EnvFactory) -> gymnasium.Env:
     made = env.make()
     if env.vector is None and made.render_mode == "rgb_array":
         return made

@@ -3,7 +3,7 @@
 from tacit.core.settings import setting
 from tacit.studies.plan import Plan
 from tacit.studies.stage import Stage
+from tacit.studies.stages import training
 from tacit.studies.study import Study
-from tacit.studies.training import training
 
 __all__ = ["Plan", "Stage", "Study", "setting", "training"]

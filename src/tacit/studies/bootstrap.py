@@ -52,7 +52,7 @@ class _Namespaces(_Finder):
 def perform(sources: Sources, errand: bytes) -> bytes:
     if "tacit" not in sys.modules:
         sys.meta_path[:] = [_Finder(sources), *sys.meta_path, _Namespaces(sources)]
-    reply: bytes = importlib.import_module("tacit.studies.errands").perform(errand)
+    reply: bytes = importlib.import_module("tacit.studies.tasks").perform(errand)
     return reply
 
 

@@ -18,14 +18,14 @@ from tacit.core import seeds
 from tacit.core.errors import SettingError, suggest
 from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
-from tacit.envs import source
-from tacit.envs.source import EnvLike
+from tacit.envs import factory
+from tacit.envs.factory import EnvLike
 from tacit.rl.algorithm import Algorithm
-from tacit.runs import job
+from tacit.runs import spec
 from tacit.runs.request import Request
 from tacit.studies.plan import Plan
 from tacit.studies.stage import Stage
-from tacit.studies.training import tracked
+from tacit.studies.stages import tracked
 
 RETURN, RETRAINED = "return", "return after retraining"
 """The metrics of steps 4 and 5."""
@@ -73,7 +73,7 @@ class FiveSteps:
                 raise SettingError(f"There is no task {name!r}. {suggest(name, self.tasks)}")
         object.__setattr__(self, "tasks", {name: tracked(env) for name, env in self.tasks.items()})
         for env in self.tasks.values():
-            source.resolve(env)
+            factory.resolve(env)
         for name, method in self.methods.items():
             related = "related" if method.algorithm.inputs.related else None
             Request(method.algorithm, "env", "data", related=related).check()
@@ -163,8 +163,8 @@ def unchanged(meta: Mapping[str, Any], env: EnvLike, episodes: int, seed: int) -
 
 def record(expert: Any, env: EnvLike, count: int, seed: int) -> Episodes:
     """In blocks of a fixed size, so that the first episodes don't depend on how many follow."""
-    found = source.resolve(env)
-    size = job.default_episodes(found)
+    found = factory.resolve(env)
+    size = spec.default_episodes(found)
     blocks = [
         tacit.collect(expert, found, size, seed=seeds.derive(seed, block), deterministic=False)
         for block in range(math.ceil(count / size))

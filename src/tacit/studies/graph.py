@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tacit.core import seeds, storage
-from tacit.studies.describer import Describer, digest
+from tacit.studies.fingerprint import Describer, digest
 from tacit.studies.stage import File, Pending, Stage
 
 

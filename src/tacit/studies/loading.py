@@ -12,20 +12,20 @@ from pathlib import Path
 from tacit.core import storage
 from tacit.core.errors import FileError, SettingError, TacitError, suggest
 from tacit.core.storage import PathLike
-from tacit.studies import code, registry
+from tacit.studies import catalogue, code
 from tacit.studies.study import Study
 
 
 def load(source: PathLike) -> Study:
     """The study with its default settings."""
-    if isinstance(source, str) and source in registry.STUDIES:
-        return registry.find(source)()
+    if isinstance(source, str) and source in catalogue.STUDIES:
+        return catalogue.find(source)()
     if not isinstance(source, str | os.PathLike):
         raise SettingError(f"Expected a Study, a study's name or its file, not {source!r}.")
     name = os.fspath(source)
     if (suffix := Path(name).suffix.lower()) not in (".py", ".toml"):
         raise SettingError(
-            f"There is no study {name!r}. {suggest(name, registry.STUDIES)} "
+            f"There is no study {name!r}. {suggest(name, catalogue.STUDIES)} "
             "The name of your own study's file must end in .toml or .py."
         )
     if (path := storage.existing(source)).is_dir():

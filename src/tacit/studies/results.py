@@ -10,16 +10,16 @@ from tacit.core import storage
 from tacit.core.errors import DataError, TacitError, TacitWarning
 from tacit.core.version import __version__
 from tacit.report.charts import Chart
-from tacit.report.study import MANIFEST, draw_study
-from tacit.studies import figures, products, registry
+from tacit.report.study_page import MANIFEST, draw_study
+from tacit.studies import artifacts, catalogue, figures
 from tacit.studies.code import Code
 from tacit.studies.figures import Row
-from tacit.studies.folder import Cache
 from tacit.studies.graph import Graph
 from tacit.studies.plan import Agenda, Section
 from tacit.studies.scheduler import Failure, Scheduler
 from tacit.studies.stage import Pending
 from tacit.studies.study import Study
+from tacit.studies.study_folder import Cache
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -66,7 +66,7 @@ class Publisher:
         failures = [*scheduler.failed.values(), *reader.failures]
         title, _, introduction = (self.study.__doc__ or "").partition("\n")
         manifest = {
-            "name": registry.name_of(self.study),
+            "name": catalogue.name_of(self.study),
             "title": title.removesuffix("."),
             "introduction": introduction.strip(),
             "quick": self.quick,
@@ -121,7 +121,7 @@ class _Reader:
         return self._graph.node(source.stage).key in self._done
 
     def _fetch(self, source: Pending) -> Any:
-        return products.read(self._cache[self._graph.node(source.stage).key], source.path)
+        return artifacts.read(self._cache[self._graph.node(source.stage).key], source.path)
 
     def _fail(self, source: Pending | str, error: TacitError) -> None:
         self.failures.append(Failure(str(source), str(error)))

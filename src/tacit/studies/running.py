@@ -7,19 +7,19 @@ from tacit.core import processes
 from tacit.core.errors import SettingError, require
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.report.study import MANIFEST
+from tacit.report.study_page import MANIFEST
 from tacit.runs import interrupts
 from tacit.runs.progress import progress_bar
-from tacit.studies import loading, local, registry
+from tacit.studies import catalogue, loading, local
 from tacit.studies.code import Code
-from tacit.studies.errands import Dispatcher, check_portable
 from tacit.studies.executor import Executor
-from tacit.studies.folder import Cache, held
 from tacit.studies.graph import Graph
 from tacit.studies.plan import Agenda, Plan
 from tacit.studies.results import Publisher, Results
 from tacit.studies.scheduler import Scheduler
 from tacit.studies.study import Study
+from tacit.studies.study_folder import Cache, held
+from tacit.studies.tasks import Dispatcher, check_portable
 
 
 def run_study(
@@ -50,7 +50,7 @@ def run_study(
         study = loading.load(study)
     study = study.replace(**{**(study.quick if quick else {}), **settings})
     agenda, graph, code = _prepare(study)
-    with held(out, registry.name_of(study)) as folder, interrupts.deferred() as interrupted:
+    with held(out, catalogue.name_of(study)) as folder, interrupts.deferred() as interrupted:
         cache, total = Cache(folder), len(graph.nodes)
         scheduler = Scheduler(graph, cache, Dispatcher(graph, cache, code, type(study).__module__))
         publisher = Publisher(study, agenda, graph, code, folder, quick=quick)

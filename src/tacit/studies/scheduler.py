@@ -10,10 +10,10 @@ from concurrent import futures
 from typing import NamedTuple
 
 from tacit.core.errors import TacitError, TacitWarning
-from tacit.studies.errands import Dispatcher, Reply
 from tacit.studies.executor import Executor, WorkerLostError
-from tacit.studies.folder import Cache
 from tacit.studies.graph import Graph
+from tacit.studies.study_folder import Cache
+from tacit.studies.tasks import Dispatcher, Reply
 
 _ATTEMPTS = 3
 """A stage whose worker dies is given to another, this often in all. One that raises is not, as it

@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tacit.core import storage
+from tacit.core import registry, storage
 from tacit.core.errors import FileError, SettingError, suggest
 from tacit.core.settings import checked
 from tacit.data.formats import text
-from tacit.runs import registry
-from tacit.studies.grid import Grid, Method, Task, within
-from tacit.studies.training import tracked
+from tacit.studies.stages import tracked
+from tacit.studies.sweep import Grid, Method, Task, within
 
 _SETTINGS = ("seeds", "episodes", "evaluations")
 _QUICK = {"seeds": 1, "steps": 2048, "episodes": 5}

@@ -12,17 +12,16 @@ from tacit.core.arrays import Array
 from tacit.core.errors import FileError, SettingError
 from tacit.core.modules import Module, storable
 from tacit.core.objectives import Objective, scales, shares, signs
-from tacit.core.policy import Policy
 from tacit.core.settings import checked
 from tacit.core.stacks import alike
 from tacit.core.storage import PathLike
-from tacit.envs import players, source
-from tacit.envs.objectives import objectives_of
-from tacit.envs.source import EnvLike
+from tacit.envs import agents, factory
+from tacit.envs.factory import EnvLike, objectives_of
 from tacit.envs.trials import trials
+from tacit.nn.policy import Policy
 from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
-from tacit.tradeoffs.goals import Agent, Goals
+from tacit.tradeoffs.goals import GoalAgent, Goals
 
 FINAL, BEST = "front", "best-front"
 """The files in a run's folder."""
@@ -70,7 +69,7 @@ class Front(Module):
     points: tuple[Point, ...]
     env: str = eqx.field(static=True)
     caveat: str = eqx.field(static=True)
-    agent: Agent | None = None
+    agent: GoalAgent | None = None
 
     @classmethod
     def measure(
@@ -82,14 +81,14 @@ class Front(Module):
         seed: int = 0,
     ) -> Self:
         """Play each policy through the same episodes: by default 1,000 if compiled, else 10."""
-        found = source.resolve(env)
-        objectives, listed = objectives_of(found), list(map(players.as_policy, policies))
+        found = factory.resolve(env)
+        objectives, listed = objectives_of(found), list(map(agents.as_policy, policies))
         if not listed:
             raise SettingError("A front needs at least one policy. Give some.")
         episodes = checked("episodes", episodes, int | None, at_least=1)
         episodes = episodes or (10 if found.compiled is None else 1000)
         totals = np.zeros((len(listed), episodes, len(objectives)), np.float32)
-        for places, stack in alike([players.player(policy, found) for policy in listed]):
+        for places, stack in alike([agents.player(policy, found) for policy in listed]):
             returns = trials(found, stack, episodes, checked("seed", seed, int, at_least=0))
             totals[places] = returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
         caveat = "" if found.compiled is None else found.compiled.caveat
@@ -97,7 +96,7 @@ class Front(Module):
 
     @classmethod
     def of_agent(
-        cls, agent: Agent, goals: Sequence[Goals], env: EnvLike, episodes: int | None, seed: int
+        cls, agent: GoalAgent, goals: Sequence[Goals], env: EnvLike, episodes: int | None, seed: int
     ) -> Self:
         front = cls.measure(map(agent.at, goals), env, episodes, seed=seed)
         points = tuple(

@@ -10,21 +10,21 @@ import numpy as np
 import optax
 
 from tacit.core import spaces
-from tacit.core.actions import Choices, action_mask
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.networks import MLP
 from tacit.core.objectives import Objective, shares, signs
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
-from tacit.core.whole_numbers import WholeNumberEncoder
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
-from tacit.envs.objectives import objectives_of
+from tacit.envs.factory import objectives_of
+from tacit.nn.encoder import WholeNumberEncoder
+from tacit.nn.heads import Choices, action_mask
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
 from tacit.rl.algorithm import Inputs, Metrics, Problem
-from tacit.rl.q_critic import backed_up
+from tacit.rl.critic import td_target
 from tacit.rl.q_learning import (
     ActionValues,
     Learning,
@@ -34,7 +34,7 @@ from tacit.rl.q_learning import (
     running_sums,
 )
 from tacit.rl.replay import blank_step
-from tacit.tradeoffs.goals import Agent, Goals, draw_goals
+from tacit.tradeoffs.goals import GoalAgent, Goals, draw_goals
 
 
 class State(NamedTuple):
@@ -48,7 +48,7 @@ class State(NamedTuple):
         falling: Whether an objective's rewards are never positive, so a broken limit stays broken.
     """
 
-    agent: Agent
+    agent: GoalAgent
     learning: Learning
     target_risks: tuple[MLP, ...]
     risk_moments: optimiser.Moments
@@ -111,7 +111,7 @@ class GoalDQN(QLearner[State]):
         risks = tuple(MLP.create(sizes, rng, "relu", 0.0, encoder.images) for _ in limited)
         tolerance = 1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
         guard = (risks, np.float32(tolerance), *_range(objectives))
-        agent = Agent(encoder, codec, values, *guard, objectives, self.conditioned)
+        agent = GoalAgent(encoder, codec, values, *guard, objectives, self.conditioned)
         step = blank_step(problem, count)
         return State(
             agent,
@@ -185,7 +185,7 @@ class GoalDQN(QLearner[State]):
         else:
             own_best = jax.vmap(legal, (1, None), 1)(agent.values(inputs), mask).argmax(axis=2)
             ahead = jax.vmap(of_action, 1, 1)(table, own_best)
-        values = backed_up(steps.reward, ahead, steps.terminated[:, None], self.gamma)
+        values = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
 
         broken, risk_targets = totals < agent.floors(goals.tightness), []
         for i, seen in enumerate(agent.risk_inputs(reached, goals)):
@@ -225,7 +225,7 @@ def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
     return easiest, hardest
 
 
-def _widened(agent: Agent, totals: Array, ended: Array, has_range: Array) -> Agent:
+def _widened(agent: GoalAgent, totals: Array, ended: Array, has_range: Array) -> GoalAgent:
     """Where an objective declares no range of limits, it spans the episodes that have ended."""
     kept = agent.declared | ~ended.any()
 

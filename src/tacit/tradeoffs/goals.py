@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core.actions import Choices
 from tacit.core.arrays import Array, namespace
-from tacit.core.distributions import FORBIDDEN
-from tacit.core.encoder import Encoder
 from tacit.core.errors import SettingError
-from tacit.core.guarded import Guarded, guarded
 from tacit.core.modules import Module, storable
-from tacit.core.networks import MLP, Actor
 from tacit.core.objectives import Objective, scales, signs
-from tacit.core.policy import Policy
+from tacit.nn.distributions import FORBIDDEN
+from tacit.nn.encoder import Encoder
+from tacit.nn.guarded import Guarded, guarded
+from tacit.nn.heads import Choices
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Actor
 from tacit.rl.q_learning import ActionValues
 from tacit.tradeoffs.budgets import Budget, written
 
@@ -67,7 +67,7 @@ def sobol_goals(count: int, objectives: int, constrained: bool) -> list[Goals]:
 
 
 @storable("goal-agent")
-class Agent(Module):
+class GoalAgent(Module):
     """Action values that see the goal, and perhaps a critic of each limit's risk.
 
     Attributes:
@@ -172,6 +172,6 @@ def _given(network: MLP, last_inputs: Array) -> MLP:
     return dataclasses.replace(network, weights=(weight, *weights), biases=(bias, *biases))
 
 
-def draw_goals(key: jax.Array, count: int, agent: Agent) -> Goals:
+def draw_goals(key: jax.Array, count: int, agent: GoalAgent) -> Goals:
     cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
     return Goals.from_cube(cube, bool(agent.risks))

@@ -9,12 +9,12 @@ import numpy as np
 
 from tacit.core.arrays import Array, to_host
 from tacit.core.errors import SettingError
-from tacit.core.networks import MLP
 from tacit.core.objectives import scales
-from tacit.core.policy import Policy
 from tacit.core.settings import setting
 from tacit.core.stacks import member
-from tacit.envs.objectives import objectives_of
+from tacit.envs.factory import objectives_of
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 
 _CROSSOVER_INDEX = 15

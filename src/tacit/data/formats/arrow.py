@@ -10,7 +10,7 @@ import numpy as np
 from tacit.core.errors import require
 from tacit.data import memory
 from tacit.data.episodes import Episodes
-from tacit.data.formats import arrays, exchange
+from tacit.data.formats import exchange, named_arrays
 from tacit.data.tables import roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
@@ -74,11 +74,11 @@ def _read(schema: Any, batches: Any, hints: Hints, format: str) -> Episodes:
     kind = schema.field(owners[chosen.get("reward", chosen["action"])[0]]).type
     if _is_list(kind) and not library().types.is_fixed_size_list(kind):
         used = [name for group in chosen.values() for name in group]
-        if arrays.holds_episodes(next(chunks(used), {name: [] for name in used}), chosen):
+        if named_arrays.holds_episodes(next(chunks(used), {name: [] for name in used}), chosen):
             rows = (zip(*chunk.values(), strict=True) for chunk in chunks(used))
             keys = list(next(chunks(used)))
             episodes = [dict(zip(keys, row, strict=True)) for part in rows for row in part]
-            return arrays.read_episodes(episodes, hints, format)
+            return named_arrays.read_episodes(episodes, hints, format)
     return assemble(Table(format, names, chunks), hints)
 
 

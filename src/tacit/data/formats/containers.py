@@ -10,7 +10,7 @@ from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.data import splitting
 from tacit.data.episodes import Episodes
-from tacit.data.formats import arrays
+from tacit.data.formats import named_arrays
 from tacit.data.tables import cells, roles, spellings
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
@@ -31,14 +31,14 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
         inner = [value for value in content.values() if _holds_records(value)]
         if len(inner) == 1 and not any(spellings.meaning(str(k)).role == "obs" for k in content):
             return read(inner[0], hints, format)  # As in {"env": ..., "steps": [...]}.
-        return arrays.read(dict(flatten(content)), hints, format)
+        return named_arrays.read(dict(flatten(content)), hints, format)
     if not isinstance(content, list | tuple | deque):
         raise DataError(f"This is a {type(content).__name__}, not steps, episodes or arrays.")
     if not (rows := list(content)):
         raise DataError("There are no steps here. Give one row for each step.")
     if _holds_fields(rows):
         columns: Any = {str(index): field for index, field in enumerate(rows)}
-        return arrays.read(columns, {**_positions(columns, hints), **hints}, format)
+        return named_arrays.read(columns, {**_positions(columns, hints), **hints}, format)
     lengths = None
     if all(isinstance(row, list | deque) and _holds_records(row) for row in rows):
         lengths, rows = [len(row) for row in rows], [step for row in rows for step in row]
@@ -50,9 +50,9 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
     table = Table.of(format, columns, **details)
     (flat,) = table.read(table.names)
     hints = hints if is_named else {**_positions(flat, hints), **hints}
-    if lengths is None and arrays.holds_episodes(flat, roles.assign(table.names, hints)):
+    if lengths is None and named_arrays.holds_episodes(flat, roles.assign(table.names, hints)):
         episodes: Any = rows if is_named else [dict(enumerate(row)) for row in rows]
-        return arrays.read_episodes(episodes, hints, format)
+        return named_arrays.read_episodes(episodes, hints, format)
     return assemble(table, hints, lengths)
 
 
@@ -88,7 +88,7 @@ def _check_rows(rows: list[Any], is_named: bool, table: Table) -> None:
 
 def _read_array(array: np.ndarray, hints: Hints, format: str) -> Episodes:
     if array.dtype.names:
-        return arrays.read({name: array[name] for name in array.dtype.names}, hints, format)
+        return named_arrays.read({name: array[name] for name in array.dtype.names}, hints, format)
     if array.ndim not in (1, 2, 3) or not array.size:
         raise DataError(
             f"An array of shape {array.shape} is neither (step, column) nor (episode, step, "

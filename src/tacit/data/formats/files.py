@@ -18,16 +18,16 @@ from tacit.core.errors import DataError
 from tacit.data import memory, native
 from tacit.data.episodes import Episodes
 from tacit.data.formats import (
-    arrays,
     arrow,
     containers,
     delimited,
     hdf5,
-    imitation,
     jsonlines,
+    named_arrays,
     npy,
     pickles,
     text,
+    trajectories,
 )
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
@@ -61,8 +61,8 @@ def read(path: Path, hints: Hints) -> Episodes:
         if head.startswith(arrow.PARQUET):
             return arrow.read_parquet(path, hints)
         if head.startswith((arrow.FILE, arrow.STREAM)):
-            if imitation.recognises_table(table := arrow.open_table(path)):
-                return imitation.read_table(table)
+            if trajectories.recognises_table(table := arrow.open_table(path)):
+                return trajectories.read_table(table)
             return arrow.read_table(table, hints, "Arrow")
         if pickles.recognises(head):
             with path.open("rb") as file:
@@ -99,14 +99,14 @@ def _read_npz(path: Path, hints: Hints) -> Episodes:
     with zipfile.ZipFile(path) as archive:
         if not (found := npy.Archive(archive)):
             raise DataError(_other_zip(archive.namelist()))
-        if imitation.recognises_npz(found):
-            return imitation.read_npz(found)
+        if trajectories.recognises_npz(found):
+            return trajectories.read_npz(found)
         if {"W0", "b0"} <= set(found):
             raise DataError("This holds a policy's weights. Record episodes with `tacit collect`.")
         if len(found) == 1:
             return containers.read(next(iter(found.values())), hints, "NumPy (.npz)")
         is_baselines = {"episode_starts", "episode_returns"} <= set(found)
-        return arrays.read(
+        return named_arrays.read(
             found, hints, f"{'stable-baselines' if is_baselines else 'NumPy'} (.npz)"
         )
 

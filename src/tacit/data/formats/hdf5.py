@@ -13,7 +13,7 @@ from tacit.core import trees
 from tacit.core.errors import require
 from tacit.data import memory
 from tacit.data.episodes import Episodes
-from tacit.data.formats import arrays, exchange
+from tacit.data.formats import exchange, named_arrays
 from tacit.data.tables import spellings
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import natural
@@ -74,10 +74,10 @@ def read(path: Path, hints: Hints) -> Episodes:
             return _read_d3rlpy(Datasets(file))
         root = file["data"] if "data" in file and hasattr(file["data"], "keys") else file
         if groups := _episode_groups(root):
-            return arrays.read_episodes(groups, hints, "HDF5")
+            return named_arrays.read_episodes(groups, hints, "HDF5")
         is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
         format, header = "D4RL (HDF5)" if is_d4rl else "HDF5", file.attrs.get(exchange.HEADER)
-        data = arrays.read(Datasets(root), hints, format, flat=header is not None)
+        data = named_arrays.read(Datasets(root), hints, format, flat=header is not None)
         return exchange.with_header(data, header, path, hints)
 
 

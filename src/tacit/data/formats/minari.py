@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 from tacit.core import spaces, storage, trees
 from tacit.core.errors import DataError, require
 from tacit.core.trees import Tree
-from tacit.data import piles
+from tacit.data import growable_array
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, hdf5
 from tacit.data.tables.roles import TUPLE_PART
@@ -58,7 +58,9 @@ def read(folder: Path) -> Episodes:
     kind = metadata.get("data_format", "hdf5")
     each = _hdf5_episodes if kind == "hdf5" else _arrow_episodes
     episodes = each(folder, metadata["total_episodes"])
-    joined = piles.join(_episode(i, fetch, seen, played) for i, fetch in enumerate(episodes))
+    joined = growable_array.join(
+        _episode(i, fetch, seen, played) for i, fetch in enumerate(episodes)
+    )
     if joined is None:
         raise DataError("This Minari dataset has no episodes.")
     unfinished = np.count_nonzero(~joined.pop("flagged"))

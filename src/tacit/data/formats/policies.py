@@ -5,10 +5,10 @@ from pathlib import Path
 
 from tacit.core import modules, storage
 from tacit.core.errors import DataError, FileError
-from tacit.core.policy import Policy
-from tacit.core.reward import Reward
 from tacit.core.storage import PathLike
 from tacit.data.formats import files, npy, sb3, weights
+from tacit.nn.policy import Policy
+from tacit.nn.reward import Reward
 
 
 def load_policy(path: PathLike) -> Policy:

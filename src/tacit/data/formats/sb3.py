@@ -14,14 +14,13 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
 
 from tacit.core import spaces
-from tacit.core.actions import Choices, Codec, Continuous
-from tacit.core.encoder import Encoder
 from tacit.core.errors import DataError, TacitWarning
-from tacit.core.normaliser import Normaliser
-from tacit.core.policy import Policy
 from tacit.data.formats import pickles, tensors, weights
 from tacit.data.formats.weights import Layer
 from tacit.data.tables.steps import natural
+from tacit.nn.encoder import Encoder, Normaliser
+from tacit.nn.heads import Choices, Codec, Continuous
+from tacit.nn.policy import Policy
 
 _ACTORS = {
     "action_net": ("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"),

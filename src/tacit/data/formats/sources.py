@@ -10,7 +10,7 @@ from tacit.core import storage
 from tacit.core.errors import DataError, FileError
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
-from tacit.data.formats import arrays, files, minari
+from tacit.data.formats import files, minari, named_arrays
 from tacit.data.tables import roles, spellings
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import natural
@@ -126,7 +126,7 @@ def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
         with _naming(path):
             columns[names[role]] = files.read_bare(path)
     hints = {role: [names[role]] if role in names else [] for role in roles.ROLES}
-    return arrays.read(columns, hints, "one file for each role")
+    return named_arrays.read(columns, hints, "one file for each role")
 
 
 @contextlib.contextmanager

@@ -9,14 +9,13 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from tacit.core import spaces
-from tacit.core.actions import Choices, Codec, Continuous
-from tacit.core.encoder import Encoder
 from tacit.core.errors import DataError
-from tacit.core.layers import Activation
-from tacit.core.networks import MLP, Actor
-from tacit.core.normaliser import Normaliser
-from tacit.core.policy import Policy
 from tacit.data.wording import listed, shown
+from tacit.nn.encoder import Encoder, Normaliser
+from tacit.nn.heads import Choices, Codec, Continuous
+from tacit.nn.layers import Activation
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Actor
 
 Layer: TypeAlias = tuple[np.ndarray, np.ndarray]
 """The weight and bias of `x @ weight + bias`."""

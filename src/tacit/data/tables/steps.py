@@ -12,7 +12,7 @@ import numpy as np
 from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import columns, piles, splitting
+from tacit.data import columns, growable_array, splitting
 from tacit.data.tables import cells, roles
 from tacit.data.tables.roles import Group, Roles
 from tacit.data.tables.table import Chunk, Column, Table
@@ -58,7 +58,7 @@ def gather(table: Table, chosen: Roles) -> Steps:
     """Read the chosen columns. An episode's label becomes its rank among the labels."""
     reader = _Reader(table, chosen)
     chunks = map(reader.read, table.read(list(dict.fromkeys(itertools.chain(*chosen.values())))))
-    steps: Steps = piles.join(part for part in chunks if part)
+    steps: Steps = growable_array.join(part for part in chunks if part)
     if not steps:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
     if "next_obs" in steps:

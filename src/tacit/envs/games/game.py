@@ -12,8 +12,8 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
 from tacit.core.trees import Tree
+from tacit.envs.agents import Agent
 from tacit.envs.environment import Environment
-from tacit.envs.players import Player
 
 
 class Game(Environment):
@@ -53,7 +53,7 @@ class Game(Environment):
         """The scripts of the published partners, under the names `train` and `test`."""
         return {}
 
-    def script(self, entries: Sequence[int], seat: int) -> Player:
+    def script(self, entries: Sequence[int], seat: int) -> Agent:
         """The scripted partner that these numbers describe."""
         raise SettingError(
             f"{type(self).__name__} has no scripted partners. Train some with `tacit train "

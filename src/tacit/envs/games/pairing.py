@@ -14,9 +14,9 @@ from tacit.core.arrays import Array
 from tacit.core.stacks import alike, either
 from tacit.core.trees import Tree
 from tacit.envs import stepping
+from tacit.envs.agents import Agent
 from tacit.envs.environment import Environment
 from tacit.envs.games.game import Game
-from tacit.envs.players import Player
 
 
 def introducing(space: Space, partners: int) -> Dict:
@@ -42,13 +42,13 @@ class Pairing(Environment):
     """
 
     game: Game
-    kinds: tuple[Player, ...]
+    kinds: tuple[Agent, ...]
     places: Array
     seat: int = eqx.field(static=True)
     introduces: bool = eqx.field(static=True)
 
     @classmethod
-    def create(cls, game: Game, partners: Sequence[Player], seat: int, introduces: bool) -> Self:
+    def create(cls, game: Game, partners: Sequence[Agent], seat: int, introduces: bool) -> Self:
         groups, kinds = zip(*alike(partners), strict=True)
         places = np.argsort(np.concatenate(groups)).astype(np.int32)
         moves = min(filter(None, [game.time_limit, game.most_moves]), default=None)

@@ -17,13 +17,13 @@ import numpy as np
 
 from tacit.core import imports
 from tacit.core.errors import FileError, SettingError, SpaceError
-from tacit.core.modular import Modular
-from tacit.core.policy import Policy
-from tacit.core.population import Population
-from tacit.envs import players
+from tacit.envs import agents
+from tacit.envs.agents import Agent, FunctionAgent, PolicyAgent, PolicyLike
 from tacit.envs.games.game import Game
 from tacit.envs.games.tables import Side
-from tacit.envs.players import FunctionPlayer, Player, PolicyLike, PolicyPlayer
+from tacit.nn.modular import Modular
+from tacit.nn.policy import Policy
+from tacit.nn.pool import Population
 
 PartnerLike: TypeAlias = PolicyLike | Sequence[int]
 Partners: TypeAlias = PartnerLike | Sequence[PartnerLike]
@@ -39,21 +39,21 @@ class Partner(NamedTuple):
     """`identity` is how a modular agent knows a partner again, in any later process."""
 
     name: str
-    player: Player
+    player: Agent
     identity: int
 
-    def met_by(self, player: Player) -> Player:
+    def met_by(self, player: Agent) -> Agent:
         """A modular agent with this partner's module alone, if it has one. Others are the same."""
-        if not isinstance(player, PolicyPlayer):
+        if not isinstance(player, PolicyAgent):
             return player
         network: Any = player.policy.network
         if not isinstance(network, Modular) or (index := network.index(self.identity)) is None:
             return player
         policy = player.policy.replace(network=network.only(index))
-        return PolicyPlayer(policy, player.deterministic)
+        return PolicyAgent(policy, player.deterministic)
 
 
-class Across(NamedTuple):
+class PartnerSlot(NamedTuple):
     """The seat that partners take. `game` is None for one that doesn't compile."""
 
     game: Game | None
@@ -80,7 +80,7 @@ def path_in(entry: Any) -> tuple[Path, str] | None:
     return None if imports.names_function(entry) else (Path(entry), "")
 
 
-def open_all(given: Partners, across: Across) -> tuple[Partner, ...]:
+def open_all(given: Partners, across: PartnerSlot) -> tuple[Partner, ...]:
     entries = enumerate(listed(given), 1)
     found = tuple(partner for number, entry in entries for partner in _open(entry, number, across))
     if not found:
@@ -112,7 +112,7 @@ def members(pool: Policy, choice: str = "") -> dict[str, Policy]:
     return {label: pool.replace(network=actor) for label, actor in actors.items()}
 
 
-def _open(entry: Any, number: int, across: Across) -> list[Partner]:
+def _open(entry: Any, number: int, across: PartnerSlot) -> list[Partner]:
     if isinstance(entry, Policy):
         is_pool = isinstance(entry.network, Population)
         return _policies("" if is_pool else f"policy {number}", entry, "", across)
@@ -123,7 +123,7 @@ def _open(entry: Any, number: int, across: Across) -> list[Partner]:
                 f"There is no file or folder {path}. A partner is a policy file, a run's folder, "
                 "module:function or a script, and several are parted by spaces."
             )
-        return _policies(str(path), players.as_policy(path), choice, across)
+        return _policies(str(path), agents.as_policy(path), choice, across)
     if isinstance(entry, str) and _SCRIPT.fullmatch(entry):
         entry = [int(part) for part in entry.rstrip(",").split(",")]
     if _is_script(entry):
@@ -139,9 +139,9 @@ def _open(entry: Any, number: int, across: Across) -> list[Partner]:
         raise SettingError(
             "In self-play one policy takes both seats. Give no other partner with it."
         )
-    if callable(function := players.imported(entry) if isinstance(entry, str) else entry):
+    if callable(function := agents.imported(entry) if isinstance(entry, str) else entry):
         name = entry if isinstance(entry, str) else _name(function)
-        return [Partner(name, FunctionPlayer(function, *across.side), _digest(function))]
+        return [Partner(name, FunctionAgent(function, *across.side), _digest(function))]
     raise SettingError(
         f"A partner must be a script, a policy, its path or a function, not {entry!r:.80}."
     )
@@ -152,14 +152,14 @@ def _is_script(entry: Any) -> bool:
     return is_row and len(entry) > 0 and all(isinstance(item, numbers.Integral) for item in entry)
 
 
-def _scripted(entries: Sequence[int], across: Across) -> Partner:
+def _scripted(entries: Sequence[int], across: PartnerSlot) -> Partner:
     name = ",".join(map(str, entries))
     if across.game is None:
         raise SettingError(f"{across.name} has no scripts such as {name}. Give a function instead.")
     return Partner(name, across.game.script(entries, across.seat), zlib.crc32(name.encode()))
 
 
-def _policies(name: str, given: Policy, choice: str, across: Across) -> list[Partner]:
+def _policies(name: str, given: Policy, choice: str, across: PartnerSlot) -> list[Partner]:
     found = []
     for label, policy in members(given, choice).items():
         try:
@@ -167,7 +167,7 @@ def _policies(name: str, given: Policy, choice: str, across: Across) -> list[Par
         except SpaceError as error:
             raise SpaceError(f"The partner {name}{label} doesn't fit. {error}") from None
         weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(policy))
-        found.append(Partner(name + label, PolicyPlayer(fitted, False), zlib.crc32(weights)))
+        found.append(Partner(name + label, PolicyAgent(fitted, False), zlib.crc32(weights)))
     return found
 
 

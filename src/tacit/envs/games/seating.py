@@ -1,4 +1,4 @@
-"""From a game and its partners to a `Source`, which the loop and the evaluator know."""
+"""From a game and its partners to a `EnvFactory`, which the loop and the evaluator know."""
 
 import contextlib
 import dataclasses
@@ -10,18 +10,18 @@ from tacit.core import spaces
 from tacit.core.errors import EnvError, SettingError
 from tacit.core.modules import Module
 from tacit.core.settings import checked
-from tacit.envs import source
+from tacit.envs import factory
+from tacit.envs.factory import EnvFactory
 from tacit.envs.games import zoo
 from tacit.envs.games.game import Game
 from tacit.envs.games.pairing import Pairing, introducing
-from tacit.envs.games.partners import SELF, Across, Partner, Partners, listed, open_all
+from tacit.envs.games.partners import SELF, Partner, Partners, PartnerSlot, listed, open_all
 from tacit.envs.games.seat import BothSeats, Seat
 from tacit.envs.games.tables import CompiledTable, Side, Table
 from tacit.envs.host import making
-from tacit.envs.source import Source
 
 
-class Venue(NamedTuple):
+class GameSpec(NamedTuple):
     """A game of either kind. `make` gives a table, which is the only one if it is `borrowed`."""
 
     name: str
@@ -30,38 +30,38 @@ class Venue(NamedTuple):
     compiled: Game | None = None
     borrowed: bool = False
 
-    def across_from(self, seat: int) -> Across:
-        return Across(self.compiled, self.name, 1 - seat, self.sides[1 - seat])
+    def across_from(self, seat: int) -> PartnerSlot:
+        return PartnerSlot(self.compiled, self.name, 1 - seat, self.sides[1 - seat])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AtGame(Source):
+class AtGame(EnvFactory):
     """Both seats of a game, for one policy."""
 
-    venue: Venue
+    venue: GameSpec
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Seated(AtGame):
+class FixedPartnerEnv(AtGame):
     """One seat of a game, counted from 0. Each episode draws one of the partners."""
 
     partners: tuple[Partner, ...]
     seat: int
 
-    def each(self) -> "list[Seated]":
+    def each(self) -> "list[FixedPartnerEnv]":
         """The same seat with each partner alone."""
         return [self.beside([partner]) for partner in self.partners]
 
-    def introducing(self) -> "Seated":
+    def introducing(self) -> "FixedPartnerEnv":
         """With the partner's number beside each observation."""
         return self.beside(self.partners, introduces=True)
 
-    def beside(self, partners: Sequence[Partner], introduces: bool = False) -> "Seated":
+    def beside(self, partners: Sequence[Partner], introduces: bool = False) -> "FixedPartnerEnv":
         found = seated(self.venue, partners, self.seat, introduces)
         return found.hosted(self.workers, self.timeout)
 
 
-def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> Source:
+def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> EnvFactory:
     """`source.resolve`, for a game too. `seat` is the learner's, counted from 1."""
     seat = checked("seat", seat, int, at_least=1, at_most=2) - 1
     if partners is None:
@@ -70,7 +70,7 @@ def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> Source
                 "A seat at a game needs partners. Give them with --partners (partners=), or give "
                 f"{SELF!r} there for one policy in both seats."
             )
-        found = source.resolve(env)
+        found = factory.resolve(env)
         return both_seats(open_venue(found)) if isinstance(found.compiled, Game) else found
     venue, entries = open_venue(env), listed(partners)
     if len(entries) == 1 and isinstance(entries[0], str) and entries[0] == SELF:
@@ -79,13 +79,13 @@ def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> Source
 
 
 def seated(
-    venue: Venue, partners: Sequence[Partner], seat: int, introduces: bool = False
-) -> Seated:
+    venue: GameSpec, partners: Sequence[Partner], seat: int, introduces: bool = False
+) -> FixedPartnerEnv:
     seen, played = venue.sides[seat]
     moving, compiled = [partner.player for partner in partners], None
     if venue.compiled is not None and all(isinstance(player, Module) for player in moving):
         compiled = Pairing.create(venue.compiled, moving, seat, introduces)
-    return Seated(
+    return FixedPartnerEnv(
         venue.name,
         introducing(seen, len(partners)) if introduces else seen,
         played,
@@ -100,7 +100,7 @@ def seated(
     )
 
 
-def both_seats(venue: Venue) -> AtGame:
+def both_seats(venue: GameSpec) -> AtGame:
     first, second = ([spaces.Frozen(space) for space in side] for side in venue.sides)
     if first != second:
         raise EnvError(
@@ -120,7 +120,7 @@ def both_seats(venue: Venue) -> AtGame:
     )
 
 
-def open_venue(env: Any) -> Venue:
+def open_venue(env: Any) -> GameSpec:
     """From a compiled game or its id, or a PettingZoo game, its maker or `module:function`."""
     if isinstance(env, AtGame):
         return env.venue
@@ -133,14 +133,14 @@ def open_venue(env: Any) -> Venue:
             first.close()
             second.close()
         return _from_zoo(name, make, borrowed)
-    found = source.resolve(env if make is None else make)
+    found = factory.resolve(env if make is None else make)
     if not isinstance(game := found.compiled, Game):
         raise EnvError(
             f"{found.name} is not a game for two, so it has no place for partners. Give a "
             "PettingZoo game, or one of those that `tacit list` names."
         )
     sides = 2 * [Side(game.observation_space, game.action_space)]
-    return Venue(found.name, sides, functools.partial(CompiledTable, game), game)
+    return GameSpec(found.name, sides, functools.partial(CompiledTable, game), game)
 
 
 def as_pettingzoo(
@@ -165,17 +165,17 @@ def as_pettingzoo(
     return cls(venue.compiled, venue.name, render_mode)
 
 
-def _from_zoo(name: str, make: Callable[[], Any], borrowed: bool) -> Venue:
+def _from_zoo(name: str, make: Callable[[], Any], borrowed: bool) -> GameSpec:
     def table() -> Table:
         return zoo.table(make(), borrowed=borrowed)
 
     with contextlib.closing(table()) as first:
-        return Venue(name, first.sides, table, borrowed=borrowed)
+        return GameSpec(name, first.sides, table, borrowed=borrowed)
 
 
 def _maker(env: Any) -> Callable[[], Any] | None:
     """The function that `env` is or names. `module:Id`, for a Gymnasium id, names none."""
     if not isinstance(env, str):
         return env if callable(env) else None
-    path, options = source.split_id(env)
+    path, options = factory.split_id(env)
     return making.Maker(path, options, None) if making.names_maker(path) else None

@@ -5,16 +5,16 @@ import functools
 import os
 
 from tacit.core import processes
-from tacit.envs.host.crew import Remote
+from tacit.envs.factory import EnvFactory
 from tacit.envs.host.simulators import Local, Simulators
+from tacit.envs.host.subprocess_pool import Remote
 from tacit.envs.host.vector import Vector
-from tacit.envs.source import Source
 
 _LEAST_SHARE = 0.5e-3
 """The seconds of stepping that make a message to one more worker worth its cost."""
 
 
-def open_simulators(source: Source, count: int, *, briefly: bool = False) -> Simulators:
+def open_simulators(source: EnvFactory, count: int, *, briefly: bool = False) -> Simulators:
     """If they are needed only `briefly`, no workers are started just to gain time."""
     if source.vector is not None:
         return Vector(source)

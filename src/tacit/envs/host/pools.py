@@ -11,11 +11,11 @@ from tacit.core import seeds, spaces, trees
 from tacit.core.errors import TacitWarning
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
+from tacit.envs.agents import Agent
+from tacit.envs.factory import EnvFactory
+from tacit.envs.host.batches import assemble, step_all
 from tacit.envs.host.placement import open_simulators
-from tacit.envs.host.steps import assemble, step_all
 from tacit.envs.host.vector import Vector
-from tacit.envs.players import Player
-from tacit.envs.source import Source
 
 
 class HostPool(abc.ABC):
@@ -27,12 +27,12 @@ class HostPool(abc.ABC):
 
     mark: Any
 
-    def __init__(self, source: Source, width: int) -> None:
+    def __init__(self, source: EnvFactory, width: int) -> None:
         self._source, self.width = source, width
         self._simulators = open_simulators(source, width)
 
     @staticmethod
-    def open(source: Source, width: int) -> "HostPool":
+    def open(source: EnvFactory, width: int) -> "HostPool":
         return (_Separate if source.vector is None else _Vectorised)(source, width)
 
     @abc.abstractmethod
@@ -40,7 +40,7 @@ class HostPool(abc.ABC):
 
     @abc.abstractmethod
     def rollout(
-        self, position: None, player: Player, horizon: int, key: Any
+        self, position: None, player: Agent, horizon: int, key: Any
     ) -> tuple[None, Transitions]: ...
 
     @abc.abstractmethod
@@ -86,7 +86,7 @@ class _Separate(HostPool):
         self.mark = self._begin(range(self.width), _generator(key))
 
     def rollout(
-        self, position: None, player: Player, horizon: int, key: Any
+        self, position: None, player: Agent, horizon: int, key: Any
     ) -> tuple[None, Transitions]:
         rng, steps = _generator(key), list[Transitions]()
         episodes, began = dict(self.mark), dict.fromkeys(self.mark, 0)
@@ -152,7 +152,7 @@ class _Vectorised(HostPool):
         self.mark = 0
 
     def rollout(
-        self, position: None, player: Player, horizon: int, key: Any
+        self, position: None, player: Agent, horizon: int, key: Any
     ) -> tuple[None, Transitions]:
         rng, vector = _generator(key), self._simulators
         while min(map(len, self._queues)) < horizon:

@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode
 from tacit.core import spaces, trees, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
+from tacit.envs.factory import EnvFactory
 from tacit.envs.host.guard import guarded
 from tacit.envs.host.simulators import Outcome, copier
-from tacit.envs.source import Source
 
 
 class Vector:
@@ -23,7 +23,7 @@ class Vector:
         restarting: The copies whose next step is no step, but a reset.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: EnvFactory) -> None:
         assert source.vector is not None
         self._source, self._env = source, source.vector
         width = self._env.num_envs

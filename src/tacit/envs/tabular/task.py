@@ -14,7 +14,7 @@ from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
 from tacit.core.settings import checked
 from tacit.envs.environment import Environment
-from tacit.envs.tabular import checks, maps
+from tacit.envs.tabular import text_map, validation
 from tacit.envs.tabular.dynamics import Dynamics, Outcomes, merged, resting
 from tacit.envs.tabular.grid import START, Grid
 
@@ -91,7 +91,7 @@ class TabularTask(Environment):
             terminal: The symbols whose cells end an episode.
             features: A row of numbers for each cell.
         """
-        grid, stated, options = maps.parse(checked("text", text, str))
+        grid, stated, options = text_map.parse(checked("text", text, str))
         given = {"horizon": horizon, "slip": slip, "terminal": terminal}
         options |= {name: value for name, value in given.items() if value is not None}
         for symbol, reward in (rewards or {}).items():
@@ -107,7 +107,7 @@ class TabularTask(Environment):
             probabilities,
             starts / starts.sum(),
             options.get("horizon", HORIZON),
-            maps.cell_rewards(grid, stated) if stated else None,
+            text_map.cell_rewards(grid, stated) if stated else None,
             successors,
             np.isin(grid.symbols, ends),
             features,
@@ -170,7 +170,7 @@ def assemble(
     if (over := terminal & (start > 0)).any():
         where = f"state {over.argmax()}" if grid is None else grid.place(int(over.argmax()))
         raise EnvError(f"Episodes can start in {where}, which is terminal. Start them elsewhere.")
-    outcomes = checks.normalised(resting(outcomes, terminal, actions), states, actions)
+    outcomes = validation.normalised(resting(outcomes, terminal, actions), states, actions)
     outcomes = merged(outcomes, states, actions)
     counts = np.bincount(outcomes.state * actions + outcomes.action)
     return TabularTask(
@@ -196,7 +196,7 @@ def _from_arrays(
     features: Any,
     grid: Grid | None = None,
 ) -> TabularTask:
-    table = checks.numbers(transitions, "transitions")
+    table = validation.numbers(transitions, "transitions")
     if table.ndim != 3 or not table.size or (successors is None and table.shape[2] != len(table)):
         raise EnvError(
             f"transitions has shape {table.shape}, and must have (states, actions, states). "
@@ -205,21 +205,21 @@ def _from_arrays(
     states, actions, _ = table.shape
     state, action, reached = entries = table.nonzero()
     if successors is not None:
-        reached = checks.numbers(successors, "successors", table.shape)[entries]
+        reached = validation.numbers(successors, "successors", table.shape)[entries]
     outcomes = Outcomes(state, action, reached, table[entries], np.zeros(len(state)))
-    checks.check_entries(outcomes, states)
-    reached, ends = reached.astype(int), checks.state_mask(terminal, "terminal", states)
+    validation.check_entries(outcomes, states)
+    reached, ends = reached.astype(int), validation.state_mask(terminal, "terminal", states)
     paid = np.zeros(states)
     if rewards is not None:
-        paid = checks.numbers(rewards, "rewards", (states,), (states, actions))
+        paid = validation.numbers(rewards, "rewards", (states,), (states, actions))
     reward = paid[state, action] if paid.ndim == 2 else paid[state] + (ends * paid)[reached]
     if features is not None:
-        features = checks.numbers(features, "features")
-        features = checks.numbers(features, "features", (states, *features.shape[1:2]))
+        features = validation.numbers(features, "features")
+        features = validation.numbers(features, "features", (states, *features.shape[1:2]))
     return assemble(
         outcomes._replace(successor=reached, reward=reward),
         actions,
-        checks.start_distribution(start, states),
+        validation.start_distribution(start, states),
         ends,
         horizon,
         rewarded=rewards is not None,

@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from tacit.core.errors import EnvError, TacitWarning
-from tacit.envs.source import Source
-from tacit.envs.tabular import checks
+from tacit.envs.factory import EnvFactory
+from tacit.envs.tabular import validation
 from tacit.envs.tabular.dynamics import Outcomes
 from tacit.envs.tabular.grid import Grid
 from tacit.envs.tabular.task import HORIZON, TabularTask, assemble
 
 
-def tabulate(env: Source) -> TabularTask:
+def tabulate(env: EnvFactory) -> TabularTask:
     """The environment as a task, or an error if it has no table."""
     if isinstance(env.compiled, TabularTask):
         return env.compiled
@@ -40,7 +40,7 @@ def tabulate(env: Source) -> TabularTask:
         raise EnvError(f"The table P of {env.name} is malformed. {error}") from None
 
 
-def _no_table(env: Source) -> EnvError:
+def _no_table(env: EnvFactory) -> EnvError:
     return EnvError(
         f"Planning needs the transition probabilities, and {env.name} doesn't give them. Use a "
         "text map, a tacit.TabularTask, or an environment with `P` and `initial_state_distrib` "
@@ -59,10 +59,10 @@ def _from_table(
     ]
     state, action, successor, probability, reward, ends = np.array(entries).T
     outcomes = Outcomes(state.astype(int), action.astype(int), successor, probability, reward)
-    checks.check_entries(outcomes, states)
+    validation.check_entries(outcomes, states)
     outcomes, start = (
         outcomes._replace(successor=successor.astype(int)),
-        checks.start_distribution(start, states),
+        validation.start_distribution(start, states),
     )
     terminal = _terminal(outcomes, ends != 0, start)
     grid = _grid(env, outcomes, terminal)

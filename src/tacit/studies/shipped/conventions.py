@@ -6,26 +6,26 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
+import tacit
 from tacit.core import seeds
 from tacit.core.errors import SettingError
-from tacit.core.policy import Policy
-from tacit.core.population import Population
 from tacit.envs.games import seating
 from tacit.envs.games.partners import Partners, members
-from tacit.envs.games.seating import Seated
+from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.nn.policy import Policy
+from tacit.nn.pool import Population
+from tacit.partners.cross_play import cross_play_map
 from tacit.partners.maml import MAML
 from tacit.partners.modular_ppo import ModularPPO
-from tacit.partners.modules import join
 from tacit.partners.self_play import SelfPlay
+from tacit.partners.transfer import join
 from tacit.report.charts import Chart
-from tacit.report.partners import cross_play_map
 from tacit.rl.ppo import PPO
-from tacit.runs import pairs
 from tacit.runs.driver import Driver
 from tacit.runs.evaluation import evaluate
-from tacit.runs.job import Job
+from tacit.runs.spec import RunSpec
 from tacit.studies import Plan, Stage, Study, setting, training
-from tacit.studies.training import chosen_members
+from tacit.studies.stages import chosen_members
 
 Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
 Method: TypeAlias = Baseline | float
@@ -260,10 +260,10 @@ def adapt(
 ) -> dict[str, Any]:
     """The returns along one run with each partner, as means over the partners."""
     pool, drawn, likeliest = seating.resolve(game, partners), [], []
-    assert isinstance(pool, Seated)
+    assert isinstance(pool, FixedPartnerEnv)
     for number, pair in enumerate(pool.each()):
         own = seeds.derive(seed, "adaptation", number)
-        job = Job.prepare(algorithm, pair, steps=max(1, moves // 2), seed=own, init=agent)
+        job = RunSpec.prepare(algorithm, pair, steps=max(1, moves // 2), seed=own, init=agent)
         with Driver(job, evaluations=0) as driver:
             trainer, curve = driver.trainer, []
             stops = np.unique(np.linspace(0, trainer.rounds, _POINTS + 1).round().astype(int))
@@ -282,7 +282,7 @@ def adapt(
 
 
 def distance(agent: Policy, game: str, partners: Partners, actions: Any, seed: int) -> Any:
-    found = pairs.distance_to_optimal(agent, game, partners, 128, actions=actions, seed=seed)
+    found = tacit.distance_to_optimal(agent, game, partners, 128, actions=actions, seed=seed)
     return found._asdict()
 
 
@@ -294,7 +294,7 @@ def joined_return(task: Policy, modules: Policy, game: str, partners: Partners, 
 def cross_play(game: str, **pools: Policy) -> Chart:
     names = [f"{name} {label[1:]}" for name, pool in pools.items() for label in members(pool)]
     everyone = list(pools.values())
-    rows = [row for pool in everyone for row in pairs.cross_play(pool, game, everyone, 256).returns]
+    rows = [row for pool in everyone for row in tacit.cross_play(pool, game, everyone, 256).returns]
     return cross_play_map("", names, names, rows)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from tacit.envs.games.blocks import CELLS, Blocks
+from tacit.envs.builtin.blocks import CELLS, Blocks
 from tacit.partners.self_play import SelfPlay
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, setting

@@ -6,19 +6,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 import tacit
-from tacit.core.policy import Policy
-from tacit.envs import source
-from tacit.envs.epidemic.regions import find_region
-from tacit.envs.objectives import objectives_of
+from tacit.envs import factory
+from tacit.envs.builtin.epidemic.regions import find_region
+from tacit.envs.factory import objectives_of
+from tacit.nn.policy import Policy
 from tacit.report import charts
 from tacit.rl.algorithm import Algorithm
 from tacit.rl.dqn import DQN
-from tacit.runs.fronts import front_seed
 from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.shipped import lockdowns
 from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.front import Front
 from tacit.tradeoffs.goal_dqn import GoalDQN
+from tacit.tradeoffs.measuring import front_seed
 from tacit.tradeoffs.nsga2 import NSGA2
 
 Method = Literal[
@@ -133,15 +133,17 @@ def measure(policies: list[Policy], env: str, episodes: int, seed: int) -> dict[
 
 
 def rule_of_thumb(env: str, episodes: int, seed: int) -> dict[str, Any]:
-    return _scored(lockdowns.rule_of_thumb(source.resolve(env), episodes, front_seed(seed)), env)
+    return _scored(lockdowns.rule_of_thumb(factory.resolve(env), episodes, front_seed(seed)), env)
 
 
 def hindsight(env: str, episodes: int, seed: int, tries: int) -> dict[str, Any]:
-    return _scored(lockdowns.hindsight(source.resolve(env), episodes, front_seed(seed), tries), env)
+    return _scored(
+        lockdowns.hindsight(factory.resolve(env), episodes, front_seed(seed), tries), env
+    )
 
 
 def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:
-    deaths, gdp_loss = objectives_of(source.resolve(env))
+    deaths, gdp_loss = objectives_of(factory.resolve(env))
     ordered = {method: means[means[:, 1].argsort()] for method, means in fronts.items()}
     curves = [
         charts.Line(method, means[:, 1], means[:, 0], markers=method != "hindsight")
@@ -151,7 +153,7 @@ def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:
 
 
 def _scored(means: np.ndarray, env: str) -> dict[str, Any]:
-    objectives = objectives_of(source.resolve(env))
+    objectives = objectives_of(factory.resolve(env))
     undominated = means[~hypervolume.dominated(means, objectives)]
     return {"means": undominated, "share": hypervolume.share(means, objectives)}
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core.policy import Policy
 from tacit.data.episodes import Episodes
-from tacit.envs import players, source
-from tacit.envs.play import as_episodes, play
+from tacit.envs import agents, factory
+from tacit.envs.rollouts import as_episodes, play
+from tacit.nn.policy import Policy
+from tacit.offline import estimation
 from tacit.offline.fqe import FQE
-from tacit.offline.returns import discounted_returns
-from tacit.runs import estimation
+from tacit.offline.monte_carlo import discounted_returns
 from tacit.studies.shipped.logs import noisy_player
 
 
@@ -26,8 +26,8 @@ def judge(
     damage: float = 0.0,
 ) -> dict[str, float]:
     """A worsened expert's discounted return: as the log has it, and as the environment does."""
-    found = source.resolve(env)
-    player = noisy_player(_damaged(players.as_policy(expert), damage, seed), found, noise)
+    found = factory.resolve(env)
+    player = noisy_player(_damaged(agents.as_policy(expert), damage, seed), found, noise)
     played = as_episodes(found, list(play(found, player, episodes, seed)))
     true = discounted_returns(played, method.gamma)[played.starts].mean()
     log = log.fitted_to(found.observation_space, found.action_space, env)

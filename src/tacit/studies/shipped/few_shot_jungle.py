@@ -3,15 +3,15 @@
 from typing import Any, ClassVar, Literal
 
 import tacit
-from tacit.core.reward import Reward
-from tacit.envs import source
+from tacit.envs import factory
 from tacit.envs.tabular.toy_text import tabulate
+from tacit.inverse import heat_maps
 from tacit.inverse.mce import MCEIRL
 from tacit.inverse.pooled import PooledIRL
-from tacit.inverse.population import PopulationIRL
-from tacit.report import maps
+from tacit.inverse.population_irl import PopulationIRL
+from tacit.nn.reward import Reward
 from tacit.report.charts import Chart
-from tacit.rl import tables
+from tacit.rl import tabular
 from tacit.rl.value_iteration import ValueIteration
 from tacit.studies import Plan, Stage, Study, setting
 from tacit.studies.five_steps import RETRAINED, RETURN, FiveSteps, Method
@@ -93,7 +93,7 @@ class FewShotJungle(Study):
                 _POPULATION: runs[0]["reward"],
                 _SINGLE: experiment.run(_SINGLE, task, 0, m)["reward"],
             }
-            drawn.append(Stage(heat_maps, task=task, env=experiment.tasks[task], rewards=rewards))
+            drawn.append(Stage(reward_maps, task=task, env=experiment.tasks[task], rewards=rewards))
         plan.table("The λ chosen on the training tasks", metric="chosen λ")
         caption = "Seed 0. The arrows are the best policy for each reward, and a square is staying."
         plan.charts(f"Rewards inferred with m = {m}", *drawn, caption=caption)
@@ -103,12 +103,12 @@ def optimal_return(env: str) -> float | None:
     return tacit.plan(env).expected_return
 
 
-def heat_maps(task: str, env: str, rewards: dict[str, Reward]) -> list[Chart]:
-    jungle = tabulate(source.resolve(env))
-    each = {name: tables.state_rewards(r, jungle.observation_space) for name, r in rewards.items()}
+def reward_maps(task: str, env: str, rewards: dict[str, Reward]) -> list[Chart]:
+    jungle = tabulate(factory.resolve(env))
+    each = {name: tabular.state_rewards(r, jungle.observation_space) for name, r in rewards.items()}
     return [
-        maps.reward_map(
+        heat_maps.reward_map(
             f"{task}: {name}", jungle, own, tacit.plan(jungle, reward=own).probabilities[0].T
         )
-        for name, own in {"true reward": maps.true_rewards(jungle), **each}.items()
+        for name, own in {"true reward": heat_maps.true_rewards(jungle), **each}.items()
     ]

@@ -10,9 +10,8 @@ from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.objectives import scales
 from tacit.core.stacks import member
-from tacit.envs.epidemic.costs import MEAN_POPULATION
-from tacit.envs.objectives import objectives_of
-from tacit.envs.source import Source
+from tacit.envs.builtin.epidemic.costs import MEAN_POPULATION
+from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.trials import trials
 from tacit.tradeoffs.hypervolume import dominated
 
@@ -45,7 +44,7 @@ class Plans(Module):
         return jnp.resize(locked, (len(observations),)).astype(jnp.int32)
 
 
-def rule_of_thumb(env: Source, episodes: int, seed: int) -> np.ndarray:
+def rule_of_thumb(env: EnvFactory, episodes: int, seed: int) -> np.ndarray:
     """The mean costs of the rules that did best, out of a grid, on other epidemics."""
     grid = itertools.product(np.geomspace(0.01, 1e7, 28), range(0, WEEKS + 1, 2))
     rules = RuleOfThumb(*np.array(list(grid), np.float32).T)
@@ -55,7 +54,7 @@ def rule_of_thumb(env: Source, episodes: int, seed: int) -> np.ndarray:
     return means
 
 
-def hindsight(env: Source, episodes: int, seed: int, tries: int) -> np.ndarray:
+def hindsight(env: EnvFactory, episodes: int, seed: int, tries: int) -> np.ndarray:
     """The mean costs, for many weightings, if each epidemic gets the best plan found for it alone.
 
     For each epidemic and each number of weeks in lockdown, the search keeps the plan with the

@@ -9,26 +9,26 @@ import numpy as np
 
 import tacit
 from tacit.core import seeds, trees
-from tacit.core.policy import Policy
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs import players, source
-from tacit.envs.play import as_episodes, play
-from tacit.envs.players import Player
-from tacit.envs.source import Source
-from tacit.offline.returns import discounted_returns
+from tacit.envs import agents, factory
+from tacit.envs.agents import Agent
+from tacit.envs.factory import EnvFactory
+from tacit.envs.rollouts import as_episodes, play
+from tacit.nn.policy import Policy
+from tacit.offline.monte_carlo import discounted_returns
 from tacit.rl.ppo import PPO
 
 
-def noisy_player(policy: Policy | PathLike, env: Source, noise: float) -> Player:
-    plain = players.player(players.as_policy(policy), env)
-    return players.noisy(plain, env.action_space, noise)
+def noisy_player(policy: Policy | PathLike, env: EnvFactory, noise: float) -> Agent:
+    plain = agents.player(agents.as_policy(policy), env)
+    return agents.noisy(plain, env.action_space, noise)
 
 
 def noisy_log(expert: Any, env: str, noises: Sequence[float], steps: int, seed: int) -> Episodes:
     """Equal numbers of the expert's steps at each level of action noise."""
-    found, stretches = source.resolve(env), []
+    found, stretches = factory.resolve(env), []
     for number, noise in enumerate(noises):
         episodes = play(
             found, noisy_player(expert, found, noise), steps, seeds.derive(seed, number)
@@ -49,7 +49,7 @@ def oracle_log(
     expert: Any, env: str, noises: Sequence[float], steps: int, gamma: float, seed: int
 ) -> dict[str, Any]:
     """A noisy log whose episodes ran on to twice their limit, to learn their true `returns`."""
-    found = source.resolve(env)
+    found = factory.resolve(env)
     limit = found.time_limit
     assert limit is not None
     long = noisy_log(expert, f"{env},max_episode_steps={2 * limit}", noises, 2 * steps, seed)

@@ -9,16 +9,16 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from tacit.core import spaces, storage, trees, values
 from tacit.core.errors import require
-from tacit.core.policy import Policy
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.core.version import __version__
+from tacit.nn.policy import Policy
 
 
 def write(policy: Policy, path: PathLike) -> None:
     """The model is traced from the code that `predict` runs, so the two can't drift apart."""
     onnx = require("onnx", extra="onnx")
-    from tacit.data.formats.onnx.graph import Graph
+    from tacit.data.formats.onnx.nodes import Graph
 
     on_device = jax.device_put(policy)
 

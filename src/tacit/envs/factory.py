@@ -1,0 +1,270 @@
+"""From whatever a user calls an environment to one description of it."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import json
+import os
+import pkgutil
+import re
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeAlias
+
+import gymnasium
+from gymnasium.spaces import Box, Space
+from gymnasium.vector import VectorEnv
+
+from tacit.core import spaces
+from tacit.core.errors import EnvError, SettingError
+from tacit.core.objectives import Objective
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.envs import gymnax, registration
+from tacit.envs.environment import Environment
+from tacit.envs.host.making import Maker, names_maker
+from tacit.envs.host.subprocess_pool import SubprocessPool
+from tacit.envs.tabular import task_file
+from tacit.envs.wrappers import AsGymnasium
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvFactory:
+    """An environment's facts, and how to get copies of it.
+
+    Attributes:
+        make: Gives a Gymnasium copy, for the host path.
+        compiled: The same for the compiled path, if there is one.
+        borrowed: `make` always gives the user's one instance, which Tacit must not close.
+        vector: That instance, if it is a vector environment.
+        portable: `make` is known to work in another process.
+        isolated: It is a user's own code, and worth a process of its own in case it dies.
+        workers: The processes in which copies run. None leaves that to `host.placement`.
+        timeout: The seconds that a step of all copies may take.
+    """
+
+    name: str
+    observation_space: Space
+    action_space: Space
+    reward_space: Box | None
+    time_limit: int | None
+    make: Callable[[], Any]
+    compiled: Environment | None = None
+    borrowed: bool = False
+    vector: VectorEnv | None = None
+    portable: bool = False
+    isolated: bool = False
+    workers: int | None = None
+    timeout: float | None = None
+    crew: SubprocessPool = dataclasses.field(
+        default_factory=SubprocessPool, init=False, compare=False
+    )
+
+    def __post_init__(self) -> None:
+        spaces.to_json(self.observation_space)
+        if not isinstance(self.action_space, spaces.ARRAY_SPACES):
+            raise EnvError(
+                f"The actions of {self.name} are {self.action_space}. Tacit acts in Box, Discrete, "
+                "MultiDiscrete and MultiBinary spaces; flatten others with a Gymnasium wrapper."
+            )
+
+    def hosted(self, workers: int | None, timeout: float | None) -> Self:
+        """With the arguments of `tacit.train` that say how simulators run."""
+        workers = checked("workers", workers, int | None, at_least=0)
+        if workers and self.borrowed:
+            raise SettingError(
+                f"Workers make their own copies, and {self.name} was given as one instance. Give "
+                "its id, or a function that makes it."
+            )
+        timeout = checked("timeout", timeout, float | None, at_least=0)
+        return dataclasses.replace(self, workers=workers, timeout=timeout)
+
+    def copies(self, wanted: int) -> int:
+        """How many copies can run side by side on the host, if `wanted` are asked for."""
+        if self.vector is not None:
+            return self.vector.num_envs
+        return 1 if self.borrowed else wanted
+
+    @contextlib.contextmanager
+    def instance(self) -> Iterator[Any]:
+        """One copy on the host. It is closed afterwards, unless it is the user's."""
+        made = self.make()
+        try:
+            yield made
+        finally:
+            if not self.borrowed:
+                made.close()
+
+    def through(self, instance: Any) -> Self:
+        """The same environment, played in this process by one instance that the caller closes."""
+        return dataclasses.replace(
+            self, make=lambda: instance, compiled=None, borrowed=True, workers=0
+        )
+
+
+EnvLike: TypeAlias = (
+    PathLike | gymnasium.Env | VectorEnv | Callable[[], Any] | Environment | EnvFactory
+)
+
+
+def resolve(env: EnvLike) -> EnvFactory:
+    """An id or a task's file may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`."""
+    if isinstance(env, EnvFactory):
+        return env
+    if isinstance(env, str | os.PathLike):
+        return _from_id(os.fspath(env))
+    if isinstance(env, Environment):
+        return _from_compiled(type(env).__name__, env, functools.partial(AsGymnasium, env))
+    if isinstance(env, gymnasium.Env):
+        return _from_host(env, lambda: env, borrowed=True)
+    if isinstance(env, VectorEnv):
+        return _from_vector(env)
+    if (adapted := gymnax.adapted(env)) is not None:
+        return _from_compiled(adapted.name, adapted, functools.partial(AsGymnasium, adapted))
+    if callable(env):
+        return _from_function(env)
+    raise EnvError(
+        "env must be a Gymnasium id, environment or vector environment, a function that makes "
+        f"one, a tacit.Environment or a gymnax one, not {type(env).__name__}."
+    )
+
+
+def split_id(name: str) -> tuple[str, dict[str, Any]]:
+    """An id, and the arguments that follow it."""
+    env_id, *pairs = re.split(r",\s*(?=\w+=)", name)
+    return env_id, {key: _literal(text) for key, _, text in (p.partition("=") for p in pairs)}
+
+
+def _from_id(name: str) -> EnvFactory:
+    env_id, options = split_id(name)
+    checked("max_episode_steps", options.get("max_episode_steps"), int | None, at_least=1)
+    if names_maker(env_id):
+        found = _from_function(Maker(env_id, options, None))
+        apart = found.compiled is None and not found.borrowed
+        return dataclasses.replace(found, name=name, portable=apart, isolated=apart)
+    if env_id not in gymnasium.registry and task_file.names_file(env_id):
+        task = task_file.read(env_id, options)
+        return _from_compiled(name, task, functools.partial(AsGymnasium, task))
+    if env_id.startswith(gymnax.PREFIX):
+        adapted = gymnax.make(env_id, options)
+        return _from_compiled(name, adapted, functools.partial(AsGymnasium, adapted))
+    spec = gymnasium.registry.get(env_id)
+    make = Maker(env_id, options, spec)
+    with make() as env:
+        source = _from_host(env, make, name=name)
+        twin = _twin(env.spec.id if env.spec else env_id, options, source.time_limit)
+    if twin is not None:
+        return _from_compiled(name, twin, make)
+    own = ":" in env_id
+    importable = spec is not None and isinstance(spec.entry_point, str)
+    portable = own or (importable and not str(spec and spec.entry_point).startswith("__main__"))
+    return dataclasses.replace(source, portable=portable, isolated=own)
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    except ValueError:
+        return text
+
+
+def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Environment | None:
+    """The compiled form of an id, unless it has none or lacks one of the options."""
+    if env_id in registration.OWN:
+        path, _ = registration.OWN[env_id]
+    elif (path := registration.TWINS.get(env_id, "")) == "":
+        return None
+    cls = pkgutil.resolve_name(path)
+    options = {key: value for key, value in options.items() if key != "max_episode_steps"}
+    if not set(options) <= set(inspect.signature(cls).parameters):
+        return None
+    kinds = typing.get_type_hints(cls)
+    for key, value in options.items():
+        if kinds[key] in (bool, int, float):
+            options[key] = checked(key, value, kinds[key])
+    limits = filter(None, [options.pop("time_limit", None), time_limit])
+    twin: Environment = cls(**options, time_limit=min(limits, default=None))
+    return twin
+
+
+def _from_function(make: Callable[[], Any]) -> EnvFactory:
+    first = make()
+    if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
+        return resolve(first)
+    if not isinstance(first, gymnasium.Env):
+        raise EnvError(
+            f"The env function must return an environment, not {first!r}. "
+            "For a game, give --partners (partners=) too."
+        )
+    second = make()
+    if second.unwrapped is first.unwrapped:
+        return resolve(first)
+    with contextlib.closing(first), contextlib.closing(second):
+        return _from_host(first, make)
+
+
+def _from_compiled(name: str, env: Environment, make: Callable[[], gymnasium.Env]) -> EnvFactory:
+    found = (env.observation_space, env.action_space, env.reward_space, env.time_limit)
+    return EnvFactory(name, *found, make, compiled=env)
+
+
+def _from_host(
+    env: gymnasium.Env, make: Callable[[], gymnasium.Env], name: str = "", borrowed: bool = False
+) -> EnvFactory:
+    name = name or (env.spec.id if env.spec else type(env.unwrapped).__name__)
+    found = (env.observation_space, env.action_space, _optional(env, "reward_space"))
+    return EnvFactory(name, *found, _optional(env, "_max_episode_steps"), make, borrowed=borrowed)
+
+
+def _from_vector(env: VectorEnv) -> EnvFactory:
+    spec, inner = env.spec, env.unwrapped
+    found = (env.single_observation_space, env.single_action_space)
+    return EnvFactory(
+        spec.id if spec else type(inner).__name__,
+        *found,
+        getattr(inner, "single_reward_space", getattr(inner, "reward_space", None)),
+        spec.max_episode_steps if spec else None,
+        lambda: env,
+        borrowed=True,
+        vector=env,
+    )
+
+
+def _optional(env: gymnasium.Env, attribute: str) -> Any:
+    return env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None
+
+
+def objectives_of(env: EnvFactory) -> tuple[Objective, ...]:
+    """Those that it declares as `objectives`, or else `reward_0`, `reward_1` and so on."""
+    shape = () if env.reward_space is None else env.reward_space.shape
+    if len(shape) != 1 or shape[0] < 2:
+        raise EnvError(
+            f"{env.name} has rewards of the shape {shape}, and a front needs two objectives or "
+            "more. Give it a reward_space and a vector reward, as in MO-Gymnasium."
+        )
+    if (declared := _declared(env, shape[0])) is None:
+        return tuple(Objective(f"reward_{index}") for index in range(shape[0]))
+    names = {each.name for each in declared if isinstance(each, Objective)}
+    if not len(names) == len(declared) == shape[0]:
+        raise EnvError(
+            f"{env.name} has {shape[0]} rewards, so its objectives must be {shape[0]} "
+            f"tacit.Objective values with different names, not {declared!r}."
+        )
+    return tuple(declared)
+
+
+def _declared(env: EnvFactory, count: int) -> Any:
+    """None unless it is meant for Tacit: an environment may use the name for something else."""
+    if not isinstance(found := _attribute(env), list | tuple):
+        return None
+    if len(found) == count and all(isinstance(each, str) for each in found):
+        return [Objective(name) for name in found]
+    return found if any(isinstance(each, Objective) for each in found) else None
+
+
+def _attribute(env: EnvFactory) -> Any:
+    if (whole := env.compiled or env.vector) is not None:
+        return getattr(whole, "objectives", None)
+    with env.instance() as copy:
+        return copy.get_wrapper_attr("objectives") if copy.has_wrapper_attr("objectives") else None

@@ -1,0 +1,151 @@
+"""Copies of an environment in worker processes.
+
+Gymnasium's `AsyncVectorEnv` won't do. It takes a process for each copy, forks a parent that has
+JAX's threads, and waits for ever on a copy that hangs.
+"""
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from tacit.core import processes
+from tacit.core.errors import EnvError, TacitError
+from tacit.core.trees import Tree
+from tacit.envs.host import guard
+from tacit.envs.host.simulators import Outcome
+
+_PARTING_SECONDS = 5
+
+
+class Worker:
+    def __init__(self, name: str, maker: bytes) -> None:
+        self._name, self.busy = name, False
+        self._connection, theirs = multiprocessing.Pipe()
+        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tacit.envs.host.worker", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdout=2,  # What a simulator prints must stay out of --json's output.
+                env={**os.environ, **processes.WORKER_ENVIRONMENT, "PYTHONPATH": path},
+            )
+        self._send((name, maker))
+
+    def ask(self, group: int, method: str, *arguments: Any) -> None:
+        self.busy = True
+        self._send((group, method, arguments))
+
+    def answer(self, timeout: float | None) -> Any:
+        ticks = 0
+        try:
+            while timeout and not self._connection.poll(timeout / guard.TICKS):
+                if (ticks := ticks + 1) == guard.TICKS:
+                    raise guard.hung(self._name, timeout)
+            answer = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise EnvError(f"{self._name} died: {processes.ending(self.stop())}.") from None
+        self.busy = False
+        if isinstance(answer, TacitError):
+            raise answer
+        return answer
+
+    def stop(self) -> int:
+        """End the process, by force if it doesn't leave by itself, and return its status."""
+        self._connection.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5 if self.busy else _PARTING_SECONDS)
+        self._process.kill()
+        return self._process.wait()
+
+    def _send(self, message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # The answer will tell how it died.
+            self._connection.send(message)
+
+
+class SubprocessPool:
+    """One environment's workers. They last as long as any `Remote` that uses them is open."""
+
+    def __init__(self) -> None:
+        self.workers: list[Worker] = []
+        self._groups: set[int] = set()
+        self._numbers = itertools.count()
+
+    def join(self, name: str, make: Callable[[], Any], size: int) -> int:
+        """A new group's number, with at least `size` workers started."""
+        if len(self.workers) < size:
+            try:
+                maker = cloudpickle.dumps(make)
+            except Exception as error:
+                raise EnvError(
+                    f"The function that makes {name} can't be sent to a worker ({error}). Let it "
+                    "open what it needs itself, or set workers=0."
+                ) from error
+            self.workers += [Worker(name, maker) for _ in range(size - len(self.workers))]
+        self._groups.add(group := next(self._numbers))
+        return group
+
+    def leave(self, group: int) -> None:
+        self._groups.discard(group)
+        while self.workers and not self._groups:
+            self.workers.pop().stop()
+
+
+class Remote:
+    """`count` copies, dealt in turn to `size` of the crew's workers, which step them at once."""
+
+    def __init__(
+        self,
+        crew: SubprocessPool,
+        name: str,
+        make: Callable[[], Any],
+        count: int,
+        size: int,
+        timeout: float | None,
+    ) -> None:
+        self._crew, self._group = crew, crew.join(name, make, size)
+        self._workers, self._timeout = crew.workers[:size], timeout
+        try:
+            for index, worker in enumerate(self._workers):
+                worker.ask(self._group, "open", len(range(index, count, size)))
+            for worker in self._workers:  # Starting takes a time that is not the simulator's.
+                worker.answer(timeout and max(timeout, 60))
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Mapping[int, int]) -> dict[int, Tree]:
+        return self._deal("reset", seeds)
+
+    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
+        return self._deal("step", actions)
+
+    def pace(self) -> float:
+        self._workers[0].ask(self._group, "pace")
+        return float(self._workers[0].answer(self._timeout))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            if not worker.busy:
+                with contextlib.suppress(TacitError):  # It must not hide why the run ended.
+                    worker.ask(self._group, "close")
+                    worker.answer(_PARTING_SECONDS)
+        self._crew.leave(self._group)
+
+    def _deal(self, method: str, given: Mapping[int, Any]) -> dict[int, Any]:
+        size = len(self._workers)
+        shares: dict[int, dict[int, Any]] = {}
+        for copy, value in given.items():
+            shares.setdefault(copy % size, {})[copy // size] = value
+        for index, share in shares.items():
+            self._workers[index].ask(self._group, method, share)
+        answers = {index: self._workers[index].answer(self._timeout) for index in shares}
+        return {copy: answers[copy % size][copy // size] for copy in given}

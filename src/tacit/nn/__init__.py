@@ -1,0 +1,1 @@
+"""Encoders, torsos and heads, and the policies and rewards that are made of them."""

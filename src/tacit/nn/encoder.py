@@ -1,0 +1,183 @@
+"""The one place where a space's values become a network's inputs."""
+
+import dataclasses
+import math
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import numpy as np
+from gymnasium.spaces import Box, Dict, MultiBinary, Space
+
+from tacit.core import spaces
+from tacit.core.arrays import Array, namespace
+from tacit.core.modules import Module, storable
+from tacit.core.trees import Tree
+from tacit.nn import images
+
+
+@storable("normaliser")
+class Normaliser(Module):
+    """Maps each column to `(x - mean) / scale`, clipped to `±limit` if there is one."""
+
+    mean: Array
+    scale: Array
+    variance: Array
+    count: Array
+    limit: float | None = eqx.field(static=True)
+
+    @classmethod
+    def create(cls, size: int, limit: float | None = 10.0) -> Self:
+        """One that has seen nothing, and leaves columns as they are."""
+        return cls.fixed(np.zeros(size), np.ones(size), limit)
+
+    @classmethod
+    def fixed(cls, mean: Array, scale: Array, limit: float | None = None) -> Self:
+        mean, scale = np.asarray(mean, np.float32), np.asarray(scale, np.float32)
+        return cls(mean, scale, scale**2, np.zeros((), np.float32), limit)
+
+    def __call__(self, rows: Array) -> Array:
+        standard = (rows - self.mean) / self.scale
+        return standard if self.limit is None else standard.clip(-self.limit, self.limit)
+
+    def updated(self, rows: Array) -> Self:
+        """With a batch of rows merged into the statistics (Chan et al. 1979)."""
+        xp = namespace(rows)
+        count = self.count + len(rows)
+        share = len(rows) / count
+        # Measuring from the first row keeps a constant column's variance at exactly zero.
+        offsets = rows - rows[0]
+        shift = rows[0] + offsets.mean(axis=0) - self.mean
+        mean = self.mean + share * shift
+        variance = (1 - share) * (self.variance + share * shift**2) + share * offsets.var(axis=0)
+        # A column that never moved has no scale of its own. Its size stands in, so that the
+        # network sees a small change when it does move a little.
+        spread, size = xp.sqrt(variance), xp.abs(mean)
+        scale = xp.where(spread > 1e-6 * size + 1e-12, spread, xp.maximum(size, 1))
+        return dataclasses.replace(self, mean=mean, scale=scale, variance=variance, count=count)
+
+
+@storable("encoder")
+class Encoder(Module):
+    """Maps a batch of values to rows: images, normalised Box parts, and then choices, one-hot.
+
+    An `action_mask` is left out, as it limits the choice and is no input to it.
+
+    Attributes:
+        flat: Images and masks are parts like any other, as networks from elsewhere expect.
+    """
+
+    frozen: spaces.Frozen = eqx.field(static=True)
+    normaliser: Normaliser
+    flat: bool = eqx.field(static=True, default=True)
+
+    @classmethod
+    def create(cls, space: Space) -> Self:
+        blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False)
+        width = sum(_width(part) for part, _ in blank._parts().boxes)
+        return dataclasses.replace(blank, normaliser=Normaliser.create(width))
+
+    @property
+    def space(self) -> Space:
+        return self.frozen.space
+
+    @property
+    def size(self) -> int:
+        return sum(_width(part) for kind in self._parts() for part, _ in kind)
+
+    @property
+    def images(self) -> list[tuple[int, int, int]]:
+        """The shapes of the images that the rows start with, for `MLP.create`."""
+        return [images.shape_of(part) for part, _ in self._parts().images]
+
+    def __call__(self, values: Tree) -> Array:
+        parts = self._parts(values)
+        columns = [images.as_rows(*image) for image in parts.images]
+        if parts.boxes:
+            columns.append(self.normaliser(_numbers(parts.boxes)))
+        return _join(columns + [_indicators(*choice) for choice in parts.choices])
+
+    def updated(self, values: Tree) -> Self:
+        """With a batch of values merged into the normaliser."""
+        if not (boxes := self._parts(values).boxes):
+            return self
+        return dataclasses.replace(self, normaliser=self.normaliser.updated(_numbers(boxes)))
+
+    def _parts(self, values: Tree = None) -> "_Parts":
+        found, space = _Parts([], [], []), self.space
+        masked = not self.flat and isinstance(space, Dict) and len(space) > 1
+        for part, value in spaces.parts(space, values, but="action_mask" if masked else None):
+            if not isinstance(part, Box):
+                found.choices.append((part, value))
+            elif self.flat or images.height_axis(part) is None:
+                found.boxes.append((part, value))
+            else:
+                found.images.append((part, value))
+        return found
+
+
+class _Parts(NamedTuple):
+    """Spaces, each with its values."""
+
+    images: list[tuple[Box, Array]]
+    boxes: list[tuple[Box, Array]]
+    choices: list[tuple[Space, Array]]
+
+
+def _numbers(boxes: list[tuple[Box, Array]]) -> Array:
+    return _join([rows.reshape(len(rows), _width(box)).astype(np.float32) for box, rows in boxes])
+
+
+def _width(space: Space) -> int:
+    if isinstance(space, Box | MultiBinary):
+        return math.prod(space.shape)
+    return int(spaces.choices(space)[1].sum())  # type: ignore[arg-type]
+
+
+def _indicators(space: Space, values: Array) -> Array:
+    start, size = spaces.choices(space)  # type: ignore[arg-type]
+    rows = values.reshape(len(values), len(size))
+    if not isinstance(space, MultiBinary):
+        options = [
+            first + np.arange(n, dtype=np.int32) for first, n in zip(start, size, strict=True)
+        ]
+        rows = _join([rows[:, i, None] == option for i, option in enumerate(options)])
+    return rows.astype(np.float32)
+
+
+def _join(columns: list[Array]) -> Array:
+    return columns[0] if len(columns) == 1 else namespace(columns[0]).concatenate(columns, axis=1)
+
+
+_MOST_COLUMNS = 512
+
+
+@storable("whole-number-encoder")
+class WholeNumberEncoder(Encoder):
+    """Also gives each entry of a small Box of whole numbers one-hot.
+
+    Neighbouring states may have unrelated values, which a network is slow to fit from one number.
+    """
+
+    @property
+    def size(self) -> int:
+        parts = (part for part, _ in spaces.parts(self.space))
+        return super().size + sum(
+            part.low.size * _options(part) for part in parts if _options(part)
+        )
+
+    def __call__(self, values: Tree) -> Array:
+        columns = [super().__call__(values)]
+        for part, value in spaces.parts(self.space, values):
+            if count := _options(part):
+                options = (part.low.reshape(-1, 1) + np.arange(count)).astype(np.float32)
+                matches = value.reshape(len(value), -1, 1) == options
+                columns.append(matches.reshape(len(value), -1).astype(np.float32))
+        return namespace(columns[0]).concatenate(columns, axis=1)
+
+
+def _options(space: Space) -> int:
+    """How many values the widest entry of a small Box of whole numbers has, and otherwise 0."""
+    if not (isinstance(space, Box) and space.dtype.kind in "iu" and space.low.size):
+        return 0
+    count = (space.high.astype(float) - space.low).max() + 1
+    return int(count) if count * space.low.size <= _MOST_COLUMNS else 0

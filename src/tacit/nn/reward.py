@@ -1,0 +1,61 @@
+"""A learnt reward, and its file."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from tacit.core import modules, spaces, values
+from tacit.core.arrays import Array, namespace
+from tacit.core.errors import SettingError
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree, leaves
+from tacit.nn.encoder import Encoder
+from tacit.nn.torsos import MLP
+
+
+@modules.storable("reward")
+class Reward(modules.Module):
+    """*r*(*s*, *a*), or *r*(*s*) if it has no action encoder.
+
+    A step that terminates also earns `terminal`: the discounted value of the absorbing state
+    that follows it. Without that, the reward's sign would decide whether ending is good.
+    """
+
+    encoder: Encoder
+    action_encoder: Encoder | None
+    network: MLP
+    terminal: Array
+
+    def predict(self, observation: Any, action: Any = None, terminated: Any = False) -> Any:
+        """The reward of one step, or of each in a batch. A state-only reward needs no action."""
+        batch, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
+        if self.action_encoder is not None:
+            if action is None:
+                raise SettingError("This reward depends on the action too. Give one.")
+            action, _ = values.conform_one_or_many(self.action_encoder.space, action, "actions")
+            if len(action) != (count := len(leaves(batch)[0])):
+                raise SettingError(
+                    f"Give an action for each observation: {count}, not {len(action)}."
+                )
+        rewards = self(batch, action, np.asarray(terminated))
+        return float(rewards[0]) if single else rewards
+
+    def save(self, path: PathLike) -> None:
+        """Write the reward to a file that `tacit.load_reward` opens."""
+        modules.save(self, path)
+
+    def __call__(self, observations: Tree, actions: Array, terminated: Array) -> Array:
+        features = self.encoder(observations)
+        if self.action_encoder is not None:
+            played = self.action_encoder(spaces.clip(self.action_encoder.space, actions))
+            features = namespace(features).concatenate([features, played], axis=1)
+        return self.network(features)[:, 0] + terminated * self.terminal
+
+    def check_fits(self, observation_space: Space, action_space: Space, where: str) -> None:
+        for what, encoder, theirs in (
+            ("observations", self.encoder, observation_space),
+            ("actions", self.action_encoder, action_space),
+        ):
+            if encoder is not None and not spaces.holds(encoder.space, theirs):
+                raise spaces.misfit("reward", what, encoder.space, where, theirs)

@@ -1,0 +1,186 @@
+"""Judging a policy from a log alone."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from tacit.core import compilation, seeds, spaces, trees
+from tacit.core.errors import DivergedError, TacitWarning
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.envs import agents
+from tacit.envs.agents import Agent, PolicyLike
+from tacit.envs.factory import EnvFactory
+from tacit.nn.policy import Policy
+from tacit.offline.checks import bootstrappable, check_log
+from tacit.offline.fqe import FQE, drift, value_bounds
+from tacit.offline.monte_carlo import continued_returns, discounted_returns
+from tacit.offline.support import Support
+from tacit.runs import inputs
+from tacit.runs.progress import progress_bar
+
+_NAME = "Fitted Q evaluation"
+_BLOCK = 16_384
+_SAMPLE = 32_768
+"""The steps by which an estimate's soundness is judged."""
+
+_MOST_UNTRIED = 0.2
+_MOST_DRIFT = 0.5
+"""In units of the deviation of the log's returns."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """What a log says that a policy would earn. Every return here is discounted by `gamma`.
+
+    Attributes:
+        values: The policy's estimated return from the first state of each of the log's episodes.
+            It looks past time limits.
+        log_return: The mean return of those episodes themselves.
+        log_return_continued: The same if the episodes that were cut had gone on as they were
+            going. Compare the estimate with this one.
+        action_distance: The root mean square distance from the policy's actions to the logged
+            ones, where ±1 spans their bounds. For discrete actions, the share that differ.
+        untried: The share of states around which the log has nothing like the policy's action.
+        doubts: The reasons not to trust the estimate, if there are any.
+    """
+
+    values: np.ndarray
+    gamma: float
+    log_return: float
+    log_return_continued: float
+    action_distance: float
+    untried: float
+    doubts: tuple[str, ...]
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def trusted(self) -> bool:
+        return not self.doubts
+
+    def to_dict(self) -> dict[str, Any]:
+        """With the keys of a `Score` first. A log can't tell how long the policy would last."""
+        named = ("gamma", "log_return", "log_return_continued", "action_distance", "untried")
+        return {
+            "return_mean": self.mean,
+            "return_std": float(self.values.std()),
+            "length_mean": None,
+            "episodes": len(self.values),
+            **{name: getattr(self, name) for name in named},
+            "trusted": self.trusted,
+            "doubts": list(self.doubts),
+        }
+
+    def __repr__(self) -> str:
+        doubt = "" if self.trusted else ", not to be trusted"
+        return f"<Estimate: {self.mean:.5g}, where the log has {self.log_return:.5g}{doubt}>"
+
+
+def estimate(
+    policy: PolicyLike,
+    data: Episodes | PathLike,
+    method: FQE | None = None,
+    *,
+    seed: int = 0,
+    deterministic: bool = True,
+    progress: bool = True,
+) -> Estimate:
+    """Estimate a policy's discounted return from a log, with no environment.
+
+    It warns if the estimate is not to be trusted.
+
+    Args:
+        policy: A policy, its file, a run folder, or a function from an observation to an action.
+        data: Episodes with rewards, or the path of a file of them.
+        method: The settings, such as `tacit.FQE(gamma=0.9)`.
+        seed: Decides the fit, and the actions if they are drawn.
+        deterministic: Judge the policy's most likely actions, instead of drawn ones.
+        progress: Show a progress bar, if standard error is a terminal.
+    """
+    method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
+    data = inputs.episodes(data, None)
+    check_log(data, _NAME)
+    player, data = _matched(policy, data, deterministic)
+    found = judge(player, data, method, seed, progress=progress)
+    for doubt in found.doubts:
+        warnings.warn(f"Don't trust this estimate. {doubt}", TacitWarning, stacklevel=2)
+    return found
+
+
+def judge(player: Agent, data: Episodes, method: FQE, seed: int, *, progress: bool) -> Estimate:
+    """`estimate`, for a log that has been checked and fits the player's spaces."""
+    compilation.enable_cache()
+    method, steps = method.resolve(data), bootstrappable(data, _NAME)
+    rng = seeds.generator(seed, "estimate")
+
+    def actions(observations: Tree) -> np.ndarray:
+        starts = range(0, len(trees.leaves(observations)[0]), _BLOCK)
+        chosen = [player(trees.take(observations, np.s_[i : i + _BLOCK]), rng) for i in starts]
+        return spaces.clip(data.action_space, np.concatenate(chosen)).astype(data.actions.dtype)
+
+    upcoming = actions(steps.next_observation)
+    with progress_bar("fitted Q evaluation", method.iterations or 0, show=progress) as show:
+        critic = method.fit(data, steps, upcoming, seeds.derive(seed, "q"), lambda n: show(n, ""))
+    starts = trees.take(data.observations, data.starts)
+    values = critic(starts, actions(starts)).clip(*value_bounds(steps, method.gamma))
+    if not np.isfinite(values).all():
+        raise DivergedError(f"{_NAME} diverged. Lower its learning rate.")
+
+    rows, outcomes = (rng.permutation(count)[:_SAMPLE] for count in (data.steps, steps.size))
+    tried = Support.of(data, rows, actions(trees.take(data.observations, rows)))
+    unsettled = drift(critic, trees.take(steps, outcomes), upcoming[outcomes], method.gamma)
+    return Estimate(
+        values.astype(np.float64),
+        method.gamma,
+        float(discounted_returns(data, method.gamma)[data.starts].mean()),
+        float(continued_returns(data, method.gamma)[data.starts].mean()),
+        *tried,
+        _doubts(tried, unsettled, float(critic.scale)),
+    )
+
+
+def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, Episodes]:
+    """The policy as a player, and the log in its spaces."""
+    seen, played = data.spaces()
+    if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().exists():
+        policy = agents.as_policy(policy)
+    if isinstance(policy, Policy):
+        seen, played = policy.observation_space, policy.action_space
+    elif data.action_space is None and isinstance(played, Box):
+        played = Box(-np.inf, np.inf, played.shape)  # A function may go where the log never did.
+    data = data.fitted_to(seen, played, "the policy")
+    if not np.allclose(spaces.clip(played, data.actions), data.actions, atol=1e-5):
+        warnings.warn(
+            f"Some of the log's actions lie outside the bounds of {spaces.describe(played)}. They "
+            "are taken as they were logged. Check that the log and the policy use the same units.",
+            TacitWarning,
+            stacklevel=3,
+        )
+    stand_in = EnvFactory("the log", seen, played, None, None, make=NotImplemented)
+    return agents.player(policy, stand_in, deterministic=deterministic), data
+
+
+def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:
+    doubts = []
+    if tried.untried > _MOST_UNTRIED:
+        doubts.append(
+            f"Around {tried.untried:.0%} of its states, the log never tried what the policy would "
+            "do, so the outcome is a guess unless the policy keeps clear of those states. Log more "
+            "varied actions."
+        )
+    if abs(unsettled) > _MOST_DRIFT * scale:
+        doubts.append(
+            f"The fit has not settled: its values would move by about {unsettled:+.3g} more. "
+            "Give it more iterations or updates, or a lower discount."
+        )
+    return tuple(doubts)

@@ -1,0 +1,181 @@
+"""The report's part on a log: which steps were kept, and what the policy is estimated to earn."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacit.core import storage
+from tacit.data.episodes import Episodes
+from tacit.envs.agents import PolicyAgent
+from tacit.offline.estimation import judge
+from tacit.offline.fqe import FQE
+from tacit.offline.learner import log_of
+from tacit.offline.selection import Selecting
+from tacit.report import charts
+from tacit.report.charts import COLOURS, Chart
+from tacit.report.page import Page
+from tacit.rl.algorithm import Algorithm, Problem
+from tacit.runs.cache import ArrayCache
+
+
+def verdict(
+    algorithm: Algorithm[Any],
+    problem: Problem,
+    state: Any,
+    folder: Path | None,
+    *,
+    seed: int,
+    estimate: bool,
+    progress: bool,
+) -> dict[str, Any]:
+    """What a run on a log adds to `result.json`. A folder also gets the list of kept steps."""
+    if not algorithm.inputs.log:
+        return {}
+    data, found = log_of(problem), dict[str, Any]()
+    if isinstance(problem.recall, ArrayCache) and problem.recall.reused:
+        found["reused"] = problem.recall.reused
+    if isinstance(algorithm, Selecting):
+        selection = algorithm.selection(state)
+        found |= selection.summary()
+        if folder is not None:
+            write_selection(folder, data, **selection._asdict())
+    has_outcomes = (data.terminated | data.has_final | (data.lengths > 1)).any()
+    if estimate and has_outcomes:
+        player = PolicyAgent(algorithm.policy(state))
+        method = FQE(gamma=getattr(algorithm, "gamma", FQE.gamma))
+        found["estimate"] = judge(player, data, method, seed, progress=progress).to_dict()
+    return found
+
+
+SELECTION = "selection.npz"
+
+_MOST_POINTS = 4000
+_BINS = 50
+_KEPT, _DROPPED = COLOURS[1], "#9aa5b1"
+
+
+def write_selection(folder: Path, data: Episodes, **columns: Any) -> None:
+    """The verdict on each step, under its episode's number and its place in that."""
+    content = {
+        "format_version": storage.FORMAT_VERSION,
+        "episode": np.repeat(np.arange(len(data), dtype=np.int32), data.lengths),
+        "step": (np.arange(data.steps) - np.repeat(data.starts, data.lengths)).astype(np.int32),
+        "episode_returns": data.returns,
+        **{name: column for name, column in columns.items() if column is not None},
+    }
+    with storage.atomic(folder / SELECTION) as temporary, temporary.open("wb") as file:
+        np.savez(file, **content)
+
+
+def estimate_rows(estimate: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """An estimate in words, for a page or a terminal."""
+    logged, continued = estimate["log_return"], estimate["log_return_continued"]
+    rows = [
+        ("estimated return", f"{estimate['return_mean']:.5g}, discounted by {estimate['gamma']}"),
+        ("the log's own", f"{logged:.5g}, over its {estimate['episodes']:,} episodes"),
+    ]
+    if not math.isclose(logged, continued, rel_tol=0.01):
+        rows.append(("the log's, with no time limit", f"{continued:.5g}; compare with this one"))
+    tried = f"{estimate['action_distance']:.3g}; untried in {estimate['untried']:.0%} of states"
+    verdict = "no reason for doubt was found" if estimate["trusted"] else "not to be trusted"
+    return [*rows, ("action distance", tried), ("verdict", verdict)]
+
+
+def show_estimate(page: Page, estimate: Mapping[str, Any]) -> None:
+    page.heading("What the policy is estimated to earn")
+    page.headline(
+        [
+            ("Estimated discounted return", f"{estimate['return_mean']:.4g}"),
+            ("The log's, from the same starts", f"{estimate['log_return_continued']:.4g}"),
+            ("States where its action is untried", f"{estimate['untried']:.0%}"),
+        ]
+    )
+    for doubt in estimate["doubts"]:
+        page.warning(f"Don't trust this estimate. {doubt}")
+    page.table(estimate_rows(estimate))
+    page.text(
+        "This is fitted Q evaluation, from the log alone. It ranks policies better than it "
+        "predicts their returns, so read a small difference as none. It sees about "
+        f"{1 / (1 - estimate['gamma']):,.0f} steps ahead, and a later failure hardly shows in it."
+    )
+
+
+def show_selection(page: Page, folder: Path) -> None:
+    with storage.damaged(folder / SELECTION), np.load(folder / SELECTION) as file:
+        storage.check_version(folder / SELECTION, int(file["format_version"]))
+        steps = dict(file)
+    kept, enveloped = steps["kept"], "envelope" in steps
+    floor = ", and any that a floor keeps at each height of the envelope" * enveloped
+    page.heading("The steps that were kept")
+    page.text(
+        f"{kept.sum():,} of {len(kept):,} steps ({kept.mean():.0%}) were cloned: those "
+        f"{'that the rule scores at' if enveloped else 'of episodes with a return of'} "
+        f"{steps['threshold']:.4g} or more{floor}. {SELECTION} has the verdict on each."
+    )
+    if enveloped:
+        page.charts(_envelope_chart(steps))
+    page.text("The kept steps come from these parts of the log.")
+    page.charts(*_where_charts(steps))
+
+
+def _envelope_chart(steps: Mapping[str, np.ndarray]) -> Chart:
+    count = len(steps["kept"])
+    places = _spread(count)
+    rows = np.argsort(steps["envelope"], kind="stable")[places]
+    kept, returns = steps["kept"][rows], steps["returns"][rows]
+    envelope = charts.Line("Envelope", places, steps["envelope"][rows])
+    shown = f" {len(rows):,} evenly spaced steps are drawn." if len(rows) < count else ""
+    chart = charts.lines(
+        "Returns and their upper envelope",
+        [envelope],
+        x_label="steps, sorted by the envelope",
+        y_label="discounted return",
+        levels={"Cap": float(steps["cap"])} if "cap" in steps else {},
+        caption="The envelope is the best return that the log shows from each state. It should "
+        f"lie just above the cloud, with the kept steps close under it.{shown}",
+    )
+    chart.figure["data"][:0] = [
+        _dots("Dropped", places[~kept], returns[~kept], _DROPPED),
+        _dots("Kept", places[kept], returns[kept], _KEPT),
+    ]
+    chart.figure["layout"]["showlegend"] = True
+    return chart
+
+
+def _where_charts(steps: Mapping[str, np.ndarray]) -> list[Chart]:
+    by_episode = _mean_in(steps["episode"], steps["kept"])
+    shown = _spread(len(by_episode))
+    width = math.ceil((steps["step"].max() + 1) / _BINS)
+    by_time = _mean_in(steps["step"] // width, steps["kept"])
+    along_the_log, against_returns, within = (
+        (shown, by_episode[shown]),
+        (steps["episode_returns"][shown], by_episode[shown]),
+        (np.arange(len(by_time)) * width, by_time),
+    )
+    drawn = []
+    for title, x_label, (x, y) in (
+        ("Where in the log", "episode", along_the_log),
+        ("From which episodes", "episode's return", against_returns),
+        ("When in an episode", "step", within),
+    ):
+        layout = charts.layout(x_label, "share of steps kept")
+        layout["yaxis"]["range"] = [-0.04, 1.04]
+        drawn.append(Chart(title, {"data": [_dots("Kept", x, y, _KEPT, 5)], "layout": layout}))
+    return drawn
+
+
+def _spread(count: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int)
+
+
+def _mean_in(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.bincount(groups, values) / np.bincount(groups)
+
+
+def _dots(name: str, x: np.ndarray, y: np.ndarray, colour: str, size: int = 3) -> dict[str, Any]:
+    marker = {"color": colour, "size": size, "opacity": 0.7}
+    points = {"x": charts.numbers(x), "y": charts.numbers(y)}
+    return {**points, "name": name, "mode": "markers", "marker": marker}

@@ -1,0 +1,219 @@
+"""How well players go together: cross-play, and the distance from a game's optimal actions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tacit.core import values
+from tacit.core.errors import SettingError
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.envs.agents import PolicyAgent, as_policy, single
+from tacit.envs.games import seating
+from tacit.envs.games.partners import Partners, members
+from tacit.envs.games.seating import AtGame, FixedPartnerEnv
+from tacit.nn.distributions import FORBIDDEN
+from tacit.nn.modular import Modular
+from tacit.nn.policy import Policy
+from tacit.nn.pool import Population
+from tacit.report import charts
+from tacit.report.charts import Chart
+from tacit.report.page import Page
+from tacit.runs.evaluation import collect, evaluate
+from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
+
+_MOST_IN_A_RUN = 16
+"""A run's report leaves out the cross-play of a larger pool."""
+
+
+class CrossPlay(NamedTuple):
+    """`returns[i][j]` is the mean return of `players[i]` with `partners[j]`."""
+
+    players: list[str]
+    partners: list[str]
+    returns: list[list[float]]
+
+
+class Distance(NamedTuple):
+    """Mean L1 distances, from 0 to 2. A plain policy is all task module."""
+
+    task: float
+    partners: float | None
+
+
+def cross_play(
+    policy: Policy | PathLike,
+    game: Any,
+    partners: Partners | None = None,
+    episodes: int = 100,
+    *,
+    seat: int = 1,
+    seed: int = 0,
+) -> CrossPlay:
+    """Score each member of a pool, or each module of an agent, with each partner.
+
+    Without `partners`, a pool's members play with each other. All draw their actions.
+    """
+    policy = as_policy(policy)
+    env = _seated(game, policy if partners is None else partners, seat)
+    return _cross_play(policy, env, episodes, seed)
+
+
+def distance_to_optimal(
+    policy: Policy | PathLike,
+    game: Any,
+    partners: Partners,
+    episodes: int = 100,
+    *,
+    actions: Sequence[int] | None = None,
+    seed: int = 0,
+) -> Distance:
+    """How far each kind of module, by itself, is from picking evenly among the optimal actions.
+
+    The mean is over the visited states in which some action is not optimal. With `actions`, all
+    probabilities are those among these actions alone.
+    """
+    env = _seated(game, partners, seat=1)
+    if (found := _distance(single(policy), env, episodes, actions, seed)) is None:
+        raise SettingError(
+            f"No state of {env.name} that came up tells its optimal actions from the others. "
+            "Use Arms or Blocks, or give your game a method `optimal`."
+        )
+    return found
+
+
+def verdict(job: RunSpec, policy: Policy) -> dict[str, Any]:
+    """What a run on a game adds to its result."""
+    if not isinstance(env := job.problem.env, AtGame):
+        return {}
+    episodes, seed = default_episodes(env), evaluation_seed(job.seed)
+    if not isinstance(env, FixedPartnerEnv):
+        env = _seated(env, policy, seat=1)
+    found: dict[str, Any] = {}
+    if 1 < len(env.partners) <= _MOST_IN_A_RUN:
+        found["cross_play"] = _cross_play(policy, env, episodes, seed)._asdict()
+    if isinstance(policy.network, Modular) and env.seat == 0:
+        distance = _distance(policy, env, episodes, None, seed)
+        found |= {} if distance is None else {"distance_to_optimal": distance._asdict()}
+    return found
+
+
+def _seated(game: Any, partners: Partners, seat: int) -> FixedPartnerEnv:
+    if not isinstance(env := seating.resolve(game, partners, seat), FixedPartnerEnv):
+        raise SettingError("This needs other players as partners, and not self.")
+    return env
+
+
+def _cross_play(policy: Policy, env: FixedPartnerEnv, episodes: int, seed: int) -> CrossPlay:
+    network: Any = policy.network
+    players: list[tuple[str, Any]]
+    if isinstance(network, Modular):
+        names = {network.index(partner.identity): partner.name for partner in env.partners}
+        players = [
+            (f"module for {names[i]}" if i in names else f"module {i}", network.only(i))
+            for i in range(network.count)
+        ]
+    elif isinstance(network, Population):
+        players = [(label, member.network) for label, member in members(policy).items()]
+    else:
+        players = [("policy", network)]
+
+    def score(network: Any, pair: FixedPartnerEnv) -> float:
+        player = policy.replace(network=network)
+        return float(evaluate(player, pair, episodes, seed=seed, deterministic=False).mean)
+
+    pairs = env.each()
+    returns = [[score(own, pair) for pair in pairs] for _, own in players]
+    return CrossPlay([name for name, _ in players], [p.name for p in env.partners], returns)
+
+
+def _distance(
+    policy: Policy, env: FixedPartnerEnv, episodes: int, actions: Sequence[int] | None, seed: int
+) -> Distance | None:
+    game, space = env.venue.compiled, policy.codec.space
+    if game is None or game.optimal(values.zeros(game.observation_space, 1)) is None:
+        return None
+    chosen = np.ones(space.n, bool)
+    if actions is not None:
+        listed = checked("actions", actions, tuple[int, ...], at_least=0, below=space.n)
+        chosen = np.isin(np.arange(space.n), listed)
+    gaps = []
+    for pair in env.each():
+        views = collect(policy, pair, episodes, seed=seed, deterministic=False).observations
+        mask = policy.mask(views)
+        allowed = chosen & (True if mask is None else mask != 0)
+        optimal = np.asarray(game.optimal(views))
+        telling = ~optimal.all(axis=1) & (optimal & allowed).any(axis=1)
+        player: Any = pair.partners[0].met_by(PolicyAgent(policy))
+        own, features = player.policy.network, policy.encoder(views)
+        if isinstance(own, Modular):
+            rules, conventions = own.logits(features)
+            logits = np.stack([rules, conventions.mean(axis=0)])
+        else:
+            logits = own(features)[0][None]
+        even = _probabilities(0.0, optimal & allowed)
+        gaps.append(np.abs(_probabilities(logits, allowed) - even).sum(axis=-1)[:, telling])
+    if not (all_gaps := np.concatenate(gaps, axis=1)).size:
+        return None
+    task, *others = all_gaps.mean(axis=1).tolist()
+    return Distance(task, others[0] if others else None)
+
+
+def _probabilities(logits: Any, allowed: np.ndarray) -> np.ndarray:
+    logits = np.where(allowed, logits, FORBIDDEN)
+    weights: np.ndarray = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+_COLOURS = [[0, "#f7f7f5"], [1, "#3d9bd1"]]
+
+
+def show_pairs(page: Page, result: Mapping[str, Any]) -> None:
+    if "cross_play" in result:
+        page.heading("Cross-play")
+        page.text(
+            "The mean return of each row with each partner, when both draw their actions. Where "
+            "a row does well with one partner alone, the partners' conventions differ."
+        )
+        page.charts(cross_play_map("", **result["cross_play"]))
+    if "distance_to_optimal" in result:
+        page.heading("Distance to optimal")
+        page.text(
+            "How far each kind of module, by itself, is from picking evenly among the optimal "
+            "actions, from 0 to 2. A task module that holds the game's rules is near 0."
+        )
+        found = result["distance_to_optimal"]
+        page.headline(
+            [
+                ("Task module", f"{found['task']:.2f}"),
+                ("Partner modules", f"{found['partners']:.2f}"),
+            ]
+        )
+
+
+def cross_play_map(
+    title: str, players: Sequence[str], partners: Sequence[str], returns: Any
+) -> Chart:
+    def axis(names: Sequence[str]) -> dict[str, Any]:
+        # By number, as two partners may have one name.
+        labels = [charts.label(name) for name in names]
+        return {"tickvals": list(range(len(names))), "ticktext": labels, "showgrid": False}
+
+    cells = {
+        "type": "heatmap",
+        "z": charts.numbers(returns),
+        "zmin": min(0.0, float(np.min(returns))),
+        "zmax": float(np.max(returns)),
+        "xgap": 1,
+        "ygap": 1,
+        "colorscale": _COLOURS,
+        "showscale": False,
+        "texttemplate": "%{z:.3~r}",
+        "textfont": {"color": "#1f2933"},
+        "hoverinfo": "skip",
+    }
+    layout = charts.layout(x_label="partner")
+    layout["xaxis"] |= axis(partners)
+    layout["yaxis"] |= {**axis(players), "autorange": "reversed"}
+    return Chart(title, {"data": [cells], "layout": layout})

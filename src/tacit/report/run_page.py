@@ -1,0 +1,161 @@
+"""The report of one run."""
+
+from pathlib import Path
+from typing import Any
+
+from tacit.core import journal, storage
+from tacit.data.wording import counted
+from tacit.inverse import heat_maps
+from tacit.offline import report
+from tacit.partners import cross_play
+from tacit.report import charts
+from tacit.report.charts import Line
+from tacit.report.page import Page
+from tacit.tradeoffs import explorer
+
+_Rows = list[dict[str, Any]]
+
+
+def draw_run(folder: Path) -> Path:
+    """Write `report.html` for a run, finished or not."""
+    config, rows = storage.read_json(folder / "config.json"), journal.read(folder / "metrics.jsonl")
+    finished = (folder / "result.json").exists()
+    result = storage.read_json(folder / "result.json") if finished else {}
+    with storage.damaged(folder / "config.json"):
+        where = f" in {config['env']}" if config["env"] else ""
+        page = Page(
+            f"{config['algorithm']}{where}", f"{folder.resolve().name}, seed {config['seed']}"
+        )
+        if not finished:
+            page.warning("This run has not finished. The page shows it up to its last checkpoint.")
+        page.headline(_headline(config, result))
+        if "front" in result:
+            explorer.show_front(page, folder)
+        heat_maps.show_maps(page, folder)
+        if "estimate" in result:
+            report.show_estimate(page, result["estimate"])
+        if "kept" in result:
+            report.show_selection(page, folder)
+        _learning_curve(page, config, rows, result)
+        cross_play.show_pairs(page, result)
+        _front_curve(page, config, rows)
+        _diagnostics(page, config, rows)
+        _inputs(page, config)
+        _settings(page, config, result)
+    page.write(folder / "report.html")
+    return folder / "report.html"
+
+
+def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str, str]]:
+    found = [(name.capitalize(), value) for name, value in explorer.front_rows(result)]
+    if isinstance(result.get("return_mean"), float):
+        score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
+        found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
+    if "optimal_return" in result:
+        found.append(("The optimal return", f"{result['optimal_return']:.5g}"))
+    if config["expert_return"] is not None:
+        found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
+    found += [
+        (_title(name), f"{result[name]:.3g}") for name in config["metric_docs"] if name in result
+    ]
+    if result:
+        found.append((config["step_unit"].capitalize(), f"{result['steps']:,}"))
+        found.append(("Training time", f"{result['seconds']:,.1f} s"))
+    return found
+
+
+def _learning_curve(
+    page: Page, config: dict[str, Any], rows: _Rows, result: dict[str, Any]
+) -> None:
+    final = {**result, "step": result.get("steps")}
+    scored = [row for row in (*rows, final) if isinstance(row.get("return_mean"), float)]
+    curves = []
+    if scored:
+        low, high = ([r["return_mean"] + s * r["return_std"] for r in scored] for s in (-1, 1))
+        curves.append(
+            _line("Evaluation", scored, "return_mean")._replace(low=low, high=high, markers=True)
+        )
+    if any("episode_return" in row for row in rows):
+        curves.append(_line("Training episodes", rows, "episode_return"))
+    if not curves or len(curves) == len(scored) == 1:  # The headline shows a lone score.
+        return
+    expert = config["expert_return"]
+    page.heading("Learning curve")
+    page.charts(
+        charts.lines(
+            "",
+            curves,
+            x_label=config["step_unit"],
+            y_label="return",
+            levels={} if expert is None else {config["teacher"].capitalize(): expert},
+            caption="Returns are undiscounted, on the environment's own reward. Evaluation takes "
+            "the most likely actions, and its band is one standard deviation over episodes.",
+        )
+    )
+
+
+def _front_curve(page: Page, config: dict[str, Any], rows: _Rows) -> None:
+    if (curve := _line("", rows, "hypervolume_share")).x:
+        page.heading("Learning curve")
+        page.charts(
+            charts.lines(
+                "",
+                [curve._replace(markers=True)],
+                x_label=config["step_unit"],
+                y_label="hypervolume share",
+                caption="These fronts all play the same few episodes, so their level is rough.",
+            )
+        )
+
+
+def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:
+    drawn = [
+        charts.lines(
+            _title(name), [_line(name, rows, name)], x_label=config["step_unit"], caption=doc
+        )
+        for name, doc in config["metric_docs"].items()
+        if any(name in row for row in rows)
+    ]
+    if drawn:
+        page.heading("Diagnostics")
+        page.charts(*drawn)
+
+
+def _inputs(page: Page, config: dict[str, Any]) -> None:
+    page.heading("Inputs")
+    data = config["data"]
+    size = data and f"{counted(data['episodes'], 'episode')}, {counted(data['steps'], 'step')}"
+    facts = {
+        "Observations": config["observation_space"],
+        "Actions": config["action_space"],
+        "Data": size,
+        "Hash of the data": config["data_hash"],
+        "Related tasks": len(config["related"]),
+        "Partners": "; ".join(config.get("partner_names", ())),
+        "Hash of the starting policy": config["init"],
+        "Hash of the learnt reward": config["reward"],
+        "Path": f"{config['path']}, on {config['device']}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in config["versions"].items()),
+    }
+    page.table((name, value) for name, value in facts.items() if value)
+    for note in config["notes"]:
+        page.text(note)
+
+
+def _settings(page: Page, config: dict[str, Any], result: dict[str, Any]) -> None:
+    """A setting that was left to the run has the value that its result gives."""
+    settings, docs = config["settings"], config["setting_docs"]
+    chosen = {name: f"{result[name]} (chosen)" for name in result if settings.get(name, 0) is None}
+    page.heading("Settings")
+    rows = ((name, value, docs[name]) for name, value in (settings | chosen).items())
+    page.table(rows, header=("Setting", "Value", "Meaning"))
+
+
+def _line(label: str, rows: _Rows, name: str) -> Line:
+    logged = [row for row in rows if name in row]
+    return Line(label, [row["step"] for row in logged], [row[name] for row in logged])
+
+
+def _title(name: str) -> str:
+    words = name.replace("held_out", "held-out").replace("_", " ")
+    return "KL" if name == "kl" else words.capitalize()

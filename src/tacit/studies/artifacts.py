@@ -1,0 +1,136 @@
+"""What a stage returned, as a folder.
+
+Each policy, reward and set of episodes is an ordinary file of its kind. The rest is the file
+`result`: arrays under a JSON header, which tells where everything goes.
+"""
+
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tacit.core import storage
+from tacit.core.errors import DataError, suggest
+from tacit.report.charts import Chart
+
+_INDEX = "result"
+_KINDS = {
+    "policy": ("tacit.nn.policy", "Policy", "tacit:load_policy"),
+    "reward": ("tacit.nn.reward", "Reward", "tacit:load_reward"),
+    "dataset": ("tacit.data.episodes", "Episodes", "tacit:load"),
+}
+
+Steps = Sequence[str | int]
+
+
+def write(folder: Path, value: Any) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def pack(value: Any, path: tuple[Any, ...]) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, Chart):
+            return {"chart": [pack(part, path) for part in value]}
+        if isinstance(value, Mapping):
+            return {"dict": [[pack(k, path), pack(v, (*path, k))] for k, v in value.items()]}
+        if isinstance(value, list | tuple):
+            items = [pack(item, (*path, index)) for index, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        if (kind := _kind(value)) is not None:
+            name = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(map(str, path)))[:80].lower() or kind
+            while name == _INDEX or (folder / name).exists():
+                name += "_"
+            value.save(folder / name)
+            return {"file": name, "kind": kind}
+        if hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biuf":
+            arrays[str(len(arrays))] = np.asarray(value)
+            return {"array": str(len(arrays) - 1)}
+        raise DataError(
+            f"The result{''.join(f'[{step!r}]' for step in path)} is a {type(value).__name__}, "
+            "which can't be stored. Return numbers, text, arrays of numbers, policies, rewards, "
+            "episodes and charts, in dicts and lists."
+        )
+
+    layout = pack(value, ())
+    storage.write_archive(folder / _INDEX, "stage", {"layout": layout}, arrays)
+
+
+def read(folder: Path, path: Steps = ()) -> Any:
+    """The result, or the part of it that `path` leads to. Only that part's files are opened."""
+    header, arrays = storage.read_archive(folder / _INDEX, "stage")
+
+    def unpack(layout: Any) -> Any:
+        match layout:
+            case list():
+                return [unpack(item) for item in layout]
+            case {"tuple": items}:
+                return tuple(unpack(items))
+            case {"chart": parts}:
+                return Chart(*unpack(parts))
+            case {"dict": pairs}:
+                return dict(unpack(pairs))
+            case {"array": name}:
+                return arrays[name]
+            case {"file": name, "kind": kind}:
+                return pkgutil.resolve_name(_KINDS[kind][2])(folder / Path(name).name)
+        return layout
+
+    layout, rest = _descend(header["layout"], path)
+    value = unpack(layout)
+    for step in rest:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            raise DataError(f"The result has no item {step!r}.") from None
+    return value
+
+
+def files(folder: Path, path: Steps = ()) -> list[Path]:
+    """The files that `read` needs for this part."""
+    layout, _ = _descend(storage.read_archive(folder / _INDEX, "stage").header["layout"], path)
+    return [folder / _INDEX, *(folder / name for name, _ in _own_files(layout))]
+
+
+def check(folder: Path) -> None:
+    """Raise a `FileError` unless all of a result is there and matches its checksums."""
+    for name, kind in _own_files(storage.read_archive(folder / _INDEX, "stage").header["layout"]):
+        storage.read_archive(folder / name, kind)
+
+
+def _kind(value: Any) -> str | None:
+    for kind, (module, name, _) in _KINDS.items():
+        if module in sys.modules and isinstance(value, getattr(sys.modules[module], name)):
+            return kind
+    return None
+
+
+def _descend(layout: Any, path: Steps) -> tuple[Any, Steps]:
+    """Follow `path` through dicts and lists. Returns where that ends, and the steps left."""
+    for done, step in enumerate(path):
+        match layout:
+            case {"dict": pairs}:
+                parts = {key: part for key, part in pairs if not isinstance(key, dict)}
+            case {"tuple": items} | [*items]:
+                parts = dict(enumerate(items)) | dict(enumerate(items, -len(items)))
+            case _:
+                return layout, path[done:]
+        if step not in parts:
+            hint = suggest(step, map(str, parts)) if isinstance(step, str) and parts else ""
+            raise DataError(f"The result has no item {step!r}. {hint}".strip())
+        layout = parts[step]
+    return layout, ()
+
+
+def _own_files(layout: Any) -> Iterator[tuple[str, str]]:
+    match layout:
+        case {"file": name, "kind": kind}:
+            yield Path(name).name, kind
+        case {"dict": items} | {"tuple": items} | [*items]:
+            for item in items:
+                yield from _own_files(item)
