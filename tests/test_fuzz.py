@@ -17,7 +17,7 @@ from tacit.data.summary import Summary
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic import regions
 from tacit.envs.host.guard import guarded
-from tacit.studies import loading
+from tacit.studies import catalogue
 
 PIECES = [
     *(bytes([byte]) for byte in b"\0\n\r\t ,;|\"'#[](){}=:-.e\\\xff\x80"),
@@ -127,7 +127,7 @@ KINDS = {
         lambda _: b"horizon = 9\nG = 1.5\n. = 0\nterminal = G\nA.#\n..G\n",
         factory.resolve,
     ),
-    "study.toml": (lambda _: STUDY, loading.load),
+    "study.toml": (lambda _: STUDY, catalogue.load),
     "regions.csv": (
         lambda _: Path(regions.__file__).with_suffix(".csv").read_bytes(),
         regions.read_regions,

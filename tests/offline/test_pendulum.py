@@ -3,9 +3,8 @@
 import pytest
 
 import tacit
-from tacit.studies.shipped.estimates import rank_correlation
 from tacit.studies.shipped.learning_from_logs import normalised, scaled_overlap
-from tacit.studies.shipped.logs import noisy_log, oracle_log
+from tacit.studies.shipped.logs import noisy_log, oracle_log, rank_correlation
 
 ENV = "Pendulum-v1"
 BAIL = tacit.BAIL().replace(**{"envelope.updates": 2000})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tacit
-from tacit.studies import Plan, loading
+from tacit.studies import Plan, catalogue
 from tacit.studies.plan import Agenda
 from tacit.studies.stages import demonstrate
 
@@ -44,7 +44,7 @@ def file(tmp_path):
 
 def planned(file):
     """The arguments of each run, by its labels."""
-    loading.load(file).plan(plan := Plan())
+    catalogue.load(file).plan(plan := Plan())
     figures = (row for row in Agenda.of(plan).figures if row.pop("metric") == "return")
     return {tuple(row.values())[:-1]: row["value"].stage.arguments for row in figures}
 
@@ -116,7 +116,7 @@ def test_a_map_lies_beside_the_study_and_counts_by_its_content(file):
 def test_the_file_may_be_saved_in_any_usual_way(file, saved):
     expected = list(planned(file))
     file.write_bytes(saved)
-    assert loading.load(file).__doc__ == "Cloning, café"
+    assert catalogue.load(file).__doc__ == "Cloning, café"
     assert list(planned(file)) == expected
 
 

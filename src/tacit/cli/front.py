@@ -163,9 +163,8 @@ def _list(front: Front, options: Options) -> None:
         for index, (point, dominated) in enumerate(zip(front.points, front.dominated, strict=True))
     ]
     if options.json:
-        terminal.print_json(
-            {"objectives": front.names, "env": front.env, "points": points, **totals}
-        )
+        named = {"objectives": front.names, "env": front.env}
+        terminal.print_json({**named, "points": points, **totals})
         return
     ranked = sorted(points, key=lambda facts: (facts["dominated"], *facts["mean"].values()))
     rows = [dict(_rows(front, facts)) for facts in ranked]

@@ -10,10 +10,9 @@ from typing import Generic, TypeVar
 from tacit.cli import terminal
 from tacit.cli.parsing import Inline, Switch, parse
 from tacit.core.errors import SettingError
-from tacit.studies import catalogue, loading
-from tacit.studies.results import Results
+from tacit.studies import catalogue
+from tacit.studies.plan import Study
 from tacit.studies.running import run_study
-from tacit.studies.study import Study
 
 S = TypeVar("S")
 
@@ -44,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
             f"Name the study first: a .toml or .py file, or one of {', '.join(catalogue.STUDIES)}."
         )
     with terminal.quiet_stdout():
-        study = loading.load(name)
+        study = catalogue.load(name)
     quick = "--quick" in flags
     cls = type(study)
     options: Options[Study] = parse(
@@ -63,14 +62,9 @@ def main(arguments: Sequence[str]) -> int:
             quick=quick,
             **options.settings.to_dict(),  # Flags overrule the quick settings.
         )
-    _print(results, as_json=options.json)
-    return 1 if results.failures else 0
-
-
-def _print(results: Results, *, as_json: bool) -> None:
     counts = {name: getattr(results, name) for name in ("computed", "reused", "skipped")}
     failed = [{"stage": failure.stage, "error": failure.error} for failure in results.failures]
-    if as_json:
+    if options.json:
         found = {"rows": len(results.rows), "folder": str(results.folder)}
         terminal.print_json({**counts, "failures": failed, **found})
     else:
@@ -89,3 +83,4 @@ def _print(results: Results, *, as_json: bool) -> None:
             "cause and run the study again: what has finished is kept.",
             file=sys.stderr,
         )
+    return 1 if failed else 0

@@ -1,4 +1,4 @@
-"""What a stage returned, as a folder.
+"""What a stage returned, as a folder, and the cache of those folders.
 
 Each policy, reward and set of episodes is an ordinary file of its kind. The rest is the file
 `result`: arrays under a JSON header, which tells where everything goes.
@@ -7,6 +7,7 @@ Each policy, reward and set of episodes is an ordinary file of its kind. The res
 import pkgutil
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core import storage
-from tacit.core.errors import DataError, suggest
+from tacit.core.errors import DataError, FileError, TacitWarning, suggest
 from tacit.report.charts import Chart
 
 _INDEX = "result"
@@ -24,7 +25,7 @@ _KINDS = {
     "dataset": ("tacit.data.episodes", "Episodes", "tacit:load"),
 }
 
-Steps = Sequence[str | int]
+Keys = Sequence[str | int]
 
 
 def write(folder: Path, value: Any) -> None:
@@ -61,7 +62,7 @@ def write(folder: Path, value: Any) -> None:
     storage.write_archive(folder / _INDEX, "stage", {"layout": layout}, arrays)
 
 
-def read(folder: Path, path: Steps = ()) -> Any:
+def read(folder: Path, path: Keys = ()) -> Any:
     """The result, or the part of it that `path` leads to. Only that part's files are opened."""
     header, arrays = storage.read_archive(folder / _INDEX, "stage")
 
@@ -91,16 +92,14 @@ def read(folder: Path, path: Steps = ()) -> Any:
     return value
 
 
-def files(folder: Path, path: Steps = ()) -> list[Path]:
+def files(folder: Path, path: Keys = ()) -> list[Path]:
     """The files that `read` needs for this part."""
-    layout, _ = _descend(storage.read_archive(folder / _INDEX, "stage").header["layout"], path)
+    layout, _ = _descend(_layout(folder), path)
     return [folder / _INDEX, *(folder / name for name, _ in _own_files(layout))]
 
 
-def check(folder: Path) -> None:
-    """Raise a `FileError` unless all of a result is there and matches its checksums."""
-    for name, kind in _own_files(storage.read_archive(folder / _INDEX, "stage").header["layout"]):
-        storage.read_archive(folder / name, kind)
+def _layout(folder: Path) -> Any:
+    return storage.read_archive(folder / _INDEX, "stage").header["layout"]
 
 
 def _kind(value: Any) -> str | None:
@@ -110,7 +109,7 @@ def _kind(value: Any) -> str | None:
     return None
 
 
-def _descend(layout: Any, path: Steps) -> tuple[Any, Steps]:
+def _descend(layout: Any, path: Keys) -> tuple[Any, Keys]:
     """Follow `path` through dicts and lists. Returns where that ends, and the steps left."""
     for done, step in enumerate(path):
         match layout:
@@ -134,3 +133,32 @@ def _own_files(layout: Any) -> Iterator[tuple[str, str]]:
         case {"dict": items} | {"tuple": items} | [*items]:
             for item in items:
                 yield from _own_files(item)
+
+
+class Cache:
+    """A study's results, by their stages' keys. Each is there whole or not at all."""
+
+    def __init__(self, study_folder: Path) -> None:
+        self._root = study_folder / "stages"
+
+    def __getitem__(self, key: str) -> Path:
+        return self._root / key
+
+    def __contains__(self, key: str) -> bool:
+        """Whether the result is there, and all of it matches its checksums."""
+        if not self[key].exists():
+            return False
+        try:
+            for name, kind in _own_files(_layout(self[key])):
+                storage.read_archive(self[key] / name, kind)
+        except FileError as error:
+            cause = str(error).rpartition(". ")[0]
+            warnings.warn(f"{cause}. Its stage runs again.", TacitWarning, stacklevel=2)
+            return False
+        return True
+
+    def put(self, key: str, files: Mapping[str, bytes]) -> None:
+        with storage.atomic_folder(self[key]) as folder:
+            for name, content in files.items():
+                with storage.atomic(folder / Path(name).name) as temporary:
+                    temporary.write_bytes(content)

@@ -49,15 +49,15 @@ class _Namespaces(_Finder):
         return importlib.machinery.ModuleSpec(name, None, is_package=True)
 
 
-def perform(sources: Sources, errand: bytes) -> bytes:
+def perform(sources: Sources, task: bytes) -> bytes:
     if "tacit" not in sys.modules:
         sys.meta_path[:] = [_Finder(sources), *sys.meta_path, _Namespaces(sources)]
-    reply: bytes = importlib.import_module("tacit.studies.tasks").perform(errand)
+    reply: bytes = importlib.import_module("tacit.studies.tasks").perform(task)
     return reply
 
 
 def serve() -> None:
-    """Answer the errands on standard input. When that closes, the study is gone: stop at once."""
+    """Answer the tasks on standard input. When that closes, the study is gone: stop at once."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

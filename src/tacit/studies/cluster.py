@@ -10,7 +10,7 @@ import site
 import socket
 import tempfile
 import urllib.parse
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 10
 
 
 class Cluster:
-    """Runs each errand as a task on one CPU. A connection that the program has is left open."""
+    """Runs each task on one CPU. A connection that the program has is left open."""
 
     def __init__(self, code: Code, address: str) -> None:
         variables = code.worker_variables()
@@ -44,7 +44,7 @@ class Cluster:
                     _check_reachable(address)
                     _connect(address)
             as_task = ray.remote(num_cpus=1, max_retries=0, runtime_env={"env_vars": variables})
-            self._task: Any = as_task(_entry_point(home))
+            self._remote: Any = as_task(_entry_point(home))
             self._sources = ray.put(code.sources)
             self._resources = stack.pop_all()
 
@@ -53,19 +53,19 @@ class Cluster:
         """Twice the CPUs, as a cluster that scales grows only for tasks that wait."""
         return 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))
 
-    def submit(self, errand: bytes) -> Future[bytes]:
+    def submit(self, task: bytes) -> Future[bytes]:
         reply = Future[bytes]()
-        self._running.add(task := self._task.remote(self._sources, errand))
-        task.future().add_done_callback(functools.partial(self._forward, task, reply))
+        self._running.add(ref := self._remote.remote(self._sources, task))
+        ref.future().add_done_callback(functools.partial(self._forward, ref, reply))
         return reply
 
     def close(self) -> None:
         with self._resources:
-            for task in list(self._running):
-                ray.cancel(task, force=True)
+            for ref in list(self._running):
+                ray.cancel(ref, force=True)
 
-    def _forward(self, task: Any, reply: Future[bytes], outcome: Future[bytes]) -> None:
-        self._running.discard(task)
+    def _forward(self, ref: Any, reply: Future[bytes], outcome: Future[bytes]) -> None:
+        self._running.discard(ref)
         if (error := outcome.exception()) is None:
             reply.set_result(outcome.result())
         else:
@@ -89,13 +89,15 @@ def isolated() -> Iterator[None]:
     }
     if (token := Path.home() / ".ray" / "auth_token").is_file():  # Ray's usual one still holds.
         variables["RAY_AUTH_TOKEN_PATH"] = os.environ.get("RAY_AUTH_TOKEN_PATH", str(token))
-    before, clustered = {k: os.environ.get(k) for k in variables}, ray_constants.ENABLE_RAY_CLUSTER
-    _set(variables)
+    before, clustered = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
+    os.environ.update(variables)
     ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable was read when Ray was imported.
     try:
         yield
     finally:
-        _set(before)
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
         ray_constants.ENABLE_RAY_CLUSTER = clustered
 
 
@@ -108,23 +110,15 @@ def _home() -> tempfile.TemporaryDirectory[str]:
     return home
 
 
-def _set(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
 def _entry_point(home: str | None) -> Any:
     """A local function is sent whole, so a worker can run it without importing a Tacit."""
 
-    def tacit_stage(sources: Any, errand: bytes) -> Any:
+    def tacit_stage(sources: Any, task: bytes) -> Any:
         if home is not None:  # Stages get the user's home, and not the one of `isolated`.
             os.environ["HOME"] = home
         namespace: dict[str, Any] = {"__name__": "bootstrap"}
         exec(sources["tacit.studies.bootstrap"][1], namespace)
-        return namespace["perform"](sources, errand)
+        return namespace["perform"](sources, task)
 
     return tacit_stage
 

@@ -41,7 +41,7 @@ class Code:
 
     @functools.cached_property
     def version(self) -> str:
-        """A hash of Tacit's source and the libraries' versions. `Describer` covers the user's."""
+        """A hash of Tacit's source and the libraries' versions. Not of the user's code."""
         digest = hashlib.sha256(repr(self.libraries).encode())
         for name, (_, text) in self.sources.items():
             if name.split(".")[0] == "tacit":
@@ -49,7 +49,7 @@ class Code:
         return digest.hexdigest()
 
     def worker_variables(self) -> dict[str, str]:
-        """`TACIT_CODE` names this copy, for the shelf and for Ray, which pools workers by it."""
+        """`TACIT_CODE` names this copy, for `runs.cache` and for Ray, which pools workers by it."""
         copy = hashlib.sha256(pickle.dumps(self.sources)).hexdigest()
         return {**processes.WORKER_ENVIRONMENT, "TACIT_CODE": copy}
 

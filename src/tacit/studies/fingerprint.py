@@ -27,23 +27,23 @@ _BOOKKEEPING = {
 }
 
 
-def digest(description: Any) -> str:
-    return hashlib.sha256(json.dumps(description).encode()).hexdigest()
+def digest(fingerprint: Any) -> str:
+    return hashlib.sha256(json.dumps(fingerprint).encode()).hexdigest()
 
 
-class Describer:
-    """Describes values, and with `with_code` also all of the user's code that they can reach.
+class Fingerprinter:
+    """Fingerprints values, and with `with_code` also all of the user's code that they can reach.
 
     A function of the user's is its bytecode and the globals that it names. So editing it or its
-    helpers changes the description, and editing comments or the rest of its file doesn't.
+    helpers changes the fingerprint, and editing comments or the rest of its file doesn't.
 
     Args:
-        refer: Describes a stage's result or a file.
+        refer: Fingerprints a stage's result or a file.
     """
 
     def __init__(self, refer: Callable[[Pending | File], Any], *, with_code: bool) -> None:
         self._refer, self._with_code = refer, with_code
-        self._seen: dict[int, tuple[Any, Any]] = {}
+        self._memo: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -54,10 +54,10 @@ class Describer:
             return value
         if isinstance(value, Pending | File):
             return self._refer(value)
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, "itself"  # Holding the value keeps its id unique.
-            self._seen[id(value)] = value, digest(self._parts(value))
-        return self._seen[id(value)][1]
+        if id(value) not in self._memo:
+            self._memo[id(value)] = value, "itself"  # Holding the value keeps its id unique.
+            self._memo[id(value)] = value, digest(self._parts(value))
+        return self._memo[id(value)][1]
 
     def _parts(self, value: Any) -> Any:
         match value:
@@ -105,12 +105,8 @@ class Describer:
             if not code.is_own(value.__globals__.get("__name__")):
                 return [_versioned(home), name, held]
             used = self(dict(_globals(value.__code__, value.__globals__)))
-            return [
-                name,
-                self([value.__code__, value.__defaults__, value.__kwdefaults__]),
-                held,
-                used,
-            ]
+            body = self([value.__code__, value.__defaults__, value.__kwdefaults__])
+            return [name, body, held, used]
         if not code.is_own(home):
             return [_versioned(home), name]
         if is_module:

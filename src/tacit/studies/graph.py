@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tacit.core import seeds, storage
-from tacit.studies.fingerprint import Describer, digest
+from tacit.studies.fingerprint import Fingerprinter, digest
 from tacit.studies.stage import File, Pending, Stage
 
 
@@ -56,15 +56,15 @@ class Graph:
         inputs = set()
 
         def hashed(arguments: dict[str, Any], *, with_code: bool) -> str:
-            def refer(source: Pending | File) -> Any:
-                if isinstance(source, File):
-                    return ["file", self.contents(source)]
-                node = self.node(source.stage)
+            def refer(ref: Pending | File) -> Any:
+                if isinstance(ref, File):
+                    return ["file", self.contents(ref)]
+                node = self.node(ref.stage)
                 inputs.add(node.key)
-                return ["result", node.key if with_code else node.identity, source.path]
+                return ["result", node.key if with_code else node.identity, ref.path]
 
             call = [stage.function, sorted(arguments.items())]
-            return digest(Describer(refer, with_code=with_code)(call))
+            return digest(Fingerprinter(refer, with_code=with_code)(call))
 
         arguments = dict(stage.arguments)
         identity = hashed(arguments, with_code=False)

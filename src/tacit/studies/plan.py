@@ -1,12 +1,13 @@
-"""What a study asks for: its figures, and the sections of its report."""
+"""A study, and what it asks for: its figures, and the sections of its report."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tacit.core.errors import SettingError, suggest
-from tacit.core.settings import checked
+from tacit.core.settings import Settings, checked, setting
 from tacit.studies.stage import Pending
 
 COLUMNS = ("method", "task", "seed", "metric", "value")
@@ -101,6 +102,20 @@ class Plan:
         self._sections.append(Section("charts", title, caption, {}, drawn))
 
 
+def record_scores(
+    plan: Plan, run: Pending, method: str, task: str, seed: int | None, /, **swept: Any
+) -> None:
+    """The mean return and length that a stage of training or scoring ended with."""
+    labels = {"method": method, "task": task, "seed": seed, **swept}
+    for metric in ("return", "length"):
+        plan.record(run[f"{metric}_mean"], metric=metric, **labels)
+
+
+def record_curve(plan: Plan, run: Pending, **labels: Any) -> None:
+    curve = run["curve"]
+    plan.record(curve["return"], metric="interim return", step=curve["step"], **labels)
+
+
 class Agenda(NamedTuple):
     """A finished plan."""
 
@@ -159,3 +174,36 @@ def _names(names: Names) -> list[str]:
 def _choices(where: dict[str, Any]) -> dict[str, list[Any]]:
     labels = {name: _label(name, value) for name, value in where.items()}
     return {name: list(v) if isinstance(v, tuple) else [v] for name, v in labels.items()}
+
+
+_RESERVED = ("json", "out", "progress", "quick", "ray", "study", "workers")
+
+
+def _seeds(default: int) -> int:
+    return setting(default, "How many seeds to run, counting from 0.", at_least=1)
+
+
+class Study(Settings):
+    """An experiment. Its fields are its settings, and become flags of `tacit study`.
+
+    The first line of a subclass's docstring is the report's title, and the rest its introduction.
+
+    Attributes:
+        quick: The settings that `--quick` changes.
+    """
+
+    seeds: int = _seeds(5)
+
+    quick: ClassVar[Mapping[str, Any]] = {"seeds": 1}
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(vars(cls).get("seeds"), int):  # Keep its description and its limit.
+            cls.seeds, cls.__annotations__["seeds"] = _seeds(cls.seeds), int
+        cls.__doc__ = inspect.cleandoc(cls.__doc__ or cls.__name__)
+        super().__init_subclass__()
+        if taken := [field.name for field in cls._fields() if field.name in _RESERVED]:
+            raise SettingError(f"{taken[0]} is an option of every study. Rename that setting.")
+
+    def plan(self, plan: Plan) -> None:
+        """Tell `plan` which figures to compute and how to show them. This does no work itself."""
+        raise SettingError(f"{type(self).__name__} needs a method plan(self, plan).")

@@ -1,25 +1,30 @@
 """What a study has found so far, for its caller and for its folder."""
 
+import csv
 import dataclasses
+import io
 import json
+import math
+import re
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import DataError, TacitError, TacitWarning
 from tacit.core.version import __version__
 from tacit.report.charts import Chart
 from tacit.report.study_page import MANIFEST, draw_study
-from tacit.studies import artifacts, catalogue, figures
+from tacit.studies import artifacts, catalogue
 from tacit.studies.code import Code
-from tacit.studies.figures import Row
-from tacit.studies.graph import Graph
-from tacit.studies.plan import Agenda, Section
+from tacit.studies.plan import Agenda, Section, Study
 from tacit.studies.scheduler import Failure, Scheduler
 from tacit.studies.stage import Pending
-from tacit.studies.study import Study
-from tacit.studies.study_folder import Cache
+
+Row = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -48,84 +53,75 @@ class Results:
         )
 
 
-@dataclasses.dataclass(frozen=True)
-class Publisher:
-    study: Study
-    agenda: Agenda
-    graph: Graph
-    code: Code
-    folder: Path
-    quick: bool
-
-    def publish(self, scheduler: Scheduler) -> Results:
-        """Write `study.json`, `results.csv` and `report.html`."""
-        reader = _Reader(self.graph, Cache(self.folder), scheduler.done)
-        columns = self.agenda.columns
-        planned = [row for figure in self.agenda.figures for row in reader.rows(figure)]
-        sections = [{**s._asdict(), "charts": reader.charts(s)} for s in self.agenda.sections]
-        failures = [*scheduler.failed.values(), *reader.failures]
-        title, _, introduction = (self.study.__doc__ or "").partition("\n")
-        manifest = {
-            "name": catalogue.name_of(self.study),
-            "title": title.removesuffix("."),
-            "introduction": introduction.strip(),
-            "quick": self.quick,
-            "settings": [
-                [name, _shown(value), doc] for name, value, doc in self.study.documented()
-            ],
-            "versions": {"tacit": __version__, **self.code.libraries},
-            "code_version": self.code.version,
-            "stages": [
-                {"name": node.stage.name, "folder": f"stages/{key}", "done": key in scheduler.done}
-                for key, node in self.graph.nodes.items()
-            ],
-            "failures": [failure._asdict() for failure in failures],
-            "sections": sections,
-            "rows": planned,
-        }
-        rows = [{k: row.get(k) for k in columns} for row in planned if row["value"] is not None]
-        storage.write_json(self.folder / MANIFEST, manifest)
-        figures.write_csv(self.folder / "results.csv", columns, rows)
-        draw_study(self.folder)
-        reused, done = scheduler.reused, len(scheduler.done)
-        skipped = len(self.graph.nodes) - done - len(scheduler.failed)
-        return Results(rows, failures, done - reused, reused, skipped, self.folder)
+def publish(
+    study: Study, agenda: Agenda, code: Code, scheduler: Scheduler, folder: Path, *, quick: bool
+) -> Results:
+    """Write `study.json`, `results.csv` and `report.html`."""
+    reader, nodes, done = _Reader(scheduler), scheduler.graph.nodes, scheduler.done
+    planned = [row for figure in agenda.figures for row in reader.rows(figure)]
+    sections = [{**s._asdict(), "charts": reader.charts(s)} for s in agenda.sections]
+    failures = [*scheduler.failed.values(), *reader.failures]
+    title, _, introduction = (study.__doc__ or "").partition("\n")
+    manifest = {
+        "name": catalogue.name_of(study),
+        "title": title.removesuffix("."),
+        "introduction": introduction.strip(),
+        "quick": quick,
+        "settings": [[name, _shown(value), doc] for name, value, doc in study.documented()],
+        "versions": {"tacit": __version__, **code.libraries},
+        "code_version": code.version,
+        "stages": [
+            {"name": node.stage.name, "folder": f"stages/{key}", "done": key in done}
+            for key, node in nodes.items()
+        ],
+        "failures": [failure._asdict() for failure in failures],
+        "sections": sections,
+        "rows": planned,
+    }
+    rows = [{k: row.get(k) for k in agenda.columns} for row in planned if row["value"] is not None]
+    storage.write_json(folder / MANIFEST, manifest)
+    _write_csv(folder / "results.csv", agenda.columns, rows)
+    draw_study(folder)
+    skipped = len(nodes) - len(done) - len(scheduler.failed)
+    return Results(rows, failures, len(done) - scheduler.reused, scheduler.reused, skipped, folder)
 
 
 class _Reader:
     """Takes figures and charts from finished stages, and notes those that lack what was planned."""
 
-    def __init__(self, graph: Graph, cache: Cache, done: set[str]) -> None:
-        self._graph, self._cache, self._done = graph, cache, done
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._graph, self._cache, self._done = scheduler.graph, scheduler.cache, scheduler.done
         self.failures: list[Failure] = []
 
     def rows(self, figure: Row) -> list[Row]:
-        sources = [cell for cell in figure.values() if isinstance(cell, Pending)]
+        refs = [cell for cell in figure.values() if isinstance(cell, Pending)]
         try:
-            if all(map(self._is_done, sources)):
-                return figures.rows_of(figure, self._fetch)
+            if all(map(self._is_done, refs)):
+                return _rows_of(figure, self._fetch)
         except TacitError as error:
-            self._fail(sources[-1] if sources else figure["metric"], error)
-        return [figures.missing(figure)]
+            self._fail(refs[-1] if refs else figure["metric"], error)
+        # A row with no value lets the report tell what a mean lacks.
+        known = {k: v for k, v in figure.items() if not isinstance(v, Pending | tuple)}
+        return [{**known, "value": None}]
 
     def charts(self, section: Section) -> list[Chart]:
         charts = []
-        for source in filter(self._is_done, section.charts):
+        for ref in filter(self._is_done, section.charts):
             try:
-                charts += _as_charts(self._fetch(source))
+                charts += _as_charts(self._fetch(ref))
             except TacitError as error:
-                self._fail(source, error)
+                self._fail(ref, error)
         return charts
 
-    def _is_done(self, source: Pending) -> bool:
-        return self._graph.node(source.stage).key in self._done
+    def _is_done(self, ref: Pending) -> bool:
+        return self._graph.node(ref.stage).key in self._done
 
-    def _fetch(self, source: Pending) -> Any:
-        return artifacts.read(self._cache[self._graph.node(source.stage).key], source.path)
+    def _fetch(self, ref: Pending) -> Any:
+        return artifacts.read(self._cache[self._graph.node(ref.stage).key], ref.path)
 
-    def _fail(self, source: Pending | str, error: TacitError) -> None:
-        self.failures.append(Failure(str(source), str(error)))
-        warnings.warn(f"{source} can't be reported: {error}", TacitWarning, stacklevel=2)
+    def _fail(self, ref: Pending | str, error: TacitError) -> None:
+        self.failures.append(Failure(str(ref), str(error)))
+        warnings.warn(f"{ref} can't be reported: {error}", TacitWarning, stacklevel=2)
 
 
 def _shown(setting: Any) -> str:
@@ -140,3 +136,45 @@ def _as_charts(value: Any) -> list[Chart]:
     except (TypeError, ValueError) as error:
         raise DataError(f"A chart must be plain JSON: {error}.") from error
     raise DataError(f"Expected a Chart or a list of them, not {value!r:.80}.")
+
+
+def _rows_of(figure: Row, fetch: Callable[[Pending], Any]) -> list[Row]:
+    """One row, or one for each item of a series. A stage that returns None for it gives none."""
+    cells = {k: _plain(fetch(v) if isinstance(v, Pending) else v) for k, v in figure.items()}
+    if cells["value"] is None:
+        return []
+    lengths = {name: len(cell) for name, cell in cells.items() if isinstance(cell, list)}
+    if lengths and ("value" not in lengths or len(lengths) < 2 or len({*lengths.values()}) > 1):
+        raise DataError(
+            f"A series needs a value and a swept setting of one length, and these have {lengths}."
+        )
+    rows = [
+        {name: cell[index] if name in lengths else cell for name, cell in cells.items()}
+        for index in range(lengths.get("value", 1))
+    ]
+    for row in rows:
+        for name, cell in row.items():
+            is_label = name != "value" and isinstance(cell, str | None)
+            if not is_label and not (isinstance(cell, int | float) and math.isfinite(cell)):
+                raise DataError(f"Its {name} must be a finite number, and is {cell!r:.80}.")
+    return [{**row, "value": float(row["value"])} for row in rows]
+
+
+def _write_csv(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
+    with storage.atomic(path) as temporary:
+        temporary.write_bytes(text.getvalue().encode(errors="replace"))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

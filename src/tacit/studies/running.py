@@ -1,24 +1,24 @@
 """`tacit.run_study`."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
-from tacit.core import processes
-from tacit.core.errors import SettingError, require
+from tacit.core import locks, processes, storage
+from tacit.core.errors import RunError, SettingError, require
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.report.study_page import MANIFEST
 from tacit.runs import interrupts
 from tacit.runs.progress import progress_bar
-from tacit.studies import catalogue, loading, local
+from tacit.studies import catalogue
+from tacit.studies.artifacts import Cache
 from tacit.studies.code import Code
-from tacit.studies.executor import Executor
+from tacit.studies.executor import Executor, Local
 from tacit.studies.graph import Graph
-from tacit.studies.plan import Agenda, Plan
-from tacit.studies.results import Publisher, Results
+from tacit.studies.plan import Agenda, Plan, Study
+from tacit.studies.results import Results, publish
 from tacit.studies.scheduler import Scheduler
-from tacit.studies.study import Study
-from tacit.studies.study_folder import Cache, held
 from tacit.studies.tasks import Dispatcher, check_portable
 
 
@@ -47,15 +47,18 @@ def run_study(
     """
     _check_placement(workers, ray)
     if not isinstance(study, Study):
-        study = loading.load(study)
+        study = catalogue.load(study)
     study = study.replace(**{**(study.quick if quick else {}), **settings})
     agenda, graph, code = _prepare(study)
-    with held(out, catalogue.name_of(study)) as folder, interrupts.deferred() as interrupted:
+    folder, name = Path(out).expanduser(), catalogue.name_of(study)
+    lock = locks.exclusive(folder, lambda: _check_free(folder, name))
+    with lock, interrupts.deferred() as interrupted:
+        storage.clear_leftovers(folder)
+        storage.clear_leftovers(folder / "stages")
         cache, total = Cache(folder), len(graph.nodes)
         scheduler = Scheduler(graph, cache, Dispatcher(graph, cache, code, type(study).__module__))
-        publisher = Publisher(study, agenda, graph, code, folder, quick=quick)
         if not (folder / MANIFEST).exists():
-            publisher.publish(scheduler)  # Marks the folder as this study's.
+            publish(study, agenda, code, scheduler, folder, quick=quick)  # Marks it as this one's.
         if len(scheduler.done) < total:
             with (
                 contextlib.closing(_executor(code, workers, ray)) as executor,
@@ -65,7 +68,7 @@ def run_study(
                     show(len(scheduler.done), f"{len(scheduler.done):,} of {total:,}")
                     if interrupted.is_set():
                         break
-        results = publisher.publish(scheduler)
+        results = publish(study, agenda, code, scheduler, folder, quick=quick)
         if interrupted.is_set():
             raise KeyboardInterrupt(
                 f"Interrupted with {len(scheduler.done):,} of {total:,} stages done. "
@@ -77,7 +80,7 @@ def run_study(
 def _prepare(study: Study) -> tuple[Agenda, Graph, Code]:
     """Plan the study, and find whatever mistakes can be found without running it."""
     code = Code.of_tacit()
-    with loading.located():
+    with catalogue.located():
         study.plan(plan := Plan())
         agenda = Agenda.of(plan)
         graph = Graph(agenda.wanted, code.version)
@@ -98,7 +101,15 @@ def _check_placement(workers: int | None, ray: str | None) -> None:
 
 def _executor(code: Code, workers: int | None, ray: str | None) -> Executor:
     if ray is None:
-        return local.Local(code, workers or processes.cores())
+        return Local(code, workers or processes.cores())
     from tacit.studies.cluster import Cluster
 
     return Cluster(code, ray)
+
+
+def _check_free(path: Path, name: str) -> None:
+    if (path / MANIFEST).exists():
+        if (other := storage.read_json(path / MANIFEST).get("name")) != name:
+            raise RunError(f"{path} holds the study {other}, not {name}. Choose another --out.")
+    elif path.exists() and any(p.name != "stages" for p in path.glob("[!.]*")):
+        raise RunError(f"{path} holds other files, and no study. Choose an empty folder.")

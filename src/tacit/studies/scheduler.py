@@ -10,9 +10,9 @@ from concurrent import futures
 from typing import NamedTuple
 
 from tacit.core.errors import TacitError, TacitWarning
+from tacit.studies.artifacts import Cache
 from tacit.studies.executor import Executor, WorkerLostError
 from tacit.studies.graph import Graph
-from tacit.studies.study_folder import Cache
 from tacit.studies.tasks import Dispatcher, Reply
 
 _ATTEMPTS = 3
@@ -32,7 +32,8 @@ class Scheduler:
     """Knows which stages are `done`, which `failed`, and how many were `reused`."""
 
     def __init__(self, graph: Graph, cache: Cache, dispatcher: Dispatcher) -> None:
-        self._nodes, self._cache, self._dispatcher = graph.nodes, cache, dispatcher
+        self.graph, self.cache, self._nodes = graph, cache, graph.nodes
+        self._dispatcher = dispatcher
         self.done = {key for key in graph.nodes if key in cache}
         self.failed: dict[str, Failure] = {}
         self.reused = len(self.done)
@@ -55,11 +56,11 @@ class Scheduler:
             while ready and len(running) < executor.slots:
                 _, key = heapq.heappop(ready)
                 try:
-                    errand = self._dispatcher.errand(self._nodes[key])
+                    task = self._dispatcher.task(self._nodes[key])
                 except TacitError as error:
                     self._fail(key, str(error))
                 else:
-                    running[executor.submit(errand)] = key
+                    running[executor.submit(task)] = key
             if not running:
                 return
             for future in futures.wait(running, _TICK_SECONDS, futures.FIRST_COMPLETED).done:
@@ -96,7 +97,7 @@ class Scheduler:
         if reply.error is not None:
             self._fail(key, reply.error, reply.traceback)
             return
-        self._cache.put(key, reply.files)
+        self.cache.put(key, reply.files)
         self.done.add(key)
 
     def _fail(self, key: str, error: str, traceback: str = "") -> None:

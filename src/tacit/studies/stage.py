@@ -68,12 +68,11 @@ class Stage(Pending):
 
     def _check_call(self) -> None:
         signature = inspect.signature(self.function)
-        try:
-            signature.bind_partial(**self.arguments)
-        except TypeError:
-            name = next(name for name in self.arguments if not _accepts(signature, name))
-            hint = suggest(name, signature.parameters) if signature.parameters else "It takes none."
-            raise SettingError(f"{self.verb} has no argument {name!r}. {hint}") from None
+        known = signature.parameters
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in known.values())
+        if not takes_any and (unknown := [name for name in self.arguments if name not in known]):
+            hint = suggest(unknown[0], known) if known else "It takes none."
+            raise SettingError(f"{self.verb} has no argument {unknown[0]!r}. {hint}")
         try:
             signature.bind(**self.arguments)
         except TypeError as error:
@@ -118,11 +117,6 @@ def changed(settings: Settings) -> dict[str, Any]:
     except TypeError:  # Some have none.
         defaults = {}
     return {k: v for k, v in settings.to_dict().items() if k not in defaults or v != defaults[k]}
-
-
-def _accepts(signature: inspect.Signature, name: str) -> bool:
-    found = signature.parameters.get(name)
-    return found is not None and found.kind in (found.KEYWORD_ONLY, found.POSITIONAL_OR_KEYWORD)
 
 
 def _with_files(value: Any) -> Any:

@@ -1,8 +1,10 @@
 """The protocols of Shih et al. (2021), which the three studies `conventions-*` share."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from tacit.rl.ppo import PPO
 from tacit.runs.driver import Driver
 from tacit.runs.evaluation import evaluate
 from tacit.runs.spec import RunSpec
-from tacit.studies import Plan, Stage, Study, setting, training
+from tacit.studies import Plan, Stage, training
 from tacit.studies.stages import chosen_members
 
 Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
@@ -45,17 +47,6 @@ _SPARE_MEMBERS = 3
 
 _POINTS = 8
 """How often an agent is scored while it adapts."""
-
-
-class Conventions(Study):
-    """The methods that each of the three studies compares."""
-
-    lambdas: tuple[float, ...] = setting((0.0, 0.3, 0.5), "The modular policy's λ.", at_least=0)
-    baselines: tuple[Baseline, ...] = setting(BASELINES, "The other methods.")
-
-    @property
-    def methods(self) -> list[Method]:
-        return [*self.lambdas, *self.baselines]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,14 +74,6 @@ class Experiment:
     self_play: Any = None
     episodes: int = 128
 
-    @classmethod
-    def among(cls, plan: Plan, pools: Stage, game: str, seed: int, **others: Any) -> Self:
-        """With self-play `pools` as the partners. Seed 0's get a map of their cross-play."""
-        if seed == 0:
-            show_cross_play(plan, game, pools)
-        train, test = pools["train"], pools["test"]
-        return cls(SELF_PLAY, game, seed, train, test, self_play=train, **others)
-
     def agent(self, method: Method) -> Stage:
         """The run with the training partners."""
         algorithm: Any = self.learner
@@ -108,8 +91,12 @@ class Experiment:
                 algorithm = _modular(self.learner, regularisation=method)
         return self._training(algorithm, self.game, partners, self.moves)
 
-    def new_partner(self, plan: Plan, method: Method, masked: bool = False) -> None:
+    def new_partners(self, plan: Plan, methods: Sequence[Method], masked: bool = False) -> None:
         """Train with the training partners, and then adapt to each test partner by itself."""
+        for mask, method in itertools.product((False, True)[: 1 + masked], methods):
+            self._new_partner(plan, method, mask)
+
+    def _new_partner(self, plan: Plan, method: Method, masked: bool) -> None:
         algorithm = self.adapter if method in _PLAIN else _modular(self.adapter)
         if method in _PLAIN and method != "scratch":
             algorithm = self.unlearner or self.adapter
@@ -124,21 +111,15 @@ class Experiment:
             seed=self.seed,
         )
         labels = self._labels(method, self.task + MASKED if masked else self.task)
-        plan.record(found["drawn"], metric=CURVE, moves=found["moves"], **labels)
-        plan.record(found["drawn"][-1], metric=FINAL, **labels)
+        plan.record(found["sampled"], metric=CURVE, moves=found["moves"], **labels)
+        plan.record(found["sampled"][-1], metric=FINAL, **labels)
         plan.record(found["likeliest"], metric=LIKELIEST, **labels)
         if method != "scratch" and not masked:
             plan.record(self.agent(method)["return_mean"], metric=TRAINED, **labels)
 
     def distance(self, plan: Plan, weight: float, actions: Sequence[int] | None = None) -> None:
-        found = Stage.verbatim(
-            distance,
-            agent=self.agent(weight)["policy"],
-            game=self.game,
-            partners=self.train,
-            actions=actions,
-            seed=self.seed,
-        )
+        agent, where = self.agent(weight)["policy"], {"game": self.game, "partners": self.train}
+        found = Stage.verbatim(distance, agent=agent, **where, actions=actions, seed=self.seed)
         plan.record(found["task"], metric=TASK_DISTANCE, **self._labels(weight, self.task))
         plan.record(found["partners"], metric=PARTNER_DISTANCE, **self._labels(weight, self.task))
 
@@ -152,15 +133,9 @@ class Experiment:
         moved = self._training(
             algorithm.replace(freeze="partners"), inverted, self.test, moving, init=met["policy"]
         )
+        where = {"game": inverted, "partners": self.train, "seed": self.seed}
         for metric, task in {UNCHANGED: original, JOINED: moved["policy"]}.items():
-            found = Stage.verbatim(
-                joined_return,
-                task=task,
-                modules=original,
-                game=inverted,
-                partners=self.train,
-                seed=self.seed,
-            )
+            found = Stage.verbatim(joined_return, task=task, modules=original, **where)
             plan.record(found, metric=metric, **self._labels(weight, self.task))
 
     def _training(self, algorithm: Any, game: str, partners: Any, moves: int, **more: Any) -> Stage:
@@ -171,15 +146,10 @@ class Experiment:
         return {"method": _name(method), "task": task, "seed": self.seed}
 
 
-def extremes(lambdas: Sequence[float]) -> list[float]:
-    """The least and the greatest, which the new-task protocol compares."""
-    return sorted({min(lambdas), max(lambdas)}) if lambdas else []
-
-
-def pools(players: SelfPlay, game: str, size: int, moves: int, seed: int) -> Stage:
+def pools(self_play: SelfPlay, game: str, size: int, moves: int, seed: int) -> Stage:
     """The disjoint self-play pools `train` and `test`. Each member may take `moves`."""
-    count = 2 * size + (0 if players.target is None else _SPARE_MEMBERS)
-    run = training(players.replace(size=count), game, steps=count * moves, seed=seed)
+    count = 2 * size + (0 if self_play.target is None else _SPARE_MEMBERS)
+    run = training(self_play.replace(size=count), game, steps=count * moves, seed=seed)
     return Stage(split, pool=run["policy"], size=size)
 
 
@@ -204,25 +174,17 @@ def show_adaptation(plan: Plan, task: str, methods: Sequence[Method]) -> None:
     plan.table("The returns in figures", columns="metric", task=task, metric=_RETURNS)
 
 
-def show_distance(plan: Plan) -> None:
-    plan.table(
+def show_modules(plan: Plan, new_task: bool) -> None:
+    table = functools.partial(plan.table, rows=["task", "method"], columns="metric")
+    table(
         "Distance to optimal",
-        rows=["task", "method"],
-        columns="metric",
         metric=[TASK_DISTANCE, PARTNER_DISTANCE],
         caption="How far each kind of module, by itself, is from picking evenly among the optimal "
         "actions, from 0 to 2. A task module that holds the game's rules is near 0.",
     )
-
-
-def show_new_task(plan: Plan) -> None:
-    plan.table(
-        "A new task with old partners",
-        rows=["task", "method"],
-        columns="metric",
-        metric=[JOINED, UNCHANGED],
-        caption="The inverted task with the training partners, who never played it with the agent.",
-    )
+    if new_task:
+        text = "The inverted task with the training partners, who never played it with the agent."
+        table("A new task with old partners", metric=[JOINED, UNCHANGED], caption=text)
 
 
 def show_cross_play(plan: Plan, game: str, pools: Stage) -> None:
@@ -259,7 +221,7 @@ def adapt(
     seed: int,
 ) -> dict[str, Any]:
     """The returns along one run with each partner, as means over the partners."""
-    pool, drawn, likeliest = seating.resolve(game, partners), [], []
+    pool, sampled, likeliest = seating.resolve(game, partners), [], []
     assert isinstance(pool, FixedPartnerEnv)
     for number, pair in enumerate(pool.each()):
         own = seeds.derive(seed, "adaptation", number)
@@ -272,11 +234,11 @@ def adapt(
                     driver.advance(stop - trainer.done)
                 score = evaluate(driver.policy, pair, episodes, seed=own, deterministic=False)
                 curve.append(score.mean)
-            drawn.append(curve)
+            sampled.append(curve)
             likeliest.append(evaluate(driver.policy, pair, episodes, seed=own).mean)
     return {
         "moves": 2 * trainer.round_steps * stops,
-        "drawn": np.mean(drawn, axis=0),
+        "sampled": np.mean(sampled, axis=0),
         "likeliest": np.mean(likeliest),
     }
 

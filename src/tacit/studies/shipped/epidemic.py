@@ -1,5 +1,6 @@
 """The study `epidemic`."""
 
+import itertools
 import typing
 from typing import Any, ClassVar, Literal
 
@@ -44,6 +45,7 @@ _LEARNERS: dict[str, tuple[Algorithm[Any], int | None]] = {
 _CEILINGS = [("deaths", 20_000), ("deaths", 40_000), ("gdp_loss", 40), ("gdp_loss", 80)]
 _WEIGHTS = {"equal": (0.5, 0.5), "on the other cost": None}
 _SHARE, _EVEN, _KEPT = "hypervolume share", "share without midpoints", "ceiling kept"
+_UNDER_CEILING = [_KEPT, "deaths", "gdp_loss"]
 
 
 class EpidemicStudy(Study):
@@ -83,11 +85,8 @@ class EpidemicStudy(Study):
             if method.startswith("goal-dqn"):
                 plan.record(stage["even"], metric=_EVEN, **labels)
             if method == "goal-dqn-constrained":
-                for index, case in enumerate(_cases()):
-                    for metric in (_KEPT, "deaths", "gdp_loss"):
-                        plan.record(
-                            stage["ceilings"][index][metric], metric=metric, **labels, **case
-                        )
+                for (index, case), metric in itertools.product(enumerate(_cases()), _UNDER_CEILING):
+                    plan.record(stage["ceilings"][index][metric], metric=metric, **labels, **case)
         plan.table("Hypervolume", columns="metric", metric=[_SHARE, _EVEN])
         first = {method: stages[method, 0]["means"] for method in self.methods}
         plan.charts("The fronts of seed 0", Stage(draw, fronts=first, env=env))
@@ -96,16 +95,16 @@ class EpidemicStudy(Study):
                 "Ceilings",
                 rows=["ceiling", "weights"],
                 columns="metric",
-                metric=[_KEPT, "deaths", "gdp_loss"],
+                metric=_UNDER_CEILING,
                 caption="The share of epidemics that end within the ceiling, and the mean costs.",
             )
 
     def _stage(self, method: Method, env: str, seed: int) -> Stage:
         common = {"env": env, "episodes": self.episodes, "seed": seed}
         if method == "rule-of-thumb":
-            return Stage.verbatim(rule_of_thumb, **common)
+            return Stage.verbatim(baseline, search=lockdowns.rule_of_thumb, **common)
         if method == "hindsight":
-            return Stage.verbatim(hindsight, tries=self.tries, **common)
+            return Stage.verbatim(baseline, search=lockdowns.hindsight, tries=self.tries, **common)
         if method == "dqn":
             learners = (DQN(weights=(1 - b, b)) for b in np.linspace(0, 1, self.dqns).tolist())
             runs = (training(dqn, env, steps=self.steps, episodes=1, seed=seed) for dqn in learners)
@@ -132,14 +131,8 @@ def measure(policies: list[Policy], env: str, episodes: int, seed: int) -> dict[
     return _scored(Front.measure(policies, env, episodes, seed=front_seed(seed)).means, env)
 
 
-def rule_of_thumb(env: str, episodes: int, seed: int) -> dict[str, Any]:
-    return _scored(lockdowns.rule_of_thumb(factory.resolve(env), episodes, front_seed(seed)), env)
-
-
-def hindsight(env: str, episodes: int, seed: int, tries: int) -> dict[str, Any]:
-    return _scored(
-        lockdowns.hindsight(factory.resolve(env), episodes, front_seed(seed), tries), env
-    )
+def baseline(search: Any, env: str, episodes: int, seed: int, **options: Any) -> dict[str, Any]:
+    return _scored(search(factory.resolve(env), episodes, front_seed(seed), **options), env)
 
 
 def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:

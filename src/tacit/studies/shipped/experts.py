@@ -1,7 +1,8 @@
-"""The MuJoCo tasks of the shipped studies, whose experts the user supplies."""
+"""Experts and their data, as `imitation` and `bail` use them. The user supplies MuJoCo's."""
 
 from pathlib import Path
 
+import tacit
 from tacit.core import storage
 from tacit.core.errors import FileError, require
 
@@ -14,3 +15,9 @@ def expert_file(folder: str, env: str) -> Path:
         raise FileError(f"{folder} holds no {name}. Add it, or leave out --experts.")
     require("mujoco", extra="mujoco")
     return path
+
+
+def summarise(data: Path | tacit.Episodes) -> dict[str, float | None]:
+    episodes = tacit.load(data) if isinstance(data, Path) else data
+    mean = None if episodes.returns is None else episodes.returns.mean()
+    return {"return_mean": mean, "length_mean": episodes.lengths.mean()}

@@ -1,6 +1,6 @@
 """The study `few-shot-jungle`."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import tacit
 from tacit.envs import factory
@@ -18,7 +18,7 @@ from tacit.studies.five_steps import RETRAINED, RETURN, FiveSteps, Method
 
 Taste = Literal["soda", "water", "both"]
 
-_TASTES = ("soda", "water", "both")
+_TASTES = get_args(Taste)
 _METHODS = _POPULATION, _SINGLE, _POOLED = "population-irl", "mce-irl", "pooled-irl"
 
 
@@ -31,7 +31,7 @@ class FewShotJungle(Study):
     """
 
     size: Literal["9x9", "4x4"] = setting("9x9", "The jungle's map.")
-    tastes: tuple[Taste, ...] = setting(("soda", "water", "both"), "The test tasks.")
+    tastes: tuple[Taste, ...] = setting(_TASTES, "The test tasks.")
     m: tuple[int, ...] = setting(
         (0, 1, 2, 5, 10, 20, 50, 100), "Demonstrations of the test task.", at_least=0
     )

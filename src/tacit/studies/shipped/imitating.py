@@ -4,7 +4,6 @@ import itertools
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
-import tacit
 from tacit.core import seeds, storage
 from tacit.core.errors import FileError, SettingError
 from tacit.imitation.airl import AIRL
@@ -14,7 +13,8 @@ from tacit.imitation.dagger import DAgger
 from tacit.imitation.gail import GAIL
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training
-from tacit.studies.shipped.experts import MUJOCO, expert_file
+from tacit.studies.plan import record_curve, record_scores
+from tacit.studies.shipped.experts import MUJOCO, expert_file, summarise
 from tacit.studies.stage import Pending
 from tacit.studies.stages import demonstrate, scoring
 
@@ -85,13 +85,12 @@ class Imitation(Study):
             if "pendulum" in self.parts:
                 airl = self._compare(plan, "Pendulum-v1", "pendulum_final.npz", seed)
                 fresh = self._train(PPO(), "Pendulum-v1", seed, reward=airl["reward"])
-                _record(plan, fresh, "ppo on airl's reward", "Pendulum-v1", seed)
+                record_scores(plan, fresh, "ppo on airl's reward", "Pendulum-v1", seed)
             if "always-left" in self.parts:
                 self._end_early(plan, _ALWAYS_LEFT, "CartPole-v1", always_left, seed)
             if "acrobot" in self.parts:
-                self._end_early(
-                    plan, "Acrobot-v1", "Acrobot-v1", self._expert("Acrobot-v1", seed), seed
-                )
+                expert = self._expert(env := "Acrobot-v1", seed)
+                self._end_early(plan, env, env, expert, seed)
             if "labels" in self.parts:
                 self._sweep_labels(plan, "Pendulum-v1", seed)
         if self.experts is not None:
@@ -107,30 +106,30 @@ class Imitation(Study):
             if not (compared or continued or "mujoco" in self.parts):
                 continue
             expert = expert_file(experts, env)
-            _record(plan, scoring(expert, env, episodes=self._few, seed=seed), "expert", env, seed)
+            scored = scoring(expert, env, episodes=self._few, seed=seed)
+            record_scores(plan, scored, "expert", env, seed)
             data = Stage(demonstrate, expert=expert, env=env, episodes=self._few, seed=seed)
             given: dict[str, Any] = {"data": data, "episodes": self._few}
-            _record(plan, clone := self._train(BC(), env, seed, **given), "bc", env, seed)
+            record_scores(plan, clone := self._train(BC(), env, seed, **given), "bc", env, seed)
             if "mujoco" in self.parts:
                 run = self._train(_ENSEMBLE, env, seed, **given)
-                _record(plan, run, "bc, 4 members", env, seed)
+                record_scores(plan, run, "bc, 4 members", env, seed)
             if compared:
                 self._compare_on(plan, env, expert, data)
             if continued:
                 given |= {"init": clone["policy"], "steps": self.steps or _GENTLE_STEPS}
                 run = self._train(_GENTLE, env, seed, **given)
-                _record(plan, run, "gentle gail from bc", env, seed)
+                record_scores(plan, run, "gentle gail from bc", env, seed)
 
     def _compare_on(self, plan: Plan, env: str, expert: Path, data: Stage) -> None:
         asked = self._train(DAgger(), env, 0, expert=expert, episodes=self._few)
-        _record(plan, asked, "dagger", env, 0)
+        record_scores(plan, asked, "dagger", env, 0)
         for name, method in _ON_HOPPER.items():
             points = 20 * method.inputs.env
             run = self._train(method, env, 0, data=data, episodes=self._few, evaluations=points)
-            _record(plan, run, name, env, 0)
+            record_scores(plan, run, name, env, 0)
             if points:
-                labels: dict[str, Any] = {"method": name, "task": env, "step": run["curve"]["step"]}
-                plan.record(run["curve"]["return"], seed=0, metric="interim return", **labels)
+                record_curve(plan, run, method=name, task=env, seed=0)
 
     @property
     def _few(self) -> int:
@@ -144,14 +143,14 @@ class Imitation(Study):
             if not (data := storage.existing(self.data) / file).is_file():
                 raise FileError(f"{self.data} holds no {file}. Add it, or leave out --data.")
             if seed == 0:  # The file's returns are the same for every seed.
-                _record(plan, Stage(summarise, data=data), "expert", env, None)
+                record_scores(plan, Stage(summarise, data=data), "expert", env, None)
         for name, method in {"bc": BC(), "gail": GAIL(), "airl": AIRL()}.items():
-            _record(plan, run := self._train(method, env, seed, data=data), name, env, seed)
+            record_scores(plan, run := self._train(method, env, seed, data=data), name, env, seed)
         return run
 
     def _end_early(self, plan: Plan, task: str, env: str, expert: Any, seed: int) -> None:
         data = self._demonstrations(plan, task, env, expert, seed)
-        _record(plan, self._train(GAIL(), env, seed, data=data), "gail", task, seed)
+        record_scores(plan, self._train(GAIL(), env, seed, data=data), "gail", task, seed)
 
     def _sweep_labels(self, plan: Plan, env: str, seed: int) -> None:
         if odd := [labels for labels in self.labels if labels % _EPISODE_STEPS]:
@@ -163,8 +162,8 @@ class Imitation(Study):
             data = Stage(demonstrate, expert=expert, env=env, episodes=count, seed=seed)
             cloned = self._train(BC(), env, seed, data=data)
             asked = self._train(DAgger(), env, seed, expert=expert, steps=labels)
-            _record(plan, cloned, "bc", _LABELS, seed, labels=labels)
-            _record(plan, asked, "dagger", _LABELS, seed, labels=labels)
+            record_scores(plan, cloned, "bc", _LABELS, seed, labels=labels)
+            record_scores(plan, asked, "dagger", _LABELS, seed, labels=labels)
 
     def _expert(self, env: str, seed: int) -> Pending:
         """It has a seed of its own, so that no learner starts from the network that it did."""
@@ -176,7 +175,7 @@ class Imitation(Study):
 
     def _score(self, plan: Plan, task: str, env: str, expert: Any, seed: int) -> None:
         scored = scoring(expert, env, episodes=self.episodes, seed=seed)
-        _record(plan, scored, "expert", task, seed)
+        record_scores(plan, scored, "expert", task, seed)
 
     def _train(self, method: Any, env: str, seed: int, **options: Any) -> Stage:
         options = {"steps": self.steps, "episodes": self.episodes, **options}
@@ -202,18 +201,5 @@ class Imitation(Study):
             plan.table("Return by label budget", rows="labels", columns="method", **chosen)
 
 
-def _record(plan: Plan, run: Stage, method: str, task: str, seed: int | None, **swept: int) -> None:
-    for metric in ("return", "length"):
-        plan.record(
-            run[f"{metric}_mean"], method=method, task=task, seed=seed, metric=metric, **swept
-        )
-
-
 def always_left(observation: Any) -> int:
     return 0
-
-
-def summarise(data: Path) -> dict[str, float | None]:
-    episodes = tacit.load(data)
-    mean = None if episodes.returns is None else episodes.returns.mean()
-    return {"return_mean": mean, "length_mean": episodes.lengths.mean()}

@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import tacit
 from tacit.core import seeds
@@ -18,9 +18,8 @@ from tacit.offline.td3bc import TD3BC
 from tacit.offline.top_share import TopShare
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training
-from tacit.studies.shipped.estimates import judge, rank_correlation
-from tacit.studies.shipped.experts import MUJOCO, expert_file
-from tacit.studies.shipped.logs import noisy_log, oracle_log, replay_log
+from tacit.studies.shipped.experts import MUJOCO, expert_file, summarise
+from tacit.studies.shipped.logs import judge, noisy_log, oracle_log, rank_correlation, replay_log
 from tacit.studies.stage import Pending
 from tacit.studies.stages import scoring
 
@@ -74,10 +73,8 @@ class LearningFromLogs(Study):
         "A folder with the policies hopper.npz, walker2d.npz and halfcheetah.npz. "
         "Default: Pendulum alone, whose expert is always trained here.",
     )
-    parts: tuple[Part, ...] = setting(
-        ("methods", "envelope", "returns", "scale", "estimates"), "The experiments to run."
-    )
-    logs: tuple[Kind, ...] = setting(("noisy", "mixed", "replay"), "The logs for the methods.")
+    parts: tuple[Part, ...] = setting(get_args(Part), "The experiments to run.")
+    logs: tuple[Kind, ...] = setting(get_args(Kind), "The logs for the methods.")
     log_steps: int = setting(200_000, "Steps in each log.", at_least=1000)
     steps: int | None = setting(
         None, "Updates of every learner, and the expert's steps. Default: their own.", at_least=1
@@ -98,10 +95,11 @@ class LearningFromLogs(Study):
     def plan(self, plan: Plan) -> None:
         envs = self._envs
         for env in envs:
-            for name, earned in self._yardsticks[env].items():
-                plan.record(earned, method=name, task=env, seed=None, metric="return")
+            for name, mean in self._reference_returns[env].items():
+                plan.record(mean, method=name, task=env, seed=None, metric="return")
             for kind in self._kinds(env):
-                self._record(plan, Stage(summarise, log=self._log(env, kind)), "the log", env, kind)
+                summary = Stage(summarise, data=self._log(env, kind))
+                self._record(plan, summary, "the log", env, kind)
         for seed in range(self.seeds):
             if "methods" in self.parts:
                 for env in envs:
@@ -140,12 +138,12 @@ class LearningFromLogs(Study):
         for kind in self._kinds(env):
             for name, method in {**_METHODS, "bail": self._bail()}.items():
                 run = self._train(method, env, seed, data=self._log(env, kind))
-                self._record(plan, run, name, env, kind, seed)
+                self._record(plan, run, name, env, kind, seed=seed)
 
     def _vary_envelope(self, plan: Plan, env: str, kind: Kind, seed: int) -> None:
         for name, changes in {"bail": {}, **_ENVELOPES}.items():
             run = self._train(self._bail().replace(**changes), env, seed, data=self._log(env, kind))
-            self._record(plan, run, name, env, kind, seed, ablation="envelope")
+            self._record(plan, run, name, env, kind, seed=seed, ablation="envelope")
 
     def _vary_returns(self, plan: Plan, env: str, seed: int) -> None:
         bail, made = self._bail(), {"env": env, "steps": self.log_steps, "seed": 0}
@@ -158,7 +156,7 @@ class LearningFromLogs(Study):
             ("plain returns", bail.replace(augment=False), None),
         ):
             run = self._train(method, env, seed, data=oracle["log"], returns=returns)
-            self._record(plan, run, name, env, "mixed", seed, ablation="returns")
+            self._record(plan, run, name, env, "mixed", seed=seed, ablation="returns")
 
     def _estimate(self, plan: Plan, env: str, seed: int) -> None:
         judging = functools.partial(
@@ -199,7 +197,7 @@ class LearningFromLogs(Study):
         return expert_file(self.experts, env)
 
     @functools.cached_property
-    def _yardsticks(self) -> dict[str, dict[str, Pending]]:
+    def _reference_returns(self) -> dict[str, dict[str, Pending]]:
         """For each environment, the returns that score 0 and 100."""
         found: dict[str, dict[str, Pending]] = {}
         for env in self._envs:
@@ -220,19 +218,12 @@ class LearningFromLogs(Study):
         return training(method, env, seed=seed, **inputs, **counts)
 
     def _record(
-        self,
-        plan: Plan,
-        run: Stage,
-        method: str,
-        env: str,
-        kind: Kind,
-        seed: int | None = None,
-        ablation: str = "none",
+        self, plan: Plan, run: Stage, method: str, env: str, kind: Kind, **labels: Any
     ) -> None:
-        score = Stage(normalised, earned=run["return_mean"], **self._yardsticks[env])
-        labels: dict[str, Any] = {"method": method, "task": _task(env, kind), "seed": seed}
-        plan.record(run["return_mean"], metric="return", ablation=ablation, **labels)
-        plan.record(score, metric="score", ablation=ablation, **labels)
+        score = Stage(normalised, mean=run["return_mean"], **self._reference_returns[env])
+        labels = {"task": _task(env, kind), "seed": None, "ablation": "none", **labels}
+        plan.record(run["return_mean"], method=method, metric="return", **labels)
+        plan.record(score, method=method, metric="score", **labels)
 
     def _report(self, plan: Plan) -> None:
         by_log: dict[str, Any] = {"rows": "task", "columns": "method"}
@@ -262,19 +253,14 @@ def _task(env: str, kind: Kind) -> str:
     return f"{env.partition('-')[0]} {kind}"
 
 
-def summarise(log: Episodes) -> dict[str, float]:
-    assert log.returns is not None
-    return {"return_mean": log.returns.mean()}
-
-
 def random_return(env: str, episodes: int, seed: int) -> float:
     space = factory.resolve(env).action_space
     space.seed(seed)
     return float(tacit.evaluate(lambda _: space.sample(), env, min(episodes, 100), seed=seed).mean)
 
 
-def normalised(earned: float, random: float, expert: float) -> float:
-    return 100 * (earned - random) / (expert - random)
+def normalised(mean: float, random: float, expert: float) -> float:
+    return 100 * (mean - random) / (expert - random)
 
 
 def scaled_overlap(bail: BAIL, log: Episodes, factor: float, seed: int) -> float:

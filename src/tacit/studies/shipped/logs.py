@@ -1,5 +1,6 @@
-"""Stages that make logs of mixed quality, each of an exact number of steps."""
+"""Stages that make logs of mixed quality, and set estimates from them against the truth."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,24 +18,24 @@ from tacit.envs.agents import Agent
 from tacit.envs.factory import EnvFactory
 from tacit.envs.rollouts import as_episodes, play
 from tacit.nn.policy import Policy
+from tacit.offline import estimation
+from tacit.offline.fqe import FQE
 from tacit.offline.monte_carlo import discounted_returns
 from tacit.rl.ppo import PPO
 
 
-def noisy_player(policy: Policy | PathLike, env: EnvFactory, noise: float) -> Agent:
+def noisy_agent(policy: Policy | PathLike, env: EnvFactory, noise: float) -> Agent:
     plain = agents.player(agents.as_policy(policy), env)
     return agents.noisy(plain, env.action_space, noise)
 
 
 def noisy_log(expert: Any, env: str, noises: Sequence[float], steps: int, seed: int) -> Episodes:
     """Equal numbers of the expert's steps at each level of action noise."""
-    found, stretches = factory.resolve(env), []
+    found, segments = factory.resolve(env), []
     for number, noise in enumerate(noises):
-        episodes = play(
-            found, noisy_player(expert, found, noise), steps, seeds.derive(seed, number)
-        )
-        stretches += _first_steps(episodes, steps // len(noises))
-    return as_episodes(found, stretches)
+        episodes = play(found, noisy_agent(expert, found, noise), steps, seeds.derive(seed, number))
+        segments += _first_steps(episodes, steps // len(noises))
+    return as_episodes(found, segments)
 
 
 def replay_log(env: str, steps: int, seed: int) -> Episodes:
@@ -54,9 +55,9 @@ def oracle_log(
     assert limit is not None
     long = noisy_log(expert, f"{env},max_episode_steps={2 * limit}", noises, 2 * steps, seed)
     early = np.arange(long.steps) - np.repeat(long.starts, long.lengths) < limit
-    stretches = [trees.take(episode.transitions(), np.s_[:limit]) for episode in long]
+    segments = [trees.take(episode.transitions(), np.s_[:limit]) for episode in long]
     return {
-        "log": as_episodes(found, stretches),
+        "log": as_episodes(found, segments),
         "returns": discounted_returns(long, gamma)[early],
     }
 
@@ -68,3 +69,38 @@ def _first_steps(episodes: Iterable[Transitions], steps: int) -> list[Transition
         if (steps := steps - episode.size) <= 0:
             break
     return kept
+
+
+def judge(
+    expert: Any,
+    env: str,
+    log: Episodes,
+    method: FQE,
+    episodes: int,
+    seed: int,
+    noise: float = 0.0,
+    damage: float = 0.0,
+) -> dict[str, float]:
+    """A worsened expert's discounted return: as the log has it, and as the environment does."""
+    found = factory.resolve(env)
+    agent = noisy_agent(_damaged(agents.as_policy(expert), damage, seed), found, noise)
+    rollouts = as_episodes(found, list(play(found, agent, episodes, seed)))
+    true = discounted_returns(rollouts, method.gamma)[rollouts.starts].mean()
+    log = log.fitted_to(found.observation_space, found.action_space, env)
+    estimate = estimation.judge(agent, log, method, seed, progress=False)
+    return {"true": true, "estimated": estimate.mean, "trusted": float(estimate.trusted)}
+
+
+def _damaged(policy: Policy, damage: float, seed: int) -> Policy:
+    """With noise in each layer's weights, of `damage` times their own deviation."""
+    rng, body = np.random.default_rng(seed), policy.network.body
+    weights = tuple(w + damage * w.std() * rng.standard_normal(w.shape, "f4") for w in body.weights)
+    body = dataclasses.replace(body, weights=weights)
+    return policy.replace(network=dataclasses.replace(policy.network, body=body))
+
+
+def rank_correlation(judged: list[dict[str, float]]) -> float:
+    """Spearman's, in which equal values share a rank. If all are equal, nothing is ranked."""
+    sides = (np.array([each[name] for each in judged]) for name in ("true", "estimated"))
+    true, estimated = (np.sign(side[:, None] - side).sum(axis=1) for side in sides)
+    return float(true @ estimated / (np.linalg.norm(true) * np.linalg.norm(estimated) or 1))

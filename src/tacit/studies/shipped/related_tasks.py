@@ -1,6 +1,6 @@
 """The study `meta-airl`."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from tacit.imitation.airl import AIRL
 from tacit.inverse.meta_airl import MetaAIRL
@@ -70,13 +70,9 @@ class MetaAIRLStudy(Study):
         )
         for seed in range(self.seeds):
             experiment.plan(plan, seed)
-        chosen: dict[str, Any] = {"task": self.cars}
-        for title, metric in {
-            "The methods' policies": RETURN,
-            "PPO on their rewards": RETRAINED,
-        }.items():
-            plan.curves(title, x="m", log_x=True, metric=metric, **chosen)
-        plan.table("The cars", rows=["task", "method", "m"], columns="metric", **chosen)
+        plan.curves("The methods' policies", x="m", log_x=True, metric=RETURN, task=self.cars)
+        plan.curves("PPO on their rewards", x="m", log_x=True, metric=RETRAINED, task=self.cars)
+        plan.table("The cars", rows=["task", "method", "m"], columns="metric", task=self.cars)
 
     def _reachers(self, plan: Plan) -> None:
         tasks = {f"reacher {task}": f"tacit/ReacherGoal-v0,task={task}" for task in self.reachers}

@@ -6,7 +6,7 @@ import types
 import gymnasium
 import pytest
 
-from tacit.studies.fingerprint import Describer, digest
+from tacit.studies.fingerprint import Fingerprinter, digest
 
 SOURCE = """
 import dataclasses, enum, functools, threading
@@ -63,7 +63,7 @@ def load(tmp_path, monkeypatch):
 
 
 def hashed(value):
-    return digest(Describer(lambda source: None, with_code=True)(value))
+    return digest(Fingerprinter(lambda source: None, with_code=True)(value))
 
 
 @pytest.mark.parametrize(
