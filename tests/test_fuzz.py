@@ -85,8 +85,8 @@ def saved(value, path):
 
 
 def policy():
-    seen = Dict(at=Box(-1, 1, (2,)), gear=Discrete(3))
-    return tacit.Policy.create(seen, Box(-1, 1, (2,)), (3,), np.random.default_rng(0))
+    obs_space = Dict(at=Box(-1, 1, (2,)), gear=Discrete(3))
+    return tacit.Policy.create(obs_space, Box(-1, 1, (2,)), (3,), np.random.default_rng(0))
 
 
 def inspect(path):

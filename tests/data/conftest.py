@@ -3,6 +3,7 @@ import pytest
 
 import tacit
 from tacit.core import trees
+from tacit.data.formats import delimited
 
 
 def _assert_same(found, expected):
@@ -56,3 +57,12 @@ def written(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(params=["whole", "in pieces", "with Arrow", "with Arrow in pieces"])
+def parser(request, monkeypatch):
+    """Reads a small table in each of the ways that a file's size can choose."""
+    if "pieces" in request.param:
+        monkeypatch.setattr(delimited, "_PIECE", 70)
+    if "Arrow" in request.param:
+        monkeypatch.setattr(delimited, "_SMALL", 0)

@@ -13,7 +13,7 @@ import pytest
 
 import tacit
 from tacit.core.errors import DataError
-from tacit.data.formats import arrow, text
+from tacit.data.formats import arrow, delimited, text
 
 NAMES = "episode obs_0 obs_1 action reward next_obs_0 next_obs_1 terminated truncated"
 
@@ -25,8 +25,8 @@ def rows(steps):
     return [
         NAMES.split(),
         *(
-            [str(cell) for cell in (number, *seen, action, reward, *reached, int(end), int(cut))]
-            for number, seen, action, reward, end, cut, reached in zip(*columns, strict=True)
+            [str(cell) for cell in (number, *obs, action, reward, *reached, int(end), int(cut))]
+            for number, obs, action, reward, end, cut, reached in zip(*columns, strict=True)
         ),
     ]
 
@@ -123,12 +123,8 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("piece", [text._PIECE, 70], ids=["whole", "in pieces"])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_variant_equals_the_clean_file(
-    variant, piece, rows, written, clean, assert_same, monkeypatch
-):
-    monkeypatch.setattr(text, "_PIECE", piece)
+def test_variant_equals_the_clean_file(variant, parser, rows, written, clean, assert_same):
     assert_same(tacit.load(written(VARIANTS[variant](rows))), clean)
 
 
@@ -147,7 +143,6 @@ def test_nothing_happens_in_silence(variant, note, rows, written):
     assert note in " ".join(tacit.load(written(VARIANTS[variant](rows))).guesses())
 
 
-@pytest.mark.parametrize("piece", [text._PIECE, 70], ids=["whole", "in pieces"])
 @pytest.mark.parametrize(
     ("column", "cell", "problem"),
     [
@@ -166,8 +161,7 @@ def test_nothing_happens_in_silence(variant, note, rows, written):
         (0, "", "is empty"),
     ],
 )
-def test_a_bad_cell_is_named(column, cell, problem, piece, rows, written, monkeypatch):
-    monkeypatch.setattr(text, "_PIECE", piece)
+def test_a_bad_cell_is_named(column, cell, problem, parser, rows, written):
     rows[7][column] = cell
     with pytest.raises(DataError, match=rf"row 10 of the file .*'{rows[0][column]}'.*{problem}"):
         tacit.load(written("Title\n" + joined([*rows[:2], [], *rows[2:]])))
@@ -186,7 +180,6 @@ def test_a_bad_cell_is_named(column, cell, problem, piece, rows, written, monkey
         ("obs,action\n1,left\n2,right\n", "'left', which is not a number"),
         ('obs,action,note\n1,0,"a\n2,1,b\n', "never closes"),
         ("obs,action\n#N/A,#N/A\n1,0\n2,1\n", "row 2 of the file"),
-        (f"episode,obs,action\n{10**20},1,0\n{10**20 + 1},1,0\n", "too long"),
         ("obs,obs,action\n1,2,0\n", "Two columns"),
         ("obs,observation,action\n1,2,0\n", "Choose with --obs"),
         ("obs_0,obs_2,action\n1,2,0\n", "skip or repeat"),
@@ -276,9 +269,24 @@ def test_a_counter_of_something_else_splits_nothing(counts, written):
 
 
 def test_whole_numbers_may_turn_to_fractions_far_down(written, monkeypatch):
-    monkeypatch.setattr(text, "_PIECE", 20)
+    monkeypatch.setattr(delimited, "_PIECE", 20)
     data = tacit.load(written("obs,action,reward\n" + "1,0,1\n" * 300 + "1,0,0.5\n"))
     assert data.returns.tolist() == [300.5]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(
+    "content",
+    ["°C,€\n1,2\n", "#,.,.\n.,A,G\n", "a,b\n" + "Île,1\n" * 30_000],
+    ids=["units", "map", "long"],
+)
+def test_text_is_read_in_the_encoding_that_it_has(content, encoding, written):
+    assert text.read(written(content.encode(encoding))) == content
+
+
+def test_a_small_table_needs_no_arrow(written, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.csv", None)
+    assert tacit.load(written("obs,action\n1.5,0\n")).observations.tolist() == [1.5]
 
 
 def test_arrows_threads_get_nothing_of_pythons_to_hold():

@@ -8,7 +8,7 @@ from tacit.cli import outputs, terminal
 from tacit.cli.data import Paths, Reading
 from tacit.cli.parsing import Switch, parse
 from tacit.core.errors import FileError, SettingError
-from tacit.data.formats import minari, sources, targets
+from tacit.data.formats import files, minari, targets
 from tacit.data.formats.targets import Target
 from tacit.data.wording import counted
 
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str]) -> None:
     out = Path(name).expanduser()
     target = options.to or targets.by_name(out)
     flagged = [Path(text) for text in dataclasses.astuple(options.reading) if text]
-    _check_free(out, [*map(sources.locate, paths), *flagged], target, options.overwrite)
+    _check_free(out, [*map(files.locate, paths), *flagged], target, options.overwrite)
     data = options.load(paths)
     notes = [*data.guesses(), *targets.write(data, out, target, fill=options.fill)]
     if options.json:

@@ -80,9 +80,13 @@ class Reading:
         if self.env is None:
             return data
         with terminal.quiet_stdout():
-            seen, played, time_limit = _facts(self.env)
-        data.fitted_to(seen, played, self.env)  # Only as a check: it would round the numbers.
-        return data.replace(observation_space=seen, action_space=played).with_time_limit(time_limit)
+            obs_space, action_space, time_limit = _facts(self.env)
+        data.fitted_to(
+            obs_space, action_space, self.env
+        )  # Only as a check: it would round the numbers.
+        return data.replace(observation_space=obs_space, action_space=action_space).with_time_limit(
+            time_limit
+        )
 
 
 def _facts(env_id: str) -> tuple[Space, Space, int | None]:
@@ -92,8 +96,8 @@ def _facts(env_id: str) -> tuple[Space, Space, int | None]:
     except Exception:
         from tacit.envs.factory import resolve  # It takes arguments, and explains a failure.
 
-        source = resolve(env_id)
-        return source.observation_space, source.action_space, source.time_limit
+        factory = resolve(env_id)
+        return factory.observation_space, factory.action_space, factory.time_limit
     env.close()
     spaces.to_json(env.observation_space)
     time_limit = env.spec.max_episode_steps if env.spec else None

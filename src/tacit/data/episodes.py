@@ -15,7 +15,7 @@ from tacit.core import spaces, trees, values
 from tacit.core.errors import DataError, SpaceError, TacitWarning
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
-from tacit.data import columns, fields, finals, inference, native, splitting
+from tacit.data import fields, inference, splitting
 from tacit.data.transitions import Transitions
 
 _OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
@@ -80,28 +80,30 @@ class Episodes:
         for space in (observation_space, action_space):
             if space is not None:
                 spaces.to_json(space)
-        observations = columns.nested_rows(observations, "observations")
-        actions = columns.rows(actions, "actions")
+        observations = fields.nested_rows(observations, "observations")
+        actions = fields.rows(actions, "actions")
+        broken = np.zeros(0, np.int64)
         if next_observations is not None:
-            next_observations = columns.nested_rows(next_observations, "next_observations")
-            columns.check_lengths(len(actions), observations, "observations")
-            columns.check_lengths(len(actions), next_observations, "next_observations")
-            columns.check_alike(observations, next_observations, "next_observations")
+            next_observations = fields.nested_rows(next_observations, "next_observations")
+            fields.check_lengths(len(actions), observations, "observations")
+            fields.check_lengths(len(actions), next_observations, "next_observations")
+            fields.check_alike(observations, next_observations, "next_observations")
             values.check_finite(observations, "observations")
             values.check_finite(next_observations, "next_observations")
-        ends, terminated, notes = splitting.split(
-            len(actions), terminations, truncations, observations, next_observations
-        )
+            broken = splitting.breaks(observations, next_observations)
+        terminated = splitting.flags(terminations, len(actions), "terminations")
+        truncated = splitting.flags(truncations, len(actions), "truncations")
+        ends, notes = splitting.close(terminated | truncated, broken)
         return cls.from_lengths(
             observations,
             actions,
             rewards,
             lengths=np.diff(ends, prepend=0),
-            terminated=terminated,
+            terminated=terminated[ends - 1],
             final_observations=trees.take(next_observations, ends - 1),
             observation_space=observation_space,
             action_space=action_space,
-            notes=notes,
+            notes=tuple(notes),
         )
 
     @classmethod
@@ -126,8 +128,8 @@ class Episodes:
         `finite` says that the caller has looked for NaN already.
         """
         found = fields.shaped(observations, actions, rewards, final_observations, lengths)
-        if not finite:
-            fields.check_finite(found)
+        for name in () if finite else (*fields.PER_STEP, "final_observations"):
+            values.check_finite(found[name], name.replace("_", " "))
         if has_final is None:
             has_final = found["final_observations"] is not None
         flags = {"terminated": terminated, "has_final": has_final, "end_assumed": end_assumed}
@@ -183,18 +185,20 @@ class Episodes:
 
     def spaces(self) -> tuple[Space, Space]:
         """The observation and action spaces: as stated, or else inferred from the values."""
-        seen, played = self.observation_space, self.action_space
-        if seen is None or played is None:
+        obs_space, action_space = self.observation_space, self.action_space
+        if obs_space is None or action_space is None:
             self._check_not_empty("infer spaces from")
-        if seen is None:
-            seen = inference.observation_space(self.observations, self._recorded_finals())
-        return seen, inference.action_space(self.actions) if played is None else played
+        if obs_space is None:
+            obs_space = inference.observation_space(self.observations, self._recorded_finals())
+        return obs_space, inference.action_space(
+            self.actions
+        ) if action_space is None else action_space
 
     def guesses(self) -> list[str]:
         """The reader's notes, and what is assumed about the spaces and the episodes' ends."""
         found = list(self.notes)
         if (assumed := self.end_assumed).any():
-            found.append(inference.note_on_ends(self.lengths[assumed], self.terminated[assumed]))
+            found.append(splitting.note_on_ends(self.lengths[assumed], self.terminated[assumed]))
         stated = {"observation": self.observation_space, "action": self.action_space}
         for (kind, known), space in zip(stated.items(), self.spaces(), strict=True):
             if known is None:
@@ -216,7 +220,7 @@ class Episodes:
         )
         if not need_next:
             return steps
-        following = finals.following(self.observations, self.lengths, self.padded_finals())
+        following = fields.next_observations(self.observations, self.lengths, self.padded_finals())
         steps = steps._replace(next_observation=following)
         unknown = self.truncated & ~self.has_final
         if not unknown.any():
@@ -227,7 +231,7 @@ class Episodes:
 
     def padded_finals(self) -> Tree:
         """`final_observations`, with an episode's last observation where it has none."""
-        return finals.padded(
+        return fields.padded_finals(
             self.observations, self.lengths, self.final_observations, self.has_final
         )
 
@@ -235,7 +239,7 @@ class Episodes:
         """With the assumed ends decided again, knowing an environment's time limit."""
         if not self.end_assumed.any():
             return self
-        early = inference.terminated(self.lengths, limit)
+        early = self.lengths < (splitting.time_limit(self.lengths, limit) or np.inf)
         return self.replace(terminated=np.where(self.end_assumed, early, self.terminated))
 
     def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
@@ -272,7 +276,7 @@ class Episodes:
     def save(self, path: PathLike) -> None:
         """Write the episodes in Tacit's own format, which `tacit.load` opens."""
         self._check_not_empty("save")
-        native.write(path, vars(self))
+        fields.write(path, vars(self))
         if (suffix := Path(path).suffix.lower()) in _OTHERS_ENDINGS:
             warnings.warn(
                 f"{path} is in Tacit's own format, so other programs won't open it as {suffix}. "

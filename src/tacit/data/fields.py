@@ -1,14 +1,14 @@
-"""The fields of `Episodes`, checked: from a reader's arrays, or from several datasets."""
+"""The fields of `Episodes`: checked as a reader gives them, joined, and in Tacit's own file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium.spaces import Space
 
-from tacit.core import trees, values
+from tacit.core import spaces, storage, trees, values
 from tacit.core.errors import DataError
-from tacit.data import columns, finals
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
 
 if TYPE_CHECKING:
     from tacit.data.episodes import Episodes
@@ -22,20 +22,22 @@ def shaped(
     observations: Any, actions: Any, rewards: Any, final_observations: Any, lengths: Any
 ) -> dict[str, Any]:
     """As arrays with a row for each step or episode, or an error that says what is off."""
-    observations = columns.nested_rows(observations, "observations")
-    actions, lengths = columns.rows(actions, "actions"), np.asarray(lengths, np.int64)
+    observations = nested_rows(observations, "observations")
+    actions, lengths = rows(actions, "actions"), np.asarray(lengths, np.int64)
     steps = len(actions)
     if lengths.min(initial=1) < 1 or lengths.sum() != steps:
         raise DataError(f"The episodes' lengths don't divide the {steps} steps among them.")
     if final_observations is not None:
-        final_observations = columns.nested_rows(final_observations, "final observations")
+        final_observations = nested_rows(final_observations, "final observations")
     elif all(len(leaf) == steps + len(lengths) for leaf in trees.leaves(observations)):
-        observations, final_observations = finals.separate(observations, lengths)
-    columns.check_lengths(steps, observations, "observations")
+        last = np.cumsum(lengths + 1) - 1
+        final_observations = trees.take(observations, last)
+        observations = trees.tree_map(lambda leaf: np.delete(leaf, last, axis=0), observations)
+    check_lengths(steps, observations, "observations")
     if rewards is not None:
-        rewards = columns.rows(rewards, "rewards")
+        rewards = rows(rewards, "rewards")
         rewards = rewards[:, 0] if rewards.shape[1:] == (1,) else rewards
-        columns.check_lengths(steps, rewards, "rewards")
+        check_lengths(steps, rewards, "rewards")
     return {
         "observations": observations,
         "actions": actions,
@@ -43,11 +45,6 @@ def shaped(
         "final_observations": final_observations,
         "lengths": lengths,
     }
-
-
-def check_finite(fields: dict[str, Any]) -> None:
-    for name in (*PER_STEP, "final_observations"):
-        values.check_finite(fields[name], name.replace("_", " "))
 
 
 def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
@@ -58,20 +55,116 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
     for name in PER_STEP:
         recorded = [held for held in each[name] if held is not None]
         for other in recorded[1:]:
-            columns.check_alike(recorded[0], other, f"another part's {name}")
+            check_alike(recorded[0], other, f"another part's {name}")
     notes = [note for part in parts for note in part.notes]
     if len({part.rewards is None for part in parts}) > 1:
         each["rewards"] = [None]
         notes.append("Only some parts have rewards, so all rewards are left out.")
+    stated = {name: [getattr(part, name) for part in parts] for name in SPACES}
     has_finals = any(part.has_final.any() for part in parts)
     each["final_observations"] = [part.padded_finals() for part in parts] if has_finals else [None]
     return {
         **{name: trees.concatenate(held) if held[1:] else held[0] for name, held in each.items()},
-        **{name: _agreed([getattr(part, name) for part in parts]) for name in SPACES},
+        **{name: held[0] for name, held in stated.items() if held.count(held[0]) == len(held)},
         "format": ", ".join(dict.fromkeys(part.format for part in parts)),
         "notes": tuple(dict.fromkeys(notes)),
     }
 
 
-def _agreed(stated: list[Space | None]) -> Space | None:
-    return stated[0] if all(space == stated[0] for space in stated) else None
+def rows(given: Any, name: str) -> np.ndarray:
+    array = values.as_numbers(given, name)
+    if array.ndim == 0 or array.size == 0:
+        raise DataError(f"There are no steps in {name}. Give one row for each step.")
+    return array
+
+
+def nested_rows(given: Any, name: str) -> Tree:
+    if isinstance(given, list) and given and isinstance(given[0], Mapping):
+        try:
+            given = {key: [step[key] for step in given] for key in given[0]}
+        except KeyError as error:
+            raise DataError(f"Some of the {name} lack the key {error}.") from None
+    if isinstance(given, Mapping):
+        return {key: nested_rows(given[key], f"{name}[{key!r}]") for key in sorted(given)}
+    if isinstance(given, tuple):
+        return tuple(nested_rows(part, f"{name}[{i}]") for i, part in enumerate(given))
+    return rows(given, name)
+
+
+def check_lengths(steps: int, tree: Tree, name: str) -> None:
+    for path, leaf in trees.named_leaves(tree, name):
+        if len(leaf) != steps:
+            raise DataError(
+                f"There are {len(leaf)} rows in {path} and {steps} in actions. "
+                "Give one row of each for every step."
+            )
+
+
+def check_alike(model: Tree, other: Tree, name: str) -> None:
+    def shapes(tree: Tree) -> Tree:
+        return trees.tree_map(lambda leaf: list(leaf.shape[1:]), tree)
+
+    if shapes(model) != shapes(other):
+        raise DataError(f"A row of {name} has shape {shapes(other)}, not {shapes(model)}.")
+
+
+def padded_finals(observations: Tree, lengths: np.ndarray, finals: Tree, known: np.ndarray) -> Tree:
+    """The final observations, with each episode's last state standing in for one not `known`."""
+    last = trees.take(observations, np.cumsum(lengths) - 1)
+
+    def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
+        return np.where(known.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
+
+    return last if finals is None else trees.tree_map(choose, finals, last)
+
+
+def next_observations(observations: Tree, lengths: np.ndarray, finals: Tree) -> Tree:
+    """Each step's next observation."""
+    last = np.cumsum(lengths) - 1
+
+    def shifted(observed: np.ndarray, final: np.ndarray) -> np.ndarray:
+        reached = np.concatenate([observed[1:], final[-1:]])
+        reached[last] = final
+        return reached
+
+    return trees.tree_map(shifted, observations, finals)
+
+
+def write(path: PathLike, fields: dict[str, Any]) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    header = {
+        "layout": {name: _pack(fields[name], name, arrays) for name in PER_STEP + PER_EPISODE},
+        "notes": fields["notes"],
+        **{name: None if fields[name] is None else spaces.to_json(fields[name]) for name in SPACES},
+    }
+    storage.write_archive(path, "dataset", header, arrays)
+
+
+def read(path: PathLike) -> dict[str, Any]:
+    header, arrays = storage.read_archive(path, "dataset")
+    with storage.damaged(path):
+        return {
+            "notes": tuple(header["notes"]),
+            **{name: _unpack(header["layout"][name], arrays) for name in PER_STEP + PER_EPISODE},
+            **{name: header[name] and spaces.from_json(header[name]) for name in SPACES},
+        }
+
+
+def _pack(tree: Tree, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """The tree with each array replaced by its name. Keys are numbered, as any text can be one."""
+    if isinstance(tree, dict):
+        return {key: _pack(tree[key], f"{name}.{i}", arrays) for i, key in enumerate(sorted(tree))}
+    if isinstance(tree, tuple):
+        return [_pack(part, f"{name}.{i}", arrays) for i, part in enumerate(tree)]
+    if tree is None:
+        return None
+    arrays[name] = tree
+    return name
+
+
+def _unpack(layout: Any, arrays: dict[str, np.ndarray]) -> Tree:
+    if isinstance(layout, dict):
+        return {key: _unpack(part, arrays) for key, part in layout.items()}
+    if isinstance(layout, list):
+        return tuple(_unpack(part, arrays) for part in layout)
+    return None if layout is None else arrays[layout]

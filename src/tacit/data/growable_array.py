@@ -7,12 +7,12 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.trees import Tree
-from tacit.data import columns, memory
+from tacit.data import fields, memory
 
 _CHECKED_EVERY = 2**26
 
 
-class _Pile:
+class _GrowableArray:
     """Batches of rows, end to end, in a type that holds them all."""
 
     def __init__(self, first: np.ndarray) -> None:
@@ -21,7 +21,7 @@ class _Pile:
     def add(self, more: np.ndarray) -> None:
         if more.shape[1:] != self._like.shape[1:]:
             if not np.isnan(more).all():  # Empty cells have no shape of their own.
-                columns.check_alike(self._like, more, "the data's later part")
+                fields.check_alike(self._like, more, "the data's later part")
             more = np.full((len(more), *self._like.shape[1:]), np.nan)
         if (dtype := np.result_type(self._like, more)) != self._like.dtype:
             self._bytes = bytearray(self.array().astype(dtype).tobytes())
@@ -40,8 +40,8 @@ class _Pile:
 def join(parts: Iterable[Tree]) -> Tree:
     """`trees.concatenate` for parts that come one by one. None if there is none."""
     parts = iter(parts)
-    joined, piles = next(parts, None), None
+    joined, arrays = next(parts, None), None
     for part in parts:
-        piles, joined = piles or trees.tree_map(_Pile, joined), None
-        trees.tree_map(_Pile.add, piles, part)
-    return trees.tree_map(_Pile.array, piles) if piles else joined
+        arrays, joined = arrays or trees.tree_map(_GrowableArray, joined), None
+        trees.tree_map(_GrowableArray.add, arrays, part)
+    return trees.tree_map(_GrowableArray.array, arrays) if arrays else joined

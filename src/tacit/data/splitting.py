@@ -1,4 +1,4 @@
-"""Where episodes end in a flat run of steps."""
+"""Where episodes end in a flat run of steps, and why."""
 
 import math
 from typing import Any
@@ -8,22 +8,12 @@ import numpy as np
 from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import columns
+from tacit.data import fields
 from tacit.data.wording import counted
 
 _BLOCK = 2**17
 """How many numbers are compared at once. So few stay in the processor's cache."""
-
-
-def split(
-    steps: int, terminations: Any, truncations: Any, observations: Tree, next_observations: Tree
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The row after each episode's last, whether each one terminated, and what to tell the user."""
-    terminated = flags(terminations, steps, "terminations")
-    flagged = terminated | flags(truncations, steps, "truncations")
-    broken: Any = [] if next_observations is None else breaks(observations, next_observations)
-    ends, notes = close(flagged, broken)
-    return ends, terminated[ends - 1], tuple(notes)
+_SHORTEST_LIMIT = 10
 
 
 def close(ended: np.ndarray, broken: Any) -> tuple[np.ndarray, list[str]]:
@@ -46,8 +36,8 @@ def close(ended: np.ndarray, broken: Any) -> tuple[np.ndarray, list[str]]:
 def flags(given: Any, steps: int, name: str) -> np.ndarray:
     if given is None:
         return np.zeros(steps, bool)
-    array = columns.rows(given, name)
-    columns.check_lengths(steps, array, name)
+    array = fields.rows(given, name)
+    fields.check_lengths(steps, array, name)
     if array.size != steps:
         raise DataError(f"Each step needs one flag in {name}, which has shape {array.shape}.")
     array = array.reshape(steps)
@@ -76,3 +66,27 @@ def differing(first: Tree, second: Tree) -> np.ndarray:
                 a, b = a.astype(np.float32), b.astype(np.float32)
             found[start + np.flatnonzero(a != b) // width] = True
     return np.flatnonzero(found)
+
+
+def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:
+    """The limit that cut episodes of these lengths, given the one that an environment states.
+
+    The longest length counts as a limit if it is a multiple of 50, or if most episodes have it
+    and it is at least 10. A stated limit overrules that guess, unless the data was plainly made
+    under another: an episode outlasts it, or several stop at one round length below it.
+    """
+    longest = int(lengths.max())
+    shared = int(np.count_nonzero(lengths == longest))
+    is_round = longest % 50 == 0
+    if stated is not None and longest <= stated:
+        return longest if is_round and shared > 1 else stated
+    is_usual = shared > max(1, len(lengths) / 2) and longest >= _SHORTEST_LIMIT
+    return longest if is_round or is_usual else None
+
+
+def note_on_ends(lengths: np.ndarray, terminated: np.ndarray) -> str:
+    """What to tell the user of the episodes whose ends were assumed."""
+    cut = lengths[~terminated]
+    verdict = f"{len(lengths) - len(cut)} terminated"
+    verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
+    return f"The data doesn't say why {counted(len(lengths), 'episode')} ended. Assumed: {verdict}."

@@ -29,11 +29,11 @@ class Summary:
     @classmethod
     def of(cls, data: Episodes) -> Self:
         warnings = [*_constant_columns(data), *_actions_out_of_range(data), *_duplicates(data)]
-        seen, played = data.spaces()
+        obs_space, action_space = data.spaces()
         return cls(
             format=data.format,
-            observation_space=seen,
-            action_space=played,
+            observation_space=obs_space,
+            action_space=action_space,
             lengths=data.lengths,
             returns=data.returns,
             terminated=int(data.terminated.sum()),
@@ -119,12 +119,12 @@ def _actions_out_of_range(data: Episodes) -> Iterator[str]:
     else:
         low, size = spaces.choices(space)
         high = low + size - 1
-    played = data.actions.reshape(data.steps, -1).astype(np.float32, copy=False)
-    if len(outside := np.flatnonzero(((played < low) | (played > high)).any(axis=1))):
+    actions = data.actions.reshape(data.steps, -1).astype(np.float32, copy=False)
+    if len(outside := np.flatnonzero(((actions < low) | (actions > high)).any(axis=1))):
         yield (
             f"Actions are out of the range of {spaces.describe(space)} in "
             f"{counted(len(outside), 'step')}, first in step {outside[0]} (counted from 0). "
-            f"They run from {played.min():.4g} to {played.max():.4g}."
+            f"They run from {actions.min():.4g} to {actions.max():.4g}."
         )
 
 

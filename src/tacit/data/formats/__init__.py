@@ -5,10 +5,10 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from tacit.data import overrides
+from tacit.data import inference
 from tacit.data.episodes import Episodes
-from tacit.data.formats import containers, frames, sources
-from tacit.data.tables.roles import Selector
+from tacit.data.formats import containers, files
+from tacit.data.tables.roles import ROLES, Selector
 
 
 def load(
@@ -49,28 +49,20 @@ def load(
             or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
         action_space: The same for actions.
     """
-    given = {
-        "obs": obs,
-        "action": action,
-        "reward": reward,
-        "next_obs": next_obs,
-        "terminated": terminated,
-        "truncated": truncated,
-        "done": done,
-        "start": start,
-        "episode": episode,
-        "step": step,
-    }
-    hints = {role: selector for role, selector in given.items() if selector is not None}
+    given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
+    hints = {role: hint for role, hint in zip(ROLES, given, strict=True) if hint is not None}
     listed = source if isinstance(source, list | tuple) and source else [source]
-    if isinstance(source, Episodes):
-        data = source
-    elif all(isinstance(part, Episodes) for part in listed):
-        data = Episodes.concatenate(listed)
+    if all(isinstance(part, Episodes) for part in listed):
+        data = Episodes.concatenate(listed) if listed[1:] else listed[0]
     elif all(isinstance(path, str | os.PathLike) for path in listed):
-        data = sources.read(listed, hints)
-    elif frames.recognises(source):
-        data = frames.read(source, hints)
+        data = files.read(listed, hints)
     else:
         data = containers.read(source, hints, "arrays")
-    return overrides.with_spaces(data, observation_space, action_space)
+    if observation_space is not None:
+        space = inference.stated_space(observation_space, data.observations, "observation")
+        data = data.replace(observation_space=space)
+    if action_space is not None:
+        data = data.replace(
+            action_space=inference.stated_space(action_space, data.actions, "action")
+        )
+    return data

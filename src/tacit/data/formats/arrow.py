@@ -61,7 +61,8 @@ def read_table(table: Any, hints: Hints, format: str) -> Episodes:
 
 
 def _read(schema: Any, batches: Any, hints: Hints, format: str) -> Episodes:
-    owners = {name: field.name for field in schema for name, _ in _leaves(_none(field), field.name)}
+    empty = [(library().nulls(0, field.type), field.name) for field in schema]
+    owners = {name: field for array, field in empty for name, _ in _leaves(array, field)}
 
     def chunks(names: Sequence[str]) -> Iterator[Chunk]:
         fields = list(dict.fromkeys(owners[name] for name in names))
@@ -119,13 +120,6 @@ def _numbers(array: Any) -> np.ndarray:
     return np.where(bits(valid), found, np.nan) if array.null_count else found
 
 
-def mask(flags: np.ndarray) -> Any:
-    """An Arrow array of booleans. `pyarrow.array` would first import pandas."""
-    arrow = library()
-    bits = arrow.py_buffer(np.packbits(flags, bitorder="little"))
-    return arrow.Array.from_buffers(arrow.bool_(), len(flags), [None, bits])
-
-
 def reader(content: bytes) -> Any:
     """A file in Arrow's own memory.
 
@@ -167,10 +161,6 @@ def _leaves(array: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _leaves(part, f"{name}/{escape(field.name)}")
     else:
         yield name, array
-
-
-def _none(field: Any) -> Any:
-    return library().nulls(0, field.type)
 
 
 def _is_list(kind: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Whatever a pickle, a JSON file or a Python program holds: steps, episodes, or arrays of them."""
+"""Whatever a pickle, a JSON file or a Python program holds: steps, episodes, arrays or a frame."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -10,26 +10,30 @@ from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.data import splitting
 from tacit.data.episodes import Episodes
-from tacit.data.formats import named_arrays
-from tacit.data.tables import cells, roles, spellings
+from tacit.data.formats import arrow, named_arrays
+from tacit.data.tables import cells, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.table import Table, flatten, transpose
+from tacit.data.tables.table import Column, Table, flatten, transpose
 
 _SAMPLE = 500
 _NEXT_PLACES = ("3", "2", "1", "4", "5")
 """Where in a tuple people put the next observation, the usual place first."""
 
+_LIBRARIES = {"pandas": "pandas frame", "polars": "Polars frame", "pyarrow": "Arrow table"}
+
 
 def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
     """`details` describe the table, if the content turns out to be one row a step."""
+    if library := _library(content):
+        return _read_frame(content, library, hints)
     if isinstance(content, np.ndarray):
         if content.dtype != object:
             return _read_array(np.asarray(content), hints, format)
         content = content.tolist()
     if isinstance(content, Mapping):
         inner = [value for value in content.values() if _holds_records(value)]
-        if len(inner) == 1 and not any(spellings.meaning(str(k)).role == "obs" for k in content):
+        if len(inner) == 1 and not any(roles.meaning(str(k)).role == "obs" for k in content):
             return read(inner[0], hints, format)  # As in {"env": ..., "steps": [...]}.
         return named_arrays.read(dict(flatten(content)), hints, format)
     if not isinstance(content, list | tuple | deque):
@@ -124,9 +128,9 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
         fields.setdefault(field, {})[path] = sample
     if "0" not in fields or len(fields) > 7:
         return {"obs": "0", "action": "1"} if 2 <= len(columns) <= 7 else {}
-    seen = fields.pop("0")
+    obs = fields.pop("0")
     found: dict[str, Any] = {"obs": "0"}
-    if following := _following(seen, fields):
+    if following := _following(obs, fields):
         found["next_obs"] = following
     rest = [name for name in fields if name not in (following, *taken) and "" in fields[name]]
     if rest and "action" not in hints:
@@ -138,26 +142,64 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
         found |= zip(
             ["terminated", "truncated"] if len(flags) == 2 else ["done"], flags, strict=False
         )
-    is_flat_row = not following and seen.get("", np.zeros((0, 0))).ndim == 1 and len(fields) > 1
+    is_flat_row = not following and obs.get("", np.zeros((0, 0))).ndim == 1 and len(fields) > 1
     return {} if is_flat_row else {r: name for r, name in found.items() if name not in taken}
 
 
-def _following(seen: Mapping[str, np.ndarray], fields: Mapping[str, Any]) -> str | None:
+def _following(obs: Mapping[str, np.ndarray], fields: Mapping[str, Any]) -> str | None:
     """The field that most often is the following row's observation, or else looks like one."""
 
     def form(field: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return {key: part.shape[1:] or part.dtype.kind for key, part in field.items()}
 
     def share_broken(name: str) -> float:
-        rows = min(len(leaf) for leaf in trees.leaves((seen, fields[name])))
-        broken = splitting.breaks(*trees.take((seen, fields[name]), slice(rows)))
+        rows = min(len(leaf) for leaf in trees.leaves((obs, fields[name])))
+        broken = splitting.breaks(*trees.take((obs, fields[name]), slice(rows)))
         return len(broken) / (rows - 1) if rows > 1 else 1
 
-    alike = [name for name in _NEXT_PLACES if name in fields and form(fields[name]) == form(seen)]
+    alike = [name for name in _NEXT_PLACES if name in fields and form(fields[name]) == form(obs)]
     if alike and share_broken(best := min(alike, key=share_broken)) < 0.5:
         return best
     has_flag = any(part.dtype == bool for part in trees.leaves(dict(fields)))
-    if "" in seen and seen[""].ndim == 1 and not has_flag:  # A row of numbers, in any order.
+    if "" in obs and obs[""].ndim == 1 and not has_flag:  # A row of numbers, in any order.
         return None
     # The buffer is shuffled, or its episodes are short. Field 1 of a short tuple is the action.
     return next((name for name in alike if name != "1" or len(fields) > 3), None)
+
+
+def _read_frame(frame: Any, library: str, hints: Hints) -> Episodes:
+    """Neither pandas nor Polars is imported: whoever has a frame has its library."""
+    if library == "pyarrow":
+        return arrow.read_table(frame, hints, _LIBRARIES[library])
+    if library == "polars":
+        frame = frame.collect() if hasattr(frame, "collect") else frame
+        series = [(part.name, part) for part in frame.get_columns()]
+    else:
+        if any(name is not None and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index()
+        series = [(_name(name), part) for name, part in frame.items()]
+    columns = [leaf for name, part in series for leaf in flatten({name: _column(part)})]
+    names = [name for name, _ in columns]
+    return assemble(Table(_LIBRARIES[library], names, lambda _: [dict(columns)]), hints)
+
+
+def _library(content: Any) -> str | None:
+    if not hasattr(type(content), "columns"):
+        return None
+    packages = (cls.__module__.partition(".")[0] for cls in type(content).__mro__)
+    return next((package for package in packages if package in _LIBRARIES), None)
+
+
+def _name(label: Any) -> str:
+    """A label of several levels, such as ("obs", 0), reads as `obs_0`."""
+    return "_".join(map(str, label)).strip("_") if isinstance(label, tuple) else str(label)
+
+
+def _column(series: Any) -> Column:
+    if str(series.dtype).startswith("Struct"):
+        return list(series.to_list())
+    array = series.to_numpy()
+    if array.dtype.kind in "biuf":
+        return np.array(array)  # A later change to the frame must not reach the episodes.
+    missing = series.isna() if hasattr(series, "isna") else series.is_null()
+    return [None if gone else cell for cell, gone in zip(array, missing, strict=True)]

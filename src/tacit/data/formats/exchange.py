@@ -9,7 +9,7 @@ import numpy as np
 
 from tacit.core import spaces, storage, trees
 from tacit.core.trees import Tree
-from tacit.data import finals
+from tacit.data import fields
 from tacit.data.episodes import Episodes
 from tacit.data.tables.roles import TUPLE_PART, Hints
 from tacit.data.tables.table import escape
@@ -48,7 +48,9 @@ def step_arrays(data: Episodes) -> dict[str, Tree]:
 
     steps = data.transitions(need_next=False)._asdict()
     if data.has_final.any():
-        following = finals.following(data.observations, data.lengths, data.final_observations)
+        following = fields.next_observations(
+            data.observations, data.lengths, data.final_observations
+        )
         steps["next_observation"] = trees.tree_map(blanked, following)
     return steps
 

@@ -1,21 +1,24 @@
-"""Telling one file's format from its content."""
+"""Paths as one dataset: files in turn or side by side, each in the format that its bytes show."""
 
 import bz2
 import contextlib
 import gzip
+import json
 import lzma
+import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from tacit.core import storage
-from tacit.core.errors import DataError
-from tacit.data import memory, native
+from tacit.core.errors import DataError, FileError
+from tacit.core.storage import PathLike
+from tacit.data import fields, memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import (
     arrow,
@@ -23,15 +26,23 @@ from tacit.data.formats import (
     delimited,
     hdf5,
     jsonlines,
+    minari,
     named_arrays,
     npy,
     pickles,
     text,
     trajectories,
 )
+from tacit.data.tables import roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import gather
+from tacit.data.tables.steps import gather, natural
+from tacit.data.wording import listed
+
+_SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
+"""In a folder, such files must open. Any other that doesn't is taken for a README or the like."""
+
+_FIXED = ("Tacit", "Minari", "d3rlpy", "imitation")
 
 ZIP = b"PK\x03\x04"
 
@@ -43,21 +54,141 @@ _COMPRESSED: dict[bytes, Any] = {
 _ZLIB = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 """How the files of `joblib.dump(compress=...)` start."""
 
+_UNKNOWN = (
+    "is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, Parquet, "
+    "Arrow, CSV, JSON and pickles. Give any other data to tacit.load as arrays"
+)
 
-def read(path: Path, hints: Hints) -> Episodes:
+
+def locate(path: PathLike) -> Path:
+    """The file or folder that a path or the id of a local Minari dataset stands for."""
+    if not os.path.exists(Path(path).expanduser()):  # noqa: PTH110 (see `storage.existing`)
+        with contextlib.suppress(OSError):
+            if minari.find(dataset := minari.root() / path):
+                return dataset
+    return storage.existing(path)
+
+
+def read(paths: Sequence[PathLike], hints: Hints) -> Episodes:
+    found, hints = [locate(path) for path in paths], roles.SharedHints(hints)
+    if parts := _side_by_side(found, hints):
+        return _read_side_by_side(parts)
+    return _join([(path, _read_path(path, hints)) for path in found])
+
+
+def _read_path(path: Path, hints: Hints) -> Episodes:
+    with naming(path):
+        if (dataset := minari.find(path)) or not path.is_dir():
+            data = minari.read(dataset) if dataset else _read_file(path, hints)
+            if hints and data.format.startswith(_FIXED):
+                unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
+                data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
+            return data
+        if storage.is_archive(path / "policy"):
+            raise FileError(
+                f"{path} is a run's folder, not a dataset. `tacit collect` records its episodes."
+            )
+        entries = _entries(path)
+    certain = [entry for entry in entries if _must_open(entry)]
+    if parts := _side_by_side(certain, hints) or _side_by_side(entries, hints):
+        return _read_side_by_side(parts)
+    read, skipped = [], []
+    for entry in entries:
+        try:
+            read.append((entry, _read_path(entry, hints)))
+        except (DataError, FileError):
+            if entry in certain:
+                raise
+            skipped.append(entry.name)
+    if not read:
+        raise FileError(f"The folder {path} holds no file of episodes. Check the path.")
+    data = _join(read)
+    notes = [f"Passed over, as holding no episodes: {listed(skipped)}."] * bool(skipped)
+    return data.replace(notes=(*data.notes, *notes))
+
+
+def _entries(folder: Path) -> list[Path]:
+    if (state := folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
+        shards = json.loads(state.read_text(encoding="utf-8"))["_data_files"]  # Hugging Face's.
+        return [folder / Path(shard["filename"]).name for shard in shards]
+    visible = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$")))
+    return sorted(visible, key=lambda entry: natural(entry.name))
+
+
+def _must_open(path: Path) -> bool:
+    if path.is_dir():
+        return bool(minari.find(path)) or any(map(_must_open, _entries(path)))
+    return storage.is_archive(path) or any(s.lower() in _SUFFIXES.split() for s in path.suffixes)
+
+
+def _join(parts: Sequence[tuple[Path, Episodes]]) -> Episodes:
+    first, *others = (part for _, part in parts)
+    if not others:
+        return first
+    for path, part in parts:
+        with naming(path):
+            Episodes.concatenate([first[:0], part[:0]])
+    data = Episodes.concatenate([first, *others])
+    joined = f"Joined, in this order: {listed(path.name for path, _ in parts)}."
+    return data.replace(notes=(joined, *data.notes)).with_time_limit(None)
+
+
+def _side_by_side(paths: Sequence[Path], hints: Hints) -> dict[str, Path]:
+    """The file of each role, if the flags or the files' names say that each holds just one."""
+    parts = {}
+    for role, hint in hints.items():
+        if isinstance(hint, str | os.PathLike):
+            named = [path for path in paths if path.name == str(hint)]
+            if named or ("." in Path(hint).name and os.path.isfile(hint)):  # noqa: PTH113
+                parts[role] = named[0] if named else Path(hint)
+    left = [path for path in paths if not any(map(path.samefile, parts.values()))]
+    for path in list(left):
+        words = roles.plain(path.name.partition(".")[0]).split("_")
+        endings = (roles.meaning("_".join(words[start:])) for start in range(len(words)))
+        role = next((e.role for e in endings if e.role and not e.part and len(e.stem) > 1), "")
+        if role in roles.ROLES and role not in parts and role not in hints and path.is_file():
+            parts[role] = left.pop(left.index(path))
+    if len(left) == 1 and "obs" not in parts and "action" in hints:
+        parts["obs"] = left.pop()
+    return parts if not left and {"obs", "action"} <= parts.keys() else {}
+
+
+def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
+    names = {role: path.name for role, path in parts.items()}
+    if len(set(names.values())) < len(names):
+        names = {role: f"{path.name} ({role})" for role, path in parts.items()}
+    columns = {}
+    for role, path in parts.items():
+        with naming(path):
+            columns[names[role]] = _read_bare(path)
+    hints = {role: [names[role]] if role in names else [] for role in roles.ROLES}
+    return named_arrays.read(columns, hints, "one file for each role")
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in the block, the message says in which file."""
+    try:
+        with storage.damaged(path):
+            yield
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def _read_file(path: Path, hints: Hints) -> Episodes:
     with _unpacked(path) as path:
         head = start(path)
         if storage.is_archive(path):
             memory.check(path.stat().st_size, "The file")
-            fields = native.read(path)
-            data = Episodes.from_lengths(**fields, format="Tacit")
-            return data.replace(terminated=fields["terminated"])
+            stored = fields.read(path)
+            data = Episodes.from_lengths(**stored, format="Tacit")
+            return data.replace(terminated=stored["terminated"])
         if head.startswith(hdf5.MAGIC):
             return hdf5.read(path, hints)
         if head.startswith(ZIP):
             return _read_npz(path, hints)
         if head.startswith(npy.MAGIC):
-            return containers.read(_read_npy(path), hints, "NumPy (.npy)")
+            return containers.read(_read_bare(path), hints, "NumPy (.npy)")
         if head.startswith(arrow.PARQUET):
             return arrow.read_parquet(path, hints)
         if head.startswith((arrow.FILE, arrow.STREAM)):
@@ -73,11 +204,12 @@ def read(path: Path, hints: Hints) -> Episodes:
         return assemble(delimited.open_table(path), hints)
 
 
-def read_bare(path: Path) -> np.ndarray:
+def _read_bare(path: Path) -> np.ndarray:
     """All the numbers of a file that holds one role, such as the actions."""
     with _unpacked(path) as path:
         if start(path).startswith(npy.MAGIC):
-            return _read_npy(path)
+            with path.open("rb") as file:
+                return npy.read(file, path.stat().st_size)
         _check_text(path)
         table = delimited.open_table(path)
         names = [name for name in table.names if not name.lower().startswith("unnamed")]
@@ -88,11 +220,6 @@ def read_bare(path: Path) -> np.ndarray:
 def start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
-
-
-def _read_npy(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        return npy.read(file, path.stat().st_size)
 
 
 def _read_npz(path: Path, hints: Hints) -> Episodes:
@@ -122,13 +249,9 @@ def _other_zip(names: list[str]) -> str:
 
 
 def _check_text(path: Path) -> None:
-    if text.encoding(path) is None:
-        raise DataError(
-            "This is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, "
-            "Parquet, Arrow, CSV, JSON and pickles. Give any other data to tacit.load as arrays."
-        )
-    if not any(line.strip() for line in text.lines(path)):
-        raise DataError("The file is empty. Give one row for each step.")
+    with text.stream(path, _UNKNOWN) as file:
+        if not any(line.strip() for line in file):
+            raise DataError("The file is empty. Give one row for each step.")
 
 
 @contextlib.contextmanager
@@ -136,7 +259,7 @@ def _unpacked(path: Path) -> Iterator[Path]:
     """The file itself, or a temporary copy of its content if it is compressed or a pipe."""
     head = start(path) if path.is_file() else b""
     opener = next((each for magic, each in _COMPRESSED.items() if head.startswith(magic)), None)
-    is_zlib = head.startswith(_ZLIB) and text.encoding(path) is None
+    is_zlib = head.startswith(_ZLIB) and not head.isascii()
     if path.is_file() and not opener and not is_zlib:
         yield path
         return

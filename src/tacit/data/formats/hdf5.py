@@ -14,7 +14,7 @@ from tacit.core.errors import require
 from tacit.data import memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import exchange, named_arrays
-from tacit.data.tables import spellings
+from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import natural
 
@@ -44,7 +44,7 @@ class Datasets(Mapping[str, Any]):
             if dataset.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
                 raise ValueError(f"'{name}' claims the shape {shape}, but was never filled")
             memory.check(size, f"'{name}'")
-        if size > _LEAST_MAPPED and spellings.meaning(name).role == "next_obs":
+        if size > _LEAST_MAPPED and roles.meaning(name).role == "next_obs":
             # These are only compared with the observations, so they need no copy in memory.
             offset, is_plain = dataset.get_offset(), dataset.get_type() == h5py.h5t.py_create(dtype)
             if offset is not None and is_plain and dtype.kind in "iuf":
@@ -101,7 +101,7 @@ def write(data: Episodes, path: Path) -> None:
 
 def _episode_groups(root: Any) -> list[Datasets]:
     """Groups such as `demo_0` and `demo_1`, unless the steps lie beside them."""
-    if any(spellings.meaning(name).role in ("obs", "action") for name in root):
+    if any(roles.meaning(name).role in ("obs", "action") for name in root):
         return []
     numbered = (root[name] for name in sorted(root, key=natural) if re.search(r"\d$", name))
     return [Datasets(group) for group in numbered if hasattr(group, "keys")]

@@ -12,8 +12,9 @@ from tacit.data.tables.roles import Hints
 
 
 def recognises(path: Path) -> bool:
-    lines = (line.strip() for line in text.lines(path))
-    first = next((line for line in lines if line and not line.startswith(("#", "//", "`"))), "")
+    with text.stream(path) as file:
+        lines = (line.strip() for line in file)
+        first = next((line for line in lines if line and not line.startswith(("#", "//", "`"))), "")
     if not first.startswith("["):
         return first.startswith("{")
     try:
@@ -24,20 +25,26 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, hints: Hints) -> Episodes:
-    records, numbers = [], []
-    for number, line in enumerate(text.lines(path), 1):
-        if not line.strip():
-            continue
+    """One value a line, one over many lines, or several such in a row."""
+    content, records, starts, end = text.read(path), [], [], 0
+    decoder, filled = json.JSONDecoder(), re.compile(r"\S")
+    while found := filled.search(content, end):
         try:
-            records.append(json.loads(line))
+            record, end = decoder.raw_decode(content, found.start())
         except json.JSONDecodeError as error:
-            if records:
-                raise _malformed(error, number) from None
-            return _read_whole(path, hints)
-        numbers.append(number)
-    if len(records) == 1 and _holds_many_steps(records[0]):
+            raise DataError(
+                f"Line {error.lineno} is not JSON at character {error.colno}: {error.msg}. "
+                "Correct it, or if the file was cut short, delete that line."
+            ) from None
+        records.append(record)
+        starts.append(found.start())
+    if len(records) == 1 and ("\n" in content[starts[0] : end] or _holds_many_steps(records[0])):
         return _read_value(records[0], hints)
-    return containers.read(records, hints, "JSON Lines", locate=lambda row: f"line {numbers[row]}")
+
+    def locate(row: int) -> str:
+        return f"line {content.count(chr(10), 0, starts[row]) + 1}"
+
+    return containers.read(records, hints, "JSON Lines", locate=locate)
 
 
 def _holds_many_steps(value: Any) -> bool:
@@ -58,23 +65,3 @@ def _read_value(value: Any, hints: Hints) -> Episodes:
     if isinstance(value, dict) and all(map(is_indexed, value.values())):  # pandas' `to_json()`.
         value = {name: list(column.values()) for name, column in value.items()}
     return containers.read(value, hints, "JSON")
-
-
-def _read_whole(path: Path, hints: Hints) -> Episodes:
-    """One value over many lines, or several such values in a row."""
-    content, found, decoder = "".join(text.lines(path)), [], json.JSONDecoder()
-    start, filled = 0, re.compile(r"\S")
-    while following := filled.search(content, start):
-        try:
-            value, start = decoder.raw_decode(content, following.start())
-        except json.JSONDecodeError as error:
-            raise _malformed(error, error.lineno) from None
-        found.append(value)
-    return _read_value(found[0] if len(found) == 1 else found, hints)
-
-
-def _malformed(error: json.JSONDecodeError, line: int) -> DataError:
-    return DataError(
-        f"Line {line} is not JSON at character {error.colno}: {error.msg}. "
-        "Correct it, or if the file was cut short, delete that line."
-    )

@@ -52,14 +52,18 @@ def read(folder: Path) -> Episodes:
     metadata = json.loads((folder / _METADATA).read_text(encoding="utf-8"))
     if not {"observation_space", "action_space"} <= metadata.keys():
         raise DataError("This Minari dataset states no spaces. Save it again with Minari 0.5.")
-    seen, played = (_from_minari(metadata[f"{kind}_space"]) for kind in ("observation", "action"))
-    if isinstance(played, Dict | Tuple):
-        raise DataError(f"The actions are {spaces.describe(played)}. Tacit takes a single array.")
+    obs_space, action_space = (
+        _from_minari(metadata[f"{kind}_space"]) for kind in ("observation", "action")
+    )
+    if isinstance(action_space, Dict | Tuple):
+        raise DataError(
+            f"The actions are {spaces.describe(action_space)}. Tacit takes a single array."
+        )
     kind = metadata.get("data_format", "hdf5")
     each = _hdf5_episodes if kind == "hdf5" else _arrow_episodes
     episodes = each(folder, metadata["total_episodes"])
     joined = growable_array.join(
-        _episode(i, fetch, seen, played) for i, fetch in enumerate(episodes)
+        _episode(i, fetch, obs_space, action_space) for i, fetch in enumerate(episodes)
     )
     if joined is None:
         raise DataError("This Minari dataset has no episodes.")
@@ -67,8 +71,8 @@ def read(folder: Path) -> Episodes:
     note = f"{counted(unfinished, 'episode')} had no flag at the end: kept as truncated."
     return Episodes.from_lengths(
         **joined,
-        observation_space=seen,
-        action_space=played,
+        observation_space=obs_space,
+        action_space=action_space,
         format=f"Minari ({'HDF5' if kind == 'hdf5' else kind.title()})",
         notes=(note,) if unfinished else (),
     )
@@ -77,14 +81,14 @@ def read(folder: Path) -> Episodes:
 def write(data: Episodes, folder: Path, name: str) -> None:
     """An HDF5 dataset with the id `name`. Images are stored as they are, not as JPEG."""
     (folder / "data").mkdir()
-    seen, played = data.spaces()
+    obs_space, action_space = data.spaces()
     with hdf5.open_file(folder / "data" / _MAIN, "w") as file:
         for index, episode in enumerate(data):
             group = file.create_group(f"episode_{index}")
             group.attrs.update(id=index, total_steps=episode.steps)
             observed = trees.concatenate([episode.observations, episode.final_observations])
-            _store(group, "observations", seen, observed)
-            _store(group, "actions", played, episode.actions)
+            _store(group, "observations", obs_space, observed)
+            _store(group, "actions", action_space, episode.actions)
             steps = episode.transitions(need_next=False)
             group.update(
                 rewards=steps.reward, terminations=steps.terminated, truncations=steps.truncated
@@ -98,14 +102,17 @@ def write(data: Episodes, folder: Path, name: str) -> None:
         "total_episodes": len(data),
         "total_steps": data.steps,
         "dataset_size": round((folder / "data" / _MAIN).stat().st_size / 1e6, 1),
-        "observation_space": json.dumps(_to_minari(seen)),
-        "action_space": json.dumps(_to_minari(played)),
+        "observation_space": json.dumps(_to_minari(obs_space)),
+        "action_space": json.dumps(_to_minari(action_space)),
     }
     storage.write_json(folder / "data" / _METADATA, metadata)
 
 
-def _episode(index: int, fetch: Fetch, seen: Space, played: Space) -> dict[str, Tree]:
-    observations, actions = _values(seen, fetch, "observations"), _values(played, fetch, "actions")
+def _episode(index: int, fetch: Fetch, obs_space: Space, action_space: Space) -> dict[str, Tree]:
+    observations, actions = (
+        _values(obs_space, fetch, "observations"),
+        _values(action_space, fetch, "actions"),
+    )
     rewards, terminated = fetch(("rewards",)), fetch(("terminations",))[-1:].astype(bool)
     sizes = [len(leaf) for leaf in trees.leaves(observations)]
     if not len(actions) or {size - 1 for size in sizes} | {len(rewards)} != {len(actions)}:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tacit.core.errors import DataError
 from tacit.data.episodes import Episodes
-from tacit.data.tables import roles, spellings
+from tacit.data.tables import roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.table import Table, flatten, transpose
@@ -19,7 +19,7 @@ def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = F
 
     `flat` says that the first axis is known to count steps, whatever the shapes suggest.
     """
-    meant = {name: spellings.meaning(name).role for name in arrays}
+    meant = {name: roles.meaning(name).role for name in arrays}
     opaque = [name for name, role in meant.items() if role in ("obs", "next_obs")]
     known = dict(flatten({name: arrays[name] for name in opaque}))  # They may hold dicts.
     names = [*known, *(name for name in arrays if name not in opaque)]

@@ -5,8 +5,10 @@ checked builders here. An instance of any other class becomes a tuple or dict of
 call of any other name is refused.
 """
 
+import functools
 import math
 import pickle
+import pickletools
 import re
 import types
 from collections.abc import Callable, Mapping
@@ -16,8 +18,22 @@ import numpy as np
 
 from tacit.core.errors import DataError
 from tacit.data import memory
-from tacit.data.formats import opcodes
 from tacit.data.wording import shown
+
+_COUNTERS = {
+    pickletools.TAKEN_FROM_ARGUMENT4: 4,
+    pickletools.TAKEN_FROM_ARGUMENT4U: 4,
+    pickletools.TAKEN_FROM_ARGUMENT8U: 8,
+}
+_LONG = {
+    opcode.code.encode("latin1"): _COUNTERS[opcode.arg.n]
+    for opcode in pickletools.opcodes
+    if opcode.arg and opcode.arg.n in _COUNTERS
+}
+"""The instructions whose content follows its length, and the bytes in which that is written."""
+
+_NUMBERED = {"LONG_BINPUT": rb"...\0", "PUT": rb"\d{1,7}\n"}
+"""The instructions that number an object for later reference, with numbers below 2**24."""
 
 
 def recognises(head: bytes) -> bool:
@@ -30,7 +46,7 @@ def load(file: IO[bytes]) -> Any:
     """The arrays and plain containers in a pickle or a joblib file."""
     start, content = file.tell(), file.read()
     # Joblib writes its arrays' bytes between the instructions.
-    is_plain = b"joblib" not in content and opcodes.are_orderly(content)
+    is_plain = b"joblib" not in content and are_orderly(content)
     del content
     file.seek(start)
     return (_Quick(file, encoding="latin1") if is_plain else Unpickler(file)).load()
@@ -206,3 +222,42 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "_codecs.encode": lambda text, _: text.encode("latin1"),
     "copyreg._reconstructor": _reconstructor,
 }
+
+
+def are_orderly(content: bytes) -> bool:
+    """Whether each instruction lies within its frame, and none gives a huge number."""
+    at, frame_end = 0, 0
+    while True:
+        end = frame_end if (is_framed := at < frame_end) else len(content)
+        at = run.end() if (run := _short().match(content, at, end)) else at
+        code = content[at : min(at + 1, end)]
+        if code in _LONG:
+            start = at + 1 + _LONG[code]
+            at = start + int.from_bytes(content[at + 1 : start], "little")
+        elif code == pickle.FRAME and not is_framed:
+            at += 9
+            frame_end = at + int.from_bytes(content[at - 8 : at], "little")
+        elif code or not is_framed:
+            return code == pickle.STOP
+        if at > end or frame_end > len(content):
+            return False
+
+
+@functools.cache
+def _short() -> re.Pattern[bytes]:
+    """A run of all other instructions. One match passes thousands, far quicker than a loop."""
+    counted = b"|".join(re.escape(bytes([size])) + b".{%d}" % size for size in range(256))
+    codes: dict[bytes, bytes] = {}
+    for opcode in pickletools.opcodes:
+        code, size = opcode.code.encode("latin1"), opcode.arg.n if opcode.arg else 0
+        if code in (*_LONG, pickle.FRAME, pickle.STOP):
+            continue
+        if opcode.name in _NUMBERED:
+            argument = _NUMBERED[opcode.name]
+        elif size == pickletools.UP_TO_NEWLINE:
+            argument = rb"[^\n]*\n" * (2 if opcode.name in ("GLOBAL", "INST") else 1)
+        else:
+            argument = b"(?:%s)" % counted if size < 0 else b"." * size
+        codes[argument] = codes.get(argument, b"") + re.escape(code)
+    forms = b"|".join(b"[%s]%s" % (starts, argument) for argument, starts in codes.items())
+    return re.compile(b"(?:%s)++" % forms, re.DOTALL)

@@ -1,57 +1,33 @@
-"""Text files in whichever encoding they were saved."""
+"""The one place where the bytes of a user's file become text."""
 
-import codecs
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TextIO
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_HEAD = 2**12
-_PIECE = 2**23
+import charset_normalizer
+
+from tacit.core.errors import FileError
+
+_SAMPLE = 2**16
+_NARROW: dict[str, Any] = {"cp_isolation": ["utf_8", "cp1252", "latin_1"], "chunk_size": 0}
+"""With no chunk to score, the first that decodes wins. Tables and maps don't look like prose."""
+_WIDE: dict[str, Any] = {"cp_isolation": ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]}
 
 
-def encoding(path: Path) -> str | None:
-    """The encoding that the file's start shows, or None if it isn't text."""
+def read(path: Path) -> str:
+    with stream(path) as file:
+        return file.read()
+
+
+def stream(path: Path, complaint: str = "is not a text file. Check the path") -> TextIO:
+    """The open file, with any line ends as `\\n` and without a byte-order mark."""
     with path.open("rb") as file:
-        head = file.read(_HEAD)
-    for mark, name in _MARKS.items():
-        if head.startswith(mark):
-            return name
-    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if 0.9 * len(high_bytes) < high_bytes.count(0) and head.count(0) <= 0.55 * len(head):
-            return name
-    if sum(byte < 9 or 13 < byte < 27 for byte in head) > len(head) / 100:
-        return None
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
-
-
-def lines(path: Path) -> Iterator[str]:
-    with path.open(encoding=encoding(path), errors="replace") as file:
-        yield from file
-
-
-def pieces(path: Path, skip: int) -> Iterator[bytes]:
-    """The text after `skip` lines as UTF-8, some megabytes of whole lines at a time."""
-    name = encoding(path) or "utf-8"
-    with path.open("rb") as file:
-        if name.startswith("utf-8") and b"\r" not in file.read(2**16).replace(b"\r\n", b"")[:-1]:
-            file.seek(len(codecs.BOM_UTF8) * (name == "utf-8-sig"))
-            for _ in range(skip):
-                file.readline()
-            while piece := file.read(_PIECE):
-                yield piece + file.readline()
-            return
-    with path.open(encoding=name, errors="replace") as decoded:
-        for _ in range(skip):
-            decoded.readline()
-        while part := decoded.read(_PIECE):
-            yield (part + decoded.readline()).encode()
+        head = file.read(_SAMPLE)
+    while len(head) > _SAMPLE // 2 and not head[-4:].isascii():  # Don't cut a character in two.
+        head = head[:-4]
+    options = _WIDE if 0 in head[:1024] else _NARROW
+    matches = charset_normalizer.from_bytes(
+        head, 1, threshold=1, preemptive_behaviour=False, **options
+    )
+    if (found := matches.best()) is None:
+        raise FileError(f"{path} {complaint}.")
+    return path.open(encoding=found.encoding.replace("_8", "_8_sig"), errors="backslashreplace")

@@ -21,9 +21,8 @@ def recognises_npz(names: Collection[str]) -> bool:
 
 def recognises_table(table: Any) -> bool:
     """Whether an Arrow table has these names, and a row for each episode."""
-    if not {*_NAMES, "infos"} <= set(table.column_names):
-        return False
-    return hasattr(table["infos"].type, "value_type")
+    is_named = {*_NAMES, "infos"} <= set(table.column_names)
+    return is_named and hasattr(table["infos"].type, "value_type")
 
 
 def read_npz(arrays: Mapping[str, np.ndarray]) -> Episodes:

@@ -1,5 +1,1 @@
-"""From named columns to episodes, whichever file the columns came from.
-
-A format's reader only offers a `Table`. `roles` decides what each column is, `cells` makes numbers
-of it, `steps` gathers those, and `assembly` finds where the episodes end.
-"""
+"""From a reader's `Table` to episodes: `roles`, then `cells` and `steps`, then `assembly`."""

@@ -8,7 +8,7 @@ import numpy as np
 from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import columns, splitting
+from tacit.data import fields, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
@@ -71,7 +71,7 @@ def _counter(steps: Steps) -> np.ndarray | None:
 
 
 def _take(steps: Steps, rows: np.ndarray) -> Steps:
-    columns.check_lengths(len(rows), steps["obs"], "observations")
+    fields.check_lengths(len(rows), steps["obs"], "observations")
     taken = {role: trees.take(part, rows) for role, part in steps.items() if role != "next_obs"}
     if "next_obs" in steps:
         taken["next_obs"] = Successors.of(taken["obs"], steps["next_obs"].at(steps["obs"], rows))
@@ -124,7 +124,7 @@ def _split(
     finals, has_final = _finals(steps, last, closed := np.isin(last, closing))
     parts = (observations, steps["action"], steps.get("reward"))
     if len(closing):
-        columns.check_lengths(count, observations, "observations")
+        fields.check_lengths(count, observations, "observations")
         parts = trees.tree_map(lambda leaf: np.delete(leaf, closing, axis=0), parts)
         notes.append(
             f"{counted(len(closing), 'row')} had no action: taken as an episode's last observation."

@@ -1,5 +1,6 @@
 """Numbers from cells, as programs print them and people type them. An empty cell becomes NaN."""
 
+import contextlib
 import math
 import re
 import unicodedata
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from tacit.data.tables.table import Column
 from tacit.data.wording import shown
 
 _WORDS: dict[str, bool | None] = {
@@ -19,6 +19,7 @@ _WORDS: dict[str, bool | None] = {
 _CALL = re.compile(r"[a-z][\w.]*\(([^()]*?)(?:,\s*\w+=[^()]*)?\)")
 """`array([1, 2], dtype=int8)`, `tensor(1.)`, `np.float32(0.5)`."""
 _TOKEN = re.compile(r"[\[\]()]|[^\[\]()\s,;]+")
+_PLAIN = {mark: re.compile(f"[-+0-9eE {mark}]*") for mark in ".,"}
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*([.,]\d+)?")
 
@@ -27,13 +28,18 @@ class CellError(Exception):
     """The row of a cell that can't be read, and what is wrong with it."""
 
 
-def numbers(column: Column, decimal: str = ".") -> np.ndarray:
+def numbers(column: np.ndarray | list[Any], decimal: str = ".") -> np.ndarray:
     """The column as an array of real numbers, with one row for each cell."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return column
     cells = column.tolist() if isinstance(column, np.ndarray) else column
-    if not any(isinstance(cell, str) for cell in cells) and (array := _array(cells)) is not None:
+    texts = sum(isinstance(cell, str) for cell in cells)
+    if not texts and (array := _array(cells)) is not None:
         return array
+    if texts == len(cells) and _PLAIN[decimal].fullmatch("".join(cells)):
+        for dtype in (np.int64, np.float64):
+            with contextlib.suppress(ValueError, OverflowError):
+                return np.array([cell.replace(",", ".") for cell in cells], dtype)
     parsed = []
     for row, cell in enumerate(cells):
         try:

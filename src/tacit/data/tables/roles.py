@@ -4,15 +4,14 @@ import dataclasses
 import fnmatch
 import itertools
 import re
+import unicodedata
 import urllib.parse
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data.tables import spellings
-from tacit.data.tables.spellings import Meaning
 from tacit.data.wording import listed, shown
 
 Selector: TypeAlias = str | int | Sequence[str | int]
@@ -28,6 +27,37 @@ _SINGLE = (*FLAGS, "step")
 TUPLE_PART = "_index_"
 """As in Minari, `obs/_index_0` is the first part of a Tuple observation."""
 
+_OBSERVATIONS = "observations observation obs ob o"
+_STATES = "states state s"
+_SPELLINGS = {
+    "obs": f"{_OBSERVATIONS} {_STATES}",
+    "action": "actions action acts act acs ac a",
+    "reward": "rewards reward rews rew r next_reward",
+    "terminated": "terminated terminations termination terminals terminal is_terminal term "
+    "is_terminated next_terminated",
+    "truncated": "truncated truncations truncation timeouts timeout time_out is_truncated trunc "
+    "time_limit_truncated next_truncated",
+    "done": "done dones d is_done is_last episode_end end_of_episode episode_terminals next_done",
+    "start": "episode_starts episode_start start starts is_first first restart reset new_episode",
+    "episode": "episode episodes episode_id episode_ids episode_index episode_idx episode_number "
+    "episode_num ep ep_id eps_id trajectory trajectory_id traj traj_id",
+    "step": "step t timestep time_step step_id step_index step_idx step_number episode_step "
+    "frame_index iteration",
+    "stream": "env env_id env_index env_idx worker worker_id",
+    "lengths": "lengths episode_lengths ep_lens traj_lengths",
+    "ends": "episode_ends",
+}
+_SPELT = {w.replace("_", ""): role for role, words in _SPELLINGS.items() for w in words.split()}
+
+_VECTORS = ("obs", "action", "reward")
+_STEM = re.compile(r"([a-z]+)_?(.*)")
+_NEXT = re.compile(r"^(?:next|new)_?|_next(?=$|[_/\[])|_(?:prime|tp1)(?=$|[_/\[])|'")
+_ASIDE = re.compile(
+    r"(log_?)?(probs?|probability|logits?|p|pi)|dist_inputs|masks?|space|dim|shape|size|mean|std|"
+    r"var|values?|noise|names?|labels?|to_go|rms"
+)
+"""What follows a stem in columns that are about a vector, and not of it: `action_log_prob`."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Group:
@@ -35,6 +65,20 @@ class Group:
 
     names: Sequence[str]
     shape: tuple[int, ...] | None = None
+
+
+class Meaning(NamedTuple):
+    """What a name says. `next_state_x` has the role `next_obs`, stem `state` and part `x`."""
+
+    role: str | None
+    stem: str = ""
+    part: str = ""
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        """The position that a part such as `3` or `[1][2]` gives. Empty for any other."""
+        numbered = re.fullmatch(r"[\d_\[\]]+", self.part)
+        return tuple(map(int, re.findall(r"\d+", self.part))) if numbered else ()
 
 
 class SharedHints(dict[str, Selector]):
@@ -52,7 +96,7 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
     """The columns of each role that the table has."""
     roles = {role: select(names, selector, role) for role, selector in hints.items()}
     taken = {name for chosen in roles.values() for name in chosen}
-    free = {name: spellings.meaning(name) for name in names if name not in taken}
+    free = {name: meaning(name) for name in names if name not in taken}
     for name in (name for name in ("obs", "state", "s") if name in free):
         if f"{name}2" in free and f"{name}1" not in free:  # As Spinning Up names the next one.
             free[f"{name}2"] = Meaning("next_obs", name)
@@ -146,8 +190,8 @@ def _matching(names: Sequence[str], term: str) -> list[str]:
         return (
             list(names[names.index(first[0]) : names.index(last[-1]) + 1]) if first and last else []
         )
-    wanted = spellings.plain(term)
-    if same := [name for name in names if spellings.plain(name) == wanted]:
+    wanted = plain(term)
+    if same := [name for name in names if plain(name) == wanted]:
         return same
     pattern = term.lower().replace("[", "[[]")
     patterns = (pattern, f"{pattern}/*", f"{pattern}[[]*")
@@ -158,7 +202,7 @@ def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
     found = {name: meant for name, meant in free.items() if meant.role == role}
     for is_weaker in (
         lambda meant: len(meant.stem) == 1 or meant.stem.startswith(("iteration", "next")),
-        lambda meant: spellings.is_state(meant.stem),
+        lambda meant: meant.stem in _STATES.split(),  # Beside observations, the simulator's.
     ):
         found = {name: meant for name, meant in found.items() if not is_weaker(meant)} or found
     whole = [name for name, meant in found.items() if not meant.part]
@@ -182,15 +226,12 @@ def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
 
 def _successors(observed: list[str], free: Mapping[str, Meaning], named: list[str]) -> list[str]:
     """The next observation's columns, in the order of the observation's."""
-    by_name = {spellings.without_next(name): name for name in free}
+    by_name = {without_next(name): name for name in free}
     by_part = {free[name].part: name for name in named if free[name].part}
-    paired = [
-        by_name.get(spellings.plain(name)) or by_part.get(spellings.meaning(name).part)
-        for name in observed
-    ]
+    paired = [by_name.get(plain(name)) or by_part.get(meaning(name).part) for name in observed]
     if all(paired):
         return [name for name in paired if name]
-    is_its_own = all(spellings.meaning(name).role == "obs" for name in observed)
+    is_its_own = all(meaning(name).role == "obs" for name in observed)
     return named if is_its_own else []
 
 
@@ -202,3 +243,38 @@ def _unnamed(missing: list[str], names: Sequence[str]) -> DataError:
         f"Choose with {example}, and if need be with --reward, --done, --episode and so on. "
         "Each takes names, positions from 0, a range A..C, a pattern such as 'q_*', or a file."
     )
+
+
+def plain(name: str) -> str:
+    """A name in snake case, without a unit in brackets after it."""
+    head, slash, path = unicodedata.normalize("NFKC", name).strip().partition("/")
+    head = re.sub(r"\s+[(\[][^\d)\]][^)\]]*[)\]]$", "", head)
+    head = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", head).lower()
+    return re.sub(r"[\s_.:()-]+", "_", head).strip("_") + slash + path
+
+
+def without_next(name: str) -> str | None:
+    """The plain name of the column that this one is the next value of, if it says so."""
+    bare, count = _NEXT.subn("", plain(name), count=1)
+    return bare if count else None
+
+
+def meaning(name: str) -> Meaning:
+    found = _meaning(plain(name))
+    if found.role in (None, "obs") and (bare := without_next(name)):
+        following = _meaning(bare)
+        if following.role == "obs":
+            return following._replace(role="next_obs")
+    return found
+
+
+def _meaning(name: str) -> Meaning:
+    if role := _SPELT.get(name.replace("_", "")):
+        return Meaning(role, name)
+    if not (split := _STEM.fullmatch(name)) or _SPELT.get(split[1]) not in _VECTORS:
+        return Meaning(None)
+    found = Meaning(_SPELT[split[1]], split[1], split[2])
+    if found.numbers or found.part.startswith("/"):
+        return found
+    vague = len(found.stem) < 3 or found.role == "reward" or _ASIDE.fullmatch(found.part)
+    return Meaning(None) if vague else found

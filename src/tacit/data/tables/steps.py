@@ -12,7 +12,7 @@ import numpy as np
 from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import columns, growable_array, splitting
+from tacit.data import fields, growable_array, splitting
 from tacit.data.tables import cells, roles
 from tacit.data.tables.roles import Group, Roles
 from tacit.data.tables.table import Chunk, Column, Table
@@ -132,11 +132,7 @@ class _Reader:
         return sizes[action]
 
     def _numbers(self, name: str, chunk: Chunk) -> np.ndarray:
-        try:
-            return cells.numbers(chunk[name], self.table.decimal)
-        except cells.CellError as error:
-            row, problem = error.args
-            raise self.table.fault(self.offset + row, name, problem) from None
+        return self.table.numbers(chunk[name], name, self.offset)
 
     def _stack(self, group: Group, chunk: Chunk) -> np.ndarray:
         parts = [self._numbers(name, chunk) for name in group.names]
@@ -168,7 +164,7 @@ class _Reader:
         first = trees.leaves(following)[0]
         if np.isnan(first[0]).all() and len(blank_rows(following)) == len(first):
             following = trees.tree_map(lambda leaf: np.full(leaf.shape, np.nan), observations)
-        columns.check_alike(observations, following, "the next observations")
+        fields.check_alike(observations, following, "the next observations")
         found = Successors.of(observations, following)
         self._check(found.values, groups, chunk, may_be_blank=True, rows=found.rows)
         return found.rows + self.offset, found.values

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from tacit.core.errors import DataError
+from tacit.data.tables import cells
 from tacit.data.wording import shown
 
 Column: TypeAlias = np.ndarray | list[Any]
@@ -47,6 +48,12 @@ class Table:
         flat = dict(flatten(columns))
         return cls(format, list(flat), lambda _: [flat], **details)
 
+    def numbers(self, column: Column, name: str, first_row: int) -> np.ndarray:
+        try:
+            return cells.numbers(column, self.decimal)
+        except cells.CellError as error:
+            raise self.fault(first_row + error.args[0], name, error.args[1]) from None
+
     def fault(self, row: int, name: str, problem: str) -> DataError:
         return DataError(f"In {self.locate(row)}, column '{shown(name)}' {problem}.")
 
@@ -78,5 +85,5 @@ def escape(key: Any) -> str:
     )
 
 
-def _holds_mappings(cells: list[Any]) -> bool:
-    return all(cell is None or isinstance(cell, Mapping) for cell in cells) and any(cells)
+def _holds_mappings(column: list[Any]) -> bool:
+    return all(cell is None or isinstance(cell, Mapping) for cell in column) and any(column)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core import storage
-from tacit.core.errors import EnvError, FileError, SettingError, suggest
+from tacit.core.errors import EnvError, SettingError, suggest
 from tacit.data.formats import text
 from tacit.envs.tabular.task import TabularTask
 
@@ -30,10 +30,8 @@ def read(name: str, options: dict[str, Any]) -> TabularTask:
         if not is_map:
             with np.load(path, allow_pickle=False) as archive:
                 content = {**archive, **options}
-        elif (encoding := text.encoding(path)) is None:
-            raise FileError(f"{name} is neither a text map nor an .npz file. Check the path.")
         else:
-            content = {"text": path.read_text(encoding, errors="replace"), **options}
+            content = {"text": text.read(path), **options}
     try:
         return TabularTask.from_map(**content) if is_map else _from_archive(content)
     except (EnvError, SettingError) as error:
