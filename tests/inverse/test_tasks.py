@@ -151,7 +151,7 @@ def test_arrays_open_from_a_file(tmp_path, cli):
     for name, message in {
         "short.npz": "lacks the array 'start'",
         "code.npz": "damaged",
-        "noise.txt": "neither a text map",
+        "noise.txt": "not a text file",
         "absent.txt": "no file",
         "chain.npz,slip=0.1": "has no 'slip'",
     }.items():

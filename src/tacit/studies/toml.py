@@ -211,9 +211,7 @@ def read(path: Path) -> Grid:
 
 def _parse(path: Path) -> Table:
     with storage.damaged(path):
-        if text.encoding(path) is None:
-            raise FileError(f"{path} is not a text file. Give a study in TOML.")
-        source = "".join(text.lines(path))
+        source = text.read(path)
     try:
         return tomllib.loads(source)
     except (ValueError, RecursionError) as error:
