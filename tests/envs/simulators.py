@@ -22,7 +22,7 @@ class Faulty(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.place = self.np_random.normal()
-        return self._seen(), {}
+        return self._obs(), {}
 
     def step(self, action):
         self.total += 1
@@ -30,7 +30,7 @@ class Faulty(gymnasium.Env):
         if self.total == 40 and self.broken and Path(self.broken).exists():
             getattr(self, self.fault)()
         self.place += 0.3 * action[0] + 0.2 * self.np_random.normal()
-        return self._seen(), -abs(self.place), abs(self.place) > 2, False, {}
+        return self._obs(), -abs(self.place), abs(self.place) > 2, False, {}
 
     def raises(self):
         error = OSError("the licence server is gone")
@@ -46,14 +46,14 @@ class Faulty(gymnasium.Env):
     def dies(self):
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def _seen(self):
+    def _obs(self):
         return np.float32([self.place, 1])
 
 
 class Telltale(Faulty):
     """Shows the number of its process."""
 
-    def _seen(self):
+    def _obs(self):
         print("chatter")
         return np.float32([self.place, os.getpid()])
 
@@ -63,7 +63,7 @@ class Unregistered(Faulty):
         self.pay = pay
 
     def step(self, action):
-        return self._seen(), self.pay, False, False, {}
+        return self._obs(), self.pay, False, False, {}
 
 
 gymnasium.register("Faulty-v0", Faulty, max_episode_steps=23)

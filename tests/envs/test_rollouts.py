@@ -10,8 +10,8 @@ import tacit
 from tacit.core import seeds
 from tacit.envs import factory
 from tacit.envs.agents import PolicyAgent
-from tacit.envs.compiled import CompiledPool
-from tacit.envs.host.pools import HostPool
+from tacit.envs.host.host_vec import HostVecEnv
+from tacit.envs.jax_vec import JaxVecEnv
 from tests.probes import Counter, OneState, Walk, on_host
 
 both_paths = pytest.mark.parametrize("path", [lambda env: env, on_host], ids=["compiled", "host"])
@@ -24,12 +24,14 @@ def untrained(env):
     )
 
 
-def rollout(env, horizon):
+def batched(env, width=2):
     found = factory.resolve(env)
-    pool = HostPool.open(found, 2) if found.compiled is None else CompiledPool(found.compiled, 2)
-    return pool.rollout(
-        pool.start(seeds.key(0)), PolicyAgent(untrained(env)), horizon, seeds.key(1)
-    )[1]
+    return JaxVecEnv(found.compiled, width) if found.compiled else HostVecEnv.open(found, width)
+
+
+def rollout(env, horizon):
+    envs, agent = batched(env), PolicyAgent(untrained(env))
+    return envs.rollout(envs.reset(seeds.key(0)), agent, None, horizon, seeds.key(1))[2]
 
 
 @both_paths
@@ -106,17 +108,17 @@ def test_noise_is_in_the_actions_units_and_what_is_recorded_is_what_was_played(f
 
 
 def test_a_function_gets_observations_in_the_environments_own_types():
-    seen = {"place": np.array([1, 2]), "action_mask": np.int8([0, 1])}
+    obs = {"place": np.array([1, 2]), "action_mask": np.int8([0, 1])}
 
     class Maze(gymnasium.Env):
         observation_space = Dict(place=Box(0, 3, (2,), int), action_mask=MultiBinary(2))
         action_space = Discrete(2)
 
         def reset(self, *, seed=None, options=None):
-            return seen, {}
+            return obs, {}
 
         def step(self, action):
-            return seen, action, True, False, {}
+            return obs, action, True, False, {}
 
     def expert(observation):
         table = np.eye(4, k=1, dtype=int)
@@ -175,7 +177,7 @@ def test_an_unsupported_action_space_is_refused_at_once():
 
 
 def test_a_policy_plays_within_its_own_bounds_as_predict_does():
-    seen = factory.resolve("Pendulum-v1").observation_space
-    policy = tacit.Policy.create(seen, Box(-0.5, 0.5, (1,)), (), np.random.default_rng(0))
+    obs = factory.resolve("Pendulum-v1").observation_space
+    policy = tacit.Policy.create(obs, Box(-0.5, 0.5, (1,)), (), np.random.default_rng(0))
     played = tacit.collect(policy, "Pendulum-v1", 1, deterministic=False).actions
     assert (played.min(), played.max()) == (-0.5, 0.5)

@@ -9,14 +9,15 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import tacit
 from tacit.core import seeds
 from tacit.envs import factory
-from tacit.envs.host.pools import HostPool
+from tacit.envs.host.host_vec import HostVecEnv
+from tacit.nn.agent import Memoryless
 from tests.probes import stop_at
 
 every_mode = pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.name)
 
 
 class Countdown(gymnasium.Env):
-    """Shows its step and the last action, and pays 1. Odd lengths terminate, and even are cut."""
+    """Shows its step and the last action, and earns 1. Odd lengths terminate, and even are cut."""
 
     observation_space, action_space = Box(0, 100, (2,)), Discrete(2, start=1)
 
@@ -40,19 +41,18 @@ def vector(mode, *lengths):
 
 @every_mode
 def test_a_reset_is_never_a_step_and_an_end_keeps_its_own_observation(mode):
-    pool = HostPool.open(factory.resolve(vector(mode, 1, 2, 5)), 3)
-    pool.start(seeds.key(0))
+    envs = HostVecEnv.open(factory.resolve(vector(mode, 1, 2, 5)), 3)
+    envs.reset(seeds.key(0))
+    agent = Memoryless(lambda obs, rng: rng.integers(1, 3, len(obs)))
     for round in range(20):
-        _, steps = pool.rollout(
-            None, lambda seen, rng: rng.integers(1, 3, len(seen)), 4, seeds.key(round)
-        )
+        *_, steps = envs.rollout(None, agent, None, 4, seeds.key(round))
         time = np.arange(4 * round, 4 * round + 4)[:, None] % [1, 2, 5]
         assert steps.observation[..., 0].tolist() == time.tolist()
         assert steps.next_observation.tolist() == np.stack([time + 1, steps.action], -1).tolist()
         assert steps.terminated.tolist() == (time == [0, -1, 4]).tolist()
         assert steps.truncated.tolist() == (time == [-1, 1, -1]).tolist()
         assert (steps.reward == 1).all()
-    assert max(map(len, pool._queues)) < 15
+    assert np.bincount(envs._spare[0][0] if envs._spare else [0]).max() < 15
 
 
 @every_mode

@@ -8,7 +8,8 @@ import pytest
 import tacit
 from tacit.core import processes, seeds
 from tacit.envs import factory
-from tacit.envs.host.pools import HostPool
+from tacit.envs.host.host_vec import HostVecEnv
+from tacit.nn.agent import Memoryless
 from tests.envs.simulators import Faulty, Telltale
 from tests.probes import bits
 
@@ -21,9 +22,11 @@ def train(env=FAULTY, **options):
 
 
 def processes_of(env, workers=None):
-    with contextlib.closing(HostPool.open(factory.resolve(env).hosted(workers, 60), 4)) as pool:
-        pool.start(seeds.key(0))
-        _, steps = pool.rollout(None, lambda seen, _: np.zeros((4, 1)), 2, seeds.key(1))
+    with contextlib.closing(HostVecEnv.open(factory.resolve(env).hosted(workers, 60), 4)) as envs:
+        envs.reset(seeds.key(0))
+        *_, steps = envs.rollout(
+            None, Memoryless(lambda *_: np.zeros((4, 1))), None, 2, seeds.key(1)
+        )
     return set(steps.observation[..., 1].astype(int).ravel().tolist())
 
 

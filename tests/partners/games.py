@@ -15,7 +15,7 @@ from tacit.envs.games.game import Game, with_mask
 class Always(Module):
     action: np.ndarray
 
-    def __call__(self, views, source):
+    def __call__(self, views, key):
         return (
             np.ones((len(jax.tree.leaves(views)[0]), *[1] * self.action.ndim), "i4") * self.action
         )
@@ -55,7 +55,7 @@ class Watched(Game):
 def watched(env, host=False):
     """The arguments of `tacit.train` that make a game of a compiled environment."""
     idle = np.zeros(env.action_space.shape, int)
-    partners = [lambda seen: idle] if host else [[0], [1]]
+    partners = [lambda obs: idle] if host else [[0], [1]]
     return {"env": Watched(env, time_limit=2 * env.time_limit), "partners": partners}
 
 
@@ -124,8 +124,8 @@ class Relay(pettingzoo.AECEnv):
         self.infos = {agent: {"action_mask": np.arange(3) != self.moves % 3} for agent in "ab"}
 
 
-def first_legal(seen):
-    return int(np.argmax(seen["action_mask"]))
+def first_legal(obs):
+    return int(np.argmax(obs["action_mask"]))
 
 
 class Matching(pettingzoo.ParallelEnv):

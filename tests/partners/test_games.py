@@ -9,7 +9,7 @@ from pettingzoo.test import api_test, parallel_api_test, seed_test
 import tacit
 from tacit.envs.builtin.arms import Arms, SmallArms
 from tacit.envs.builtin.blocks import BLUE, HIDDEN, PASS, RED, REMOVE, Blocks, State
-from tacit.envs.games.tables import CompiledTable
+from tacit.envs.games.match import CompiledMatch
 
 GAMES = ["tacit/Arms-v0", "tacit/SmallArms-v0", "tacit/Blocks-v0", "tacit/Hanabi-v0"]
 
@@ -27,16 +27,16 @@ def test_which_arms_score():
 
 
 def test_arms_pays_for_the_same_good_arm_and_hides_the_first():
-    table = CompiledTable(Arms(m=1, inverted=True))
+    match = CompiledMatch(Arms(m=1, inverted=True))
     paid = set()
     for seed, first, second in itertools.product(range(12), range(8), range(8)):
-        table.reset(seed)
-        context = table.view(0)["observation"].item()
-        assert table.move(first) == [0, 0]
-        assert (table.view(1)["observation"].item(), table.ended(0)) == (context, False)
-        if table.move(second) == [1, 1]:
+        match.reset(seed)
+        context = match.view(0)["observation"].item()
+        assert match.move(first) == [0, 0]
+        assert (match.view(1)["observation"].item(), match.ended(0)) == (context, False)
+        if match.move(second) == [1, 1]:
             paid.add((context, first, second))
-        assert table.terminated == [True, True]
+        assert match.terminated == [True, True]
     assert paid == {(arm % 4, arm, arm) for arm in range(1, 8)}
 
 
@@ -88,10 +88,10 @@ def test_blue_sees_the_grid_and_the_move_but_not_the_goal():
 
 
 def test_goals_are_even_and_sights_can_be_shared_out():
-    table, goals = CompiledTable(Blocks(red_sees="half", blue_sees="rest")), []
+    match, goals = CompiledMatch(Blocks(red_sees="half", blue_sees="rest")), []
     for seed in range(600):
-        table.reset(seed)
-        red, blue = (table.view(seat)["observation"][:4] for seat in range(2))
+        match.reset(seed)
+        red, blue = (match.view(seat)["observation"][:4] for seat in range(2))
         assert (red == HIDDEN).sum() == 2
         assert ((red == HIDDEN) != (blue == HIDDEN)).all()
         goals.append(np.minimum(red, blue))

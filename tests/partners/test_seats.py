@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import tacit
+from tacit.envs import factory
 from tacit.envs.builtin.hanabi import Hanabi
-from tacit.envs.games import seating
 from tests.partners.games import Countdown, Matching, Relay, first_legal
 
 PATHS = pytest.mark.parametrize("partner", [[1], first_legal], ids=["compiled", "host"])
 
 
 def blank(game, partners="self", seed=0):
-    env = seating.resolve(game, partners)
+    env = factory.resolve(game, partners)
     rng = np.random.default_rng(seed)
     return tacit.Policy.create(env.observation_space, env.action_space, (8,), rng)
 
@@ -50,10 +50,10 @@ def test_a_pettingzoo_game_may_give_turns_in_any_order_and_masks_in_its_infos(se
 
 @pytest.mark.parametrize("seat", [1, 2])
 def test_in_a_simultaneous_game_both_see_the_same_round(seat):
-    def partner(seen):
-        return int(seen[0]) % 3
+    def partner(obs):
+        return int(obs[0]) % 3
 
-    data = tacit.collect(lambda seen: 0, Matching, 1, partners=partner, seat=seat)
+    data = tacit.collect(lambda obs: 0, Matching, 1, partners=partner, seat=seat)
     assert (data.rewards.tolist(), data.terminated.tolist()) == ([1, 0, 0, 1], [False])
 
 
@@ -61,7 +61,7 @@ def test_self_play_moves_for_both_and_earns_their_mean():
     relay = tacit.collect(first_legal, Relay, 1, partners="self")
     assert relay.observations["observation"].tolist() == [0, 1, 2, 3, 4]
     assert (relay.rewards.tolist(), relay.terminated.tolist()) == (5 * [0], [True])
-    matching = tacit.collect(lambda seen: 2, "tests.partners.games:Matching", 1, partners="self")
+    matching = tacit.collect(lambda obs: 2, "tests.partners.games:Matching", 1, partners="self")
     assert (matching.rewards.tolist(), matching.terminated.tolist()) == (4 * [0, 1], [False])
 
 
@@ -72,18 +72,18 @@ def test_the_users_one_instance_stays_open():
 
 
 def test_a_game_is_the_same_through_its_adapter():
-    def partner(seen):
-        return [4, 1, 6, 3][seen["observation"].item()]
+    def partner(obs):
+        return [4, 1, 6, 3][obs["observation"].item()]
 
     def game():
         return tacit.as_pettingzoo("tacit/Arms-v0", parallel=True)
 
-    data = tacit.collect(lambda seen: seen["observation"].item(), game, 30, partners=partner)
+    data = tacit.collect(lambda obs: obs["observation"].item(), game, 30, partners=partner)
     assert data.rewards.tolist() == (data.observations["observation"][:, 0] % 2).tolist()
 
 
 def test_partners_play_the_episodes_in_turn():
-    partners = [[0, 1, 2, 3], "4,5,6,7", lambda seen: seen["observation"].item()]
+    partners = [[0, 1, 2, 3], "4,5,6,7", lambda obs: obs["observation"].item()]
     score = tacit.evaluate(partners[2], "tacit/Arms-v0", 7, partners=partners)
     assert score.returns.tolist() == [1, 0, 1, 1, 0, 1, 1]
 
@@ -93,7 +93,7 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
     body = policy.network.body
     sevens = body.with_head(0 * body.weights[-1], 99 * np.float32(np.arange(8) == 7))
     policy = policy.replace(network=type(policy.network)(sevens, None))
-    env = seating.resolve("tacit/Arms-v0", [[1, 1, 1, 1], policy, [2, 2, 2, 2]]).compiled
+    env = factory.resolve("tacit/Arms-v0", [[1, 1, 1, 1], policy, [2, 2, 2, 2]]).compiled
 
     def reply(env, key):
         state, *_ = env.step(env.reset(key), 0, key)
@@ -109,8 +109,8 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
     ("game", "options", "words"),
     [
         (lambda: Relay("abc"), {"partners": first_legal}, r"relay has 3 players \(a, b, c\)"),
-        (Relay, {"partners": lambda seen: 1}, r"partner .*lambda.* illegal move 1.*\[0, 2\]"),
-        (Relay, {"partners": lambda seen: 7}, "partner .*lambda.* made no valid move"),
+        (Relay, {"partners": lambda obs: 1}, r"partner .*lambda.* illegal move 1.*\[0, 2\]"),
+        (Relay, {"partners": lambda obs: 7}, "partner .*lambda.* made no valid move"),
         (Relay, {"partners": "train"}, "relay has no published partners"),
         (Relay, {"partners": [0, 1]}, "relay has no scripts"),
         (Relay(), {}, "needs partners"),
@@ -138,7 +138,7 @@ def test_mistakes_are_named(game, options, words):
 
 def test_partners_that_differ_have_different_identities():
     def identities(*partners):
-        return [partner.identity for partner in seating.resolve(Relay, partners).partners]
+        return [partner.identity for partner in factory.resolve(Relay, partners).partners]
 
     namesake = types.FunctionType(first_legal.__code__, {"__name__": "elsewhere"})
     methods = [{0: move}.get for move in (1, 2)]
@@ -154,4 +154,4 @@ def test_a_partner_with_other_spaces_is_named(tmp_path):
 
 def test_the_policys_own_illegal_move_is_named():
     with pytest.raises(tacit.TacitError, match="The policy made the illegal move 0"):
-        tacit.evaluate(lambda seen: 0, Relay, 1, partners=first_legal)
+        tacit.evaluate(lambda obs: 0, Relay, 1, partners=first_legal)

@@ -1,9 +1,12 @@
 """`tacit play`."""
 
+import contextlib
 import dataclasses
 import itertools
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +15,17 @@ import tyro
 
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
-from tacit.core import seeds, storage, trees
+from tacit.core import seeds, storage
 from tacit.core.errors import EnvError, FileError
 from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.transitions import Transitions
-from tacit.envs.games import seating
+from tacit.envs import factory
+from tacit.envs.agents import as_agent
+from tacit.envs.games.match import legal_moves
 from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.envs.games.tables import legal_moves
+from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.rollouts import as_episodes
 
 
@@ -48,8 +53,8 @@ def main(arguments: Sequence[str]) -> None:
     options = parse(Play, "play", arguments)
     count = checked("episodes", options.episodes, int | None, at_least=1)
     seed = checked("seed", options.seed, int, at_least=0)
-    env = seating.resolve(options.env, options.policy, options.seat)
-    if not isinstance(env, FixedPartnerEnv) or env.venue.compiled is None:
+    env = factory.resolve(options.env, options.policy, options.seat)
+    if not isinstance(env, FixedPartnerEnv) or env.game.compiled is None:
         raise EnvError(
             "`tacit play` needs one of Tacit's games, which `tacit list` names, or a tacit.Game. "
             "For another game, record the moves yourself and clone them with `tacit train bc`."
@@ -85,34 +90,26 @@ def _earlier_games(out: Path, append: bool, env: FixedPartnerEnv) -> list[Episod
 
 def _games(env: FixedPartnerEnv, seed: int, first: int) -> Iterator[Transitions]:
     """Each game that the person finishes."""
-    seat = env.make()
-    for number in itertools.count(first):
-        print(f"\nGame {number + 1}")
-        (view, _), steps = seat.reset(seed=seeds.derive(seed, number)), list[Transitions]()
-        while not (steps and steps[-1].ended):
-            print(seat.table.show(env.seat))
-            if (action := _ask(seat.table.game, view)) is None:
-                return
-            reached, reward, terminated, truncated, _ = seat.step(action)
-            steps.append(Transitions(view, action, reward, reached, terminated, truncated))
-            view = reached
-        game = trees.stack(steps)
-        print(f"{seat.table.show(env.seat)}\nScore: {game.reward.sum():g}")
-        yield game
+    seat, rng = env.make(), seeds.generator(seed)
+    envs, person = HostVecEnv.open(env.through(seat), 1), as_agent(partial(_ask, env, seat), env)
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        for number in itertools.count(first):
+            print(f"\nGame {number + 1}")
+            (game,) = envs.episodes([seeds.derive(seed, number)], person, sys.maxsize, rng)
+            print(f"{seat.match.show(env.seat)}\nScore: {game.reward.sum():g}")
+            yield game
 
 
-def _ask(game: Any, view: Any) -> int | None:
-    """The person's move, or None if they stop."""
-    space = game.action_space
-    legal = {game.move_names[move - space.start]: move for move in legal_moves(space, view)}
+def _ask(env: FixedPartnerEnv, seat: Any, view: Any) -> int:
+    """The person's move. If they stop, that is the end of the input."""
+    print(seat.match.show(env.seat))
+    space, names = seat.action_space, seat.match.game.move_names
+    legal = {names[move - space.start]: move for move in legal_moves(space, view)}
     while True:
-        try:
-            typed = " ".join(input(f"Your move ({', '.join(legal)}; q stops): ").lower().split())
-        except (EOFError, KeyboardInterrupt):
-            return None
+        typed = " ".join(input(f"Your move ({', '.join(legal)}; q stops): ").lower().split())
         if typed in ("q", "quit"):
-            return None
+            raise EOFError
         exact = [name for name in legal if name.lower() == typed]
         if len(meant := exact or [name for name in legal if name.lower().startswith(typed)]) == 1:
-            return legal[meant[0]]
+            return int(legal[meant[0]])
         print("That is not one of the moves.")

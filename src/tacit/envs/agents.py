@@ -1,7 +1,7 @@
-"""Whatever picks actions in a rollout: a batch of observations and randomness in, actions out."""
+"""Policies and users' functions as agents, and noise on any agent's actions."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import equinox as eqx
 import jax
@@ -9,66 +9,88 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core import arrays, imports, spaces, trees, values
-from tacit.core.arrays import Array, Randomness
+from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.formats.policies import load_policy
 from tacit.envs.factory import EnvFactory
-from tacit.nn.heads import Choices, action_mask
+from tacit.nn.agent import Agent, FrameStack, Memoryless, TakingTurns
 from tacit.nn.policy import Policy
-from tacit.nn.pool import Population
 
-Agent: TypeAlias = Callable[[Tree, Any], Array]
-"""One that is a `Module` can be compiled. Any other runs on the host, with a NumPy generator."""
 
-PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any]
+class Acts(Protocol):
+    def act(self, obs: Any, /) -> Any: ...
+
+
+PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any] | Acts
 
 
 class PolicyAgent(Module):
+    """Its state is the frames that a policy with history remembers."""
+
     policy: Policy
     deterministic: bool = eqx.field(static=True, default=True)
 
-    def __call__(self, observations: Tree, source: Randomness) -> Array:
+    def initial_state(self, copies: int) -> Tree:
+        return FrameStack(self.policy.encoder.frozen).initial_state(copies)
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
         policy = self.policy
-        chosen = (
-            policy.mode(observations) if self.deterministic else policy.sample(observations, source)
-        )
-        return spaces.clip(policy.action_space, chosen)
+        if state is not None:
+            state, obs = FrameStack(policy.encoder.frozen).step(state, obs)
+        action = policy.mode(obs) if self.deterministic else policy.sample(obs, key)
+        return state, spaces.clip(policy.action_space, action)
 
 
 class FunctionAgent:
-    """A user's function, asked about one observation at a time, in the environment's own types."""
+    """A user's function or object, given one observation at a time in the environment's own types.
 
-    def __init__(
-        self, function: Callable[[Any], Any], observation_space: Space, action_space: Space
-    ) -> None:
-        self.function = function
-        self._observation_space, self._action_space = observation_space, action_space
+    One with a `reset` keeps its own memory, and the state only says whether its episode has begun.
+    """
 
-    def __call__(self, observations: Tree, source: Randomness) -> Array:
-        rows = range(len(trees.leaves(observations)[0]))
-        asked = (values.native(self._observation_space, trees.take(observations, i)) for i in rows)
-        actions = [np.array(self.function(observation)) for observation in asked]
-        return values.conform(self._action_space, actions, "function's actions")
+    def __init__(self, function: Any, obs_space: Space, action_space: Space) -> None:
+        self.function, self._obs_space, self._action_space = function, obs_space, action_space
+        self._act = function if callable(function) else function.act
+        self._used = False  # A resumed run's state can be of an episode that began elsewhere.
+
+    def initial_state(self, copies: int) -> Tree:
+        return np.zeros(copies, bool) if callable(getattr(self.function, "reset", None)) else None
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
+        if state is not None and not (self._used and state.all()):
+            self.function.reset()
+            state, self._used = np.ones_like(state), True
+        rows = (trees.take(obs, row) for row in range(len(trees.leaves(obs)[0])))
+        actions = [np.array(self._act(values.native(self._obs_space, row))) for row in rows]
+        return state, values.conform(self._action_space, actions, "function's actions")
 
 
-def player(policy: PolicyLike, env: EnvFactory, *, deterministic: bool = True) -> Agent:
-    """A player for `env`, from a policy, its file, a function, or `module:function`."""
+def as_agent(policy: PolicyLike, env: EnvFactory, *, deterministic: bool = True) -> Agent:
+    """An agent for `env`, from a policy, its file, a function or object, or `module:function`."""
     if isinstance(policy, str) and imports.names_function(policy):
         policy = imported(policy)
-    if callable(policy):
+    if is_function(policy):
         return FunctionAgent(policy, env.observation_space, env.action_space)
-    fitted = single(policy).fitted_to(env.observation_space, env.action_space, env.name)
+    fitted = as_policy(policy).single().fitted_to(env.observation_space, env.action_space, env.name)
     return PolicyAgent(fitted, deterministic)
 
 
-def single(policy: Any) -> Policy:
-    """`as_policy`, with a self-play pool cut down to the member that it plays as."""
-    found = as_policy(policy)
-    network: Any = found.network
-    return found.replace(network=network.members[0]) if isinstance(network, Population) else found
+def is_function(given: Any) -> bool:
+    return not isinstance(given, Policy) and (callable(given) or hasattr(given, "act"))
+
+
+def has_memory(agent: Agent) -> bool:
+    return agent.initial_state(1) is not None
+
+
+def traceable(agent: Any) -> bool:
+    """Whether it can be compiled: it is a `Module`, and so is all that it wraps."""
+    match agent:
+        case Memoryless(act=inner) | TakingTurns(agent=inner) | _Noisy(agent=inner):
+            return traceable(inner)
+    return isinstance(agent, Module)
 
 
 def as_policy(policy: Any) -> Policy:
@@ -87,30 +109,36 @@ def imported(name: str) -> Any:
         raise SettingError(f"Can't find the function {name}: {error}.") from error
 
 
-def noisy(inner: Agent, action_space: Space, noise: float) -> Agent:
+def noisy(agent: Agent, action_space: Space, noise: float) -> Agent:
     """With Gaussian noise on Box actions. For choices, `noise` is the chance of a random one."""
     if not isinstance(action_space, Box) and noise > 1:
         raise SettingError(f"For discrete actions, noise is a probability, so it can't be {noise}.")
-    if noise == 0:
-        return inner
-    wrapped = _Noisy(inner, spaces.Frozen(action_space), np.float32(noise))
-    return wrapped if isinstance(inner, Module) else wrapped.__call__
+    return _Noisy(agent, spaces.Frozen(action_space), np.float32(noise)) if noise else agent
 
 
 class _Noisy(Module):
-    inner: Agent
+    agent: Agent
     frozen: spaces.Frozen = eqx.field(static=True)
     noise: Array
 
-    def __call__(self, observations: Tree, source: Randomness) -> Array:
-        on_host = isinstance(source, np.random.Generator)
-        own, first, second = [source] * 3 if on_host else jax.random.split(source, 3)  # type: ignore[arg-type]
-        actions = self.inner(observations, own)
-        if isinstance(self.frozen.space, Box):
-            played = spaces.clip(self.frozen.space, actions)
-            return played + self.noise * arrays.normal(first, actions.shape)
-        xp, codec = arrays.namespace(actions), Choices(self.frozen)
-        mask = action_mask(observations, self.frozen.space)
-        uniform = codec.distribution(xp.zeros((len(actions), codec.outputs)), None, mask)
-        replaced = arrays.uniform(first, (len(actions), 1)) < self.noise
-        return codec.decode(xp.where(replaced, uniform.sample(second), codec.encode(actions)))
+    def initial_state(self, copies: int) -> Tree:
+        return self.agent.initial_state(copies)
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
+        on_host = isinstance(key, np.random.Generator)
+        own, first, second = [key] * 3 if on_host else jax.random.split(key, 3)
+        state, action = self.agent.step(state, obs, own)
+        space: Any = self.frozen.space
+        if isinstance(space, Box):
+            noise = self.noise * arrays.normal(first, action.shape)
+            return state, spaces.clip(space, action) + noise
+        (start, size), rows = spaces.choices(space), len(action)
+        legal = np.arange(size.max()) < size[:, None]
+        if (mask := spaces.action_mask(obs, space)) is not None:
+            legal = mask[:, None] != 0
+        replaced = arrays.uniform(first, (rows, 1)) < self.noise
+        draws = arrays.gumbel(second, (rows, len(size), size.max()))
+        xp = arrays.namespace(action, draws)
+        uniform = start + xp.where(legal, draws, -np.inf).argmax(axis=-1)
+        chosen = xp.where(replaced, uniform, action.reshape(rows, -1))
+        return state, chosen.astype(np.int32).reshape(action.shape)

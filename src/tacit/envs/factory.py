@@ -9,8 +9,8 @@ import os
 import pkgutil
 import re
 import typing
-from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gymnasium
 from gymnasium.spaces import Box, Space
@@ -23,10 +23,17 @@ from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.envs import gymnax, registration
 from tacit.envs.environment import Environment
+from tacit.envs.games.game import Game
 from tacit.envs.host.making import Maker, names_maker
 from tacit.envs.host.subprocess_pool import SubprocessPool
 from tacit.envs.tabular import task_file
+from tacit.envs.tabular.task import TabularTask
 from tacit.envs.wrappers import AsGymnasium
+from tacit.nn.agent import Agent
+
+if TYPE_CHECKING:
+    from tacit.envs.games.partners import Partners
+    from tacit.envs.games.seating import FixedPartnerEnv
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +43,11 @@ class EnvFactory:
     Attributes:
         make: Gives a Gymnasium copy, for the host path.
         compiled: The same for the compiled path, if there is one.
-        borrowed: `make` always gives the user's one instance, which Tacit must not close.
+        borrowed: `make` always involves the user's one instance, which Tacit must not close.
         vector: That instance, if it is a vector environment.
         portable: `make` is known to work in another process.
-        isolated: It is a user's own code, and worth a process of its own in case it dies.
-        workers: The processes in which copies run. None leaves that to `host.placement`.
+        isolated: It is a user's own code, and gets a process of its own in case it dies.
+        workers: The processes in which copies run. None leaves that to `host_vec`.
         timeout: The seconds that a step of all copies may take.
     """
 
@@ -57,7 +64,7 @@ class EnvFactory:
     isolated: bool = False
     workers: int | None = None
     timeout: float | None = None
-    crew: SubprocessPool = dataclasses.field(
+    subprocess_pool: SubprocessPool = dataclasses.field(
         default_factory=SubprocessPool, init=False, compare=False
     )
 
@@ -69,13 +76,34 @@ class EnvFactory:
                 "MultiDiscrete and MultiBinary spaces; flatten others with a Gymnasium wrapper."
             )
 
+    @property
+    def sections(self) -> tuple[str, ...]:
+        """The names of the report sections that runs in this environment get."""
+        return ("tabular",) if isinstance(self.compiled, TabularTask) else ()
+
+    @property
+    def partner_names(self) -> list[str]:
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        """What decides a run here, besides the name: the partners' agents, and the seat from 1."""
+        return {"partners": [], "seat": None}
+
+    def each(self) -> "Sequence[FixedPartnerEnv]":
+        """The same seat with each partner alone, if there are partners."""
+        return []
+
+    def adapt(self, agent: Agent) -> Agent:
+        """The agent as it must act here. Call this outside compiled code."""
+        return agent
+
     def hosted(self, workers: int | None, timeout: float | None) -> Self:
         """With the arguments of `tacit.train` that say how simulators run."""
         workers = checked("workers", workers, int | None, at_least=0)
         if workers and self.borrowed:
             raise SettingError(
-                f"Workers make their own copies, and {self.name} was given as one instance. Give "
-                "its id, or a function that makes it."
+                f"Workers make their own copies, and {self.name} or a partner in it is one "
+                "instance. Give an id or a function that makes it, or set workers=0."
             )
         timeout = checked("timeout", timeout, float | None, at_least=0)
         return dataclasses.replace(self, workers=workers, timeout=timeout)
@@ -108,20 +136,43 @@ EnvLike: TypeAlias = (
 )
 
 
-def resolve(env: EnvLike) -> EnvFactory:
-    """An id or a task's file may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`."""
+def resolve(env: EnvLike, partners: "Partners | None" = None, seat: int = 1) -> EnvFactory:
+    """An id or a task's file may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`.
+
+    At a game, `seat` is the learner's, counted from 1. Without partners it has both seats.
+    """
+    seat = checked("seat", seat, int, at_least=1, at_most=2)
+    if partners is None:
+        if is_pettingzoo(env) or seat > 1:
+            raise SettingError(
+                "A seat at a game needs partners. Give them with --partners (partners=), or give "
+                "'self' there for one policy in both seats."
+            )
+        if (found := _from_any(env)) is env or not isinstance(found.compiled, Game):
+            return found
+        env = found
+    from tacit.envs.games import seating
+
+    return seating.at_game(env, partners, seat - 1)
+
+
+def is_pettingzoo(env: Any) -> bool:
+    return hasattr(env, "possible_agents") and not isinstance(env, type)
+
+
+def _from_any(env: EnvLike) -> EnvFactory:
     if isinstance(env, EnvFactory):
         return env
     if isinstance(env, str | os.PathLike):
         return _from_id(os.fspath(env))
     if isinstance(env, Environment):
-        return _from_compiled(type(env).__name__, env, functools.partial(AsGymnasium, env))
+        return _from_compiled(type(env).__name__, env)
     if isinstance(env, gymnasium.Env):
         return _from_host(env, lambda: env, borrowed=True)
     if isinstance(env, VectorEnv):
         return _from_vector(env)
     if (adapted := gymnax.adapted(env)) is not None:
-        return _from_compiled(adapted.name, adapted, functools.partial(AsGymnasium, adapted))
+        return _from_compiled(adapted.name, adapted)
     if callable(env):
         return _from_function(env)
     raise EnvError(
@@ -144,22 +195,20 @@ def _from_id(name: str) -> EnvFactory:
         apart = found.compiled is None and not found.borrowed
         return dataclasses.replace(found, name=name, portable=apart, isolated=apart)
     if env_id not in gymnasium.registry and task_file.names_file(env_id):
-        task = task_file.read(env_id, options)
-        return _from_compiled(name, task, functools.partial(AsGymnasium, task))
+        return _from_compiled(name, task_file.read(env_id, options))
     if env_id.startswith(gymnax.PREFIX):
-        adapted = gymnax.make(env_id, options)
-        return _from_compiled(name, adapted, functools.partial(AsGymnasium, adapted))
+        return _from_compiled(name, gymnax.make(env_id, options))
     spec = gymnasium.registry.get(env_id)
     make = Maker(env_id, options, spec)
     with make() as env:
-        source = _from_host(env, make, name=name)
-        twin = _twin(env.spec.id if env.spec else env_id, options, source.time_limit)
+        hosted = _from_host(env, make, name=name)
+        twin = _twin(env.spec.id if env.spec else env_id, options, hosted.time_limit)
     if twin is not None:
         return _from_compiled(name, twin, make)
     own = ":" in env_id
     importable = spec is not None and isinstance(spec.entry_point, str)
     portable = own or (importable and not str(spec and spec.entry_point).startswith("__main__"))
-    return dataclasses.replace(source, portable=portable, isolated=own)
+    return dataclasses.replace(hosted, portable=portable, isolated=own)
 
 
 def _literal(text: str) -> Any:
@@ -191,7 +240,7 @@ def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Envir
 def _from_function(make: Callable[[], Any]) -> EnvFactory:
     first = make()
     if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
-        return resolve(first)
+        return _from_any(first)
     if not isinstance(first, gymnasium.Env):
         raise EnvError(
             f"The env function must return an environment, not {first!r}. "
@@ -199,14 +248,14 @@ def _from_function(make: Callable[[], Any]) -> EnvFactory:
         )
     second = make()
     if second.unwrapped is first.unwrapped:
-        return resolve(first)
+        return _from_any(first)
     with contextlib.closing(first), contextlib.closing(second):
         return _from_host(first, make)
 
 
-def _from_compiled(name: str, env: Environment, make: Callable[[], gymnasium.Env]) -> EnvFactory:
+def _from_compiled(name: str, env: Environment, make: Maker | None = None) -> EnvFactory:
     found = (env.observation_space, env.action_space, env.reward_space, env.time_limit)
-    return EnvFactory(name, *found, make, compiled=env)
+    return EnvFactory(name, *found, make or functools.partial(AsGymnasium, env), compiled=env)
 
 
 def _from_host(
@@ -256,15 +305,13 @@ def objectives_of(env: EnvFactory) -> tuple[Objective, ...]:
 
 def _declared(env: EnvFactory, count: int) -> Any:
     """None unless it is meant for Tacit: an environment may use the name for something else."""
-    if not isinstance(found := _attribute(env), list | tuple):
+    if (whole := env.compiled or env.vector) is not None:
+        found = getattr(whole, "objectives", None)
+    else:
+        with env.instance() as copy:
+            found = _optional(copy, "objectives")
+    if not isinstance(found, list | tuple):
         return None
     if len(found) == count and all(isinstance(each, str) for each in found):
         return [Objective(name) for name in found]
     return found if any(isinstance(each, Objective) for each in found) else None
-
-
-def _attribute(env: EnvFactory) -> Any:
-    if (whole := env.compiled or env.vector) is not None:
-        return getattr(whole, "objectives", None)
-    with env.instance() as copy:
-        return copy.get_wrapper_attr("objectives") if copy.has_wrapper_attr("objectives") else None

@@ -24,8 +24,8 @@ class Gymnax(Environment):
 
     env: Any = eqx.field(static=True)
     params: Any
-    seen: Frozen = eqx.field(static=True)
-    played: Frozen = eqx.field(static=True)
+    frozen_obs: Frozen = eqx.field(static=True)
+    frozen_action: Frozen = eqx.field(static=True)
 
     @property
     def name(self) -> str:
@@ -33,11 +33,11 @@ class Gymnax(Environment):
 
     @property
     def observation_space(self) -> Space:
-        return self.seen.space
+        return self.frozen_obs.space
 
     @property
     def action_space(self) -> Space:
-        return self.played.space
+        return self.frozen_action.space
 
     def reset(self, key: jax.Array) -> tuple[Tree, Any]:
         return tuple(self.env.reset_env(key, self.params))
@@ -48,12 +48,12 @@ class Gymnax(Environment):
     def step(
         self, state: tuple[Tree, Any], action: Array, key: jax.Array
     ) -> tuple[Any, Array, Array]:
-        seen, inner, reward, ended, _ = self.env.step_env(key, state[1], action, self.params)
+        obs, inner, reward, ended, _ = self.env.step_env(key, state[1], action, self.params)
         if self.time_limit and not hasattr(self.env, "is_truncated"):
             # Before gymnax 1, the time limit counts as an end like any other.
             longer = dataclasses.replace(self.params, max_steps_in_episode=self.time_limit + 1)
             ended &= (inner.time < self.time_limit) | self.env.is_terminal(inner, longer)
-        return (seen, inner), reward, ended
+        return (obs, inner), reward, ended
 
 
 def adapted(given: Any) -> Gymnax | None:
@@ -64,8 +64,8 @@ def adapted(given: Any) -> Gymnax | None:
         return None
     params = env.default_params if params is None else params
     limit = getattr(params, "max_steps_in_episode", None)
-    seen, played = (Frozen(_space(of(params))) for of in (env.observation_space, env.action_space))
-    return Gymnax(env, params, seen, played, time_limit=None if limit is None else int(limit))
+    frozen = (Frozen(_space(of(params))) for of in (env.observation_space, env.action_space))
+    return Gymnax(env, params, *frozen, time_limit=None if limit is None else int(limit))
 
 
 def make(env_id: str, options: dict[str, Any]) -> Gymnax:

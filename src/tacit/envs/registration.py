@@ -3,18 +3,18 @@
 import gymnasium
 
 TWINS = {
-    "Acrobot-v1": "tacit.envs.builtin.classic.acrobot:Acrobot",
-    "CartPole-v0": "tacit.envs.builtin.classic.cartpole:CartPole",
-    "CartPole-v1": "tacit.envs.builtin.classic.cartpole:CartPole",
-    "MountainCar-v0": "tacit.envs.builtin.classic.mountain_car:MountainCar",
-    "MountainCarContinuous-v0": "tacit.envs.builtin.classic.mountain_car:MountainCarContinuous",
-    "Pendulum-v1": "tacit.envs.builtin.classic.pendulum:Pendulum",
+    "Acrobot-v1": "tacit.envs.builtin.classic:Acrobot",
+    "CartPole-v0": "tacit.envs.builtin.classic:CartPole",
+    "CartPole-v1": "tacit.envs.builtin.classic:CartPole",
+    "MountainCar-v0": "tacit.envs.builtin.classic:MountainCar",
+    "MountainCarContinuous-v0": "tacit.envs.builtin.classic:MountainCarContinuous",
+    "Pendulum-v1": "tacit.envs.builtin.classic:Pendulum",
 }
 """Gymnasium's own environments that have a compiled twin."""
 
 OWN: dict[str, tuple[str, int | None]] = {
     "tacit/Epidemic-v0": ("tacit.envs.builtin.epidemic:epidemic", None),
-    "tacit/FixedCartPole-v0": ("tacit.envs.builtin.classic.cartpole:FixedCartPole", 500),
+    "tacit/FixedCartPole-v0": ("tacit.envs.builtin.classic:FixedCartPole", 500),
     "tacit/Jungle-v0": ("tacit.envs.builtin.jungle:jungle", 100),
     "tacit/MountainCarGoals-v0": ("tacit.envs.builtin.mountain_car_goals:mountain_car_goals", 999),
     "tacit/Arms-v0": ("tacit.envs.builtin.arms:Arms", None),

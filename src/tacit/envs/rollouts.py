@@ -11,14 +11,13 @@ import numpy as np
 
 from tacit.core import arrays, compilation, seeds, spaces, trees
 from tacit.core.errors import TacitWarning
-from tacit.core.modules import Module
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs.agents import Agent
-from tacit.envs.compiled import CompiledPool
+from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
-from tacit.envs.host.batches import assemble, checked, step_all
-from tacit.envs.host.placement import open_simulators
+from tacit.envs.host.host_vec import HostVecEnv, check_steps
+from tacit.envs.jax_vec import JaxVecEnv
+from tacit.nn.agent import Agent
 
 CAP = 10_000
 """Where an episode is cut if its environment has no time limit."""
@@ -26,17 +25,17 @@ CAP = 10_000
 _COMPILED_WIDTH, _HOST_WIDTH, _BLOCK = 128, 8, 100
 
 
-def compiles(env: EnvFactory, player: Agent) -> bool:
-    return env.compiled is not None and isinstance(player, Module)
+def compiles(env: EnvFactory, agent: Agent) -> bool:
+    return env.compiled is not None and traceable(agent)
 
 
 def play(
-    env: EnvFactory, player: Agent, episodes: int, seed: int, max_steps: int | None = None
+    env: EnvFactory, agent: Agent, episodes: int, seed: int, max_steps: int | None = None
 ) -> Iterator[Transitions]:
     """Yield each episode's steps. One that reaches `max_steps` is truncated, with a warning."""
     cap, capped = max_steps or env.time_limit or CAP, 0
-    path = _compiled if compiles(env, player) else _on_host
-    for episode in path(env, player, episodes, seed, cap):
+    path = _compiled if compiles(env, agent) else _on_host
+    for episode in path(env, agent, episodes, seed, cap):
         if not episode.ended[-1]:
             episode.truncated[-1] = True
             capped += 1
@@ -69,40 +68,34 @@ def as_episodes(env: EnvFactory, stretches: Sequence[Transitions]) -> Episodes:
 
 
 def _compiled(
-    env: EnvFactory, player: Agent, episodes: int, seed: int, cap: int
+    env: EnvFactory, agent: Agent, episodes: int, seed: int, cap: int
 ) -> Iterator[Transitions]:
     assert env.compiled is not None
     compilation.enable_cache()
-    pool, stride = CompiledPool(env.compiled, min(episodes, _COMPILED_WIDTH)), min(_BLOCK, cap)
-    for first in range(0, episodes, pool.width):
+    envs, stride = JaxVecEnv(env.compiled, min(episodes, _COMPILED_WIDTH)), min(_BLOCK, cap)
+    for first in range(0, episodes, envs.width):
         rng = seeds.generator(seed, "episodes", first)
-        position, blocks = pool.start(seeds.draw_key(rng)), list[Transitions]()
-        over = np.zeros(pool.width, bool)
+        env_state, state = envs.reset(seeds.draw_key(rng)), agent.initial_state(envs.width)
+        over, blocks = np.zeros(envs.width, bool), list[Transitions]()
         while not over.all() and len(blocks) * stride < cap:
-            position, block = pool.rollout(position, player, stride, seeds.draw_key(rng))
+            key = seeds.draw_key(rng)
+            env_state, state, block = envs.rollout(env_state, agent, state, stride, key)
             blocks.append(arrays.to_host(block))
             over |= blocks[-1].ended.any(axis=0)
         steps = trees.concatenate(blocks)
         lengths = np.where(over, steps.ended.argmax(axis=0) + 1, cap).clip(max=cap)
         for copy, length in enumerate(lengths[: episodes - first]):
-            yield checked(env, trees.take(steps, np.s_[:length, copy]))
+            yield check_steps(env.name, trees.take(steps, np.s_[:length, copy]))
 
 
 def _on_host(
-    env: EnvFactory, player: Agent, episodes: int, seed: int, cap: int
+    env: EnvFactory, agent: Agent, episodes: int, seed: int, cap: int
 ) -> Iterator[Transitions]:
     # A user's function may have a memory, so it sees one episode after another.
-    width = min(episodes, env.copies(_HOST_WIDTH)) if isinstance(player, Module) else 1
+    width = min(episodes, env.copies(_HOST_WIDTH)) if traceable(agent) else 1
     rng = seeds.generator(seed, "actions")
-    with contextlib.closing(open_simulators(env, width, briefly=True)) as simulators:
+    with contextlib.closing(HostVecEnv.open(env, width, briefly=True)) as envs:
         for first in range(0, episodes, width):
-            numbers = enumerate(range(first, min(first + width, episodes)))
-            seen = simulators.reset({c: seeds.derive(seed, "episode", n) for c, n in numbers})
-            paths: dict[int, list[Transitions]] = {copy: [] for copy in seen}
-            while seen:
-                for copy, step in step_all(env, simulators, seen, player, rng).items():
-                    paths[copy].append(step)
-                    seen[copy] = step.next_observation
-                    if step.ended or len(paths[copy]) == cap:
-                        del seen[copy]
-            yield from (assemble(env, path) for path in paths.values())
+            numbers = range(first, min(first + width, episodes))
+            starts = [seeds.derive(seed, "episode", number) for number in numbers]
+            yield from envs.episodes(starts, agent, cap, rng)

@@ -1,6 +1,7 @@
 """What Tacit offers to Gymnasium: its compiled environments, and its learnt rewards."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import equinox as eqx
@@ -13,15 +14,15 @@ from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.core.values import native
 from tacit.data.formats.policies import load_reward
-from tacit.envs import stepping
 from tacit.envs.environment import Environment
+from tacit.envs.jax_vec import reset_one, step_one
 from tacit.nn.reward import Reward
 
-_Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
 class LearntReward(gymnasium.Wrapper):
-    """Pays a learnt reward in place of the environment's, which goes to `info["true_reward"]`.
+    """Gives a learnt reward in place of the environment's, which goes to `info["true_reward"]`.
 
     Args:
         env: Any Gymnasium environment with the spaces that the reward was learnt in.
@@ -32,18 +33,18 @@ class LearntReward(gymnasium.Wrapper):
         super().__init__(env)
         self._reward = reward if isinstance(reward, Reward) else load_reward(reward)
         self._reward.check_fits(env.observation_space, env.action_space, "the environment")
-        self._seen: Tree = None
+        self._obs: Tree = None
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**options)
-        self._seen = trees.tree_map(np.array, observation)
-        return observation, info
+        obs, info = self.env.reset(**options)
+        self._obs = trees.tree_map(np.array, obs)
+        return obs, info
 
-    def step(self, action: Any) -> _Step:
-        observation, true_reward, terminated, truncated, info = self.env.step(action)
-        reward = self._reward.predict(self._seen, action, terminated)
-        self._seen = trees.tree_map(np.array, observation)
-        return observation, reward, terminated, truncated, {**info, "true_reward": true_reward}
+    def step(self, action: Any) -> Step:
+        obs, true_reward, terminated, truncated, info = self.env.step(action)
+        reward = self._reward.predict(self._obs, action, terminated)
+        self._obs = trees.tree_map(np.array, obs)
+        return obs, reward, terminated, truncated, {**info, "true_reward": true_reward}
 
 
 class AsGymnasium(gymnasium.Env):
@@ -57,23 +58,19 @@ class AsGymnasium(gymnasium.Env):
             self.reward_space, self.objectives = environment.reward_space, environment.objectives
             self.reward_dim = environment.reward_space.shape[0]
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, observation = _reset(self.environment, seeds.draw_key(self.np_random))
-        self._elapsed = 0
-        return native(self.observation_space, observation), {}
+        env, key, self._elapsed = self.environment, seeds.draw_key(self.np_random), 0
+        self._state, obs = jit_reset(env, key, type(env).observe)
+        return native(self.observation_space, obs), {}
 
-    def step(self, action: Any) -> _Step:
-        action, key = np.asarray(action), seeds.draw_key(self.np_random)
-        self._state, observation, reward, terminated = _step(
-            self.environment, self._state, action, key
-        )
+    def step(self, action: Any) -> Step:
+        env, key, action = self.environment, seeds.draw_key(self.np_random), np.asarray(action)
+        self._state, obs, reward, over = jit_step(env, self._state, action, key, type(env).observe)
         self._elapsed += 1
         reward = float(reward) if np.ndim(reward) == 0 else np.array(reward)
-        truncated = self._elapsed == self.environment.time_limit and not terminated
-        return native(self.observation_space, observation), reward, bool(terminated), truncated, {}
+        truncated = self._elapsed == env.time_limit and not over
+        return native(self.observation_space, obs), reward, bool(over), truncated, {}
 
 
 def from_registry(environment: str, render_mode: None = None, **options: Any) -> AsGymnasium:
@@ -82,12 +79,12 @@ def from_registry(environment: str, render_mode: None = None, **options: Any) ->
 
 
 @eqx.filter_jit
-def _reset(environment: Environment, key: Any) -> tuple[Any, Tree]:
-    state = stepping.reset(environment, as_key(key))
-    return state, environment.observe(state)
+def jit_reset(env: Environment, key: Any, observe: Callable[..., Tree]) -> tuple[Any, Tree]:
+    """One copy's first state, with `observe(env, state)` from the same compiled call."""
+    return (state := reset_one(env, as_key(key))), observe(env, state)
 
 
 @eqx.filter_jit
-def _step(environment: Environment, state: Any, action: Any, key: Any) -> tuple[Any, ...]:
-    state, reward, terminated = stepping.step(environment, state, action, as_key(key))
-    return state, environment.observe(state), reward, terminated
+def jit_step(env: Environment, state: Any, action: Any, key: Any, observe: Any) -> tuple[Any, ...]:
+    state, reward, terminated = step_one(env, state, action, as_key(key))
+    return state, observe(env, state), reward, terminated

@@ -1,26 +1,33 @@
-"""Scoring and recording a policy."""
+"""Scoring, recording and filming a policy."""
 
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from tacit.core import seeds
+from tacit.core import seeds, storage
+from tacit.core.errors import EnvError, FileError, MissingExtraError, install_line, require
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.envs import agents
-from tacit.envs.agents import Agent, PolicyLike
+from tacit.envs import agents, factory
+from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
-from tacit.envs.games import seating
 from tacit.envs.games.partners import Partners
-from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.envs.host.making import Maker
 from tacit.envs.rollouts import as_episodes, play
-from tacit.runs.video import film
+from tacit.nn.agent import Agent
+
+_FILMED_EPISODES = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,7 +77,8 @@ def evaluate(
     """Score a policy on the environment's own reward.
 
     Args:
-        policy: A policy, its file, a run folder, or a function from an observation to an action.
+        policy: A policy, its file, a run folder, a function from an observation to an action, or
+            an object with such an `act`. If it has a `reset`, that is called for each episode.
         env: A Gymnasium id, environment or function that makes one, or a compiled environment.
         episodes: How many episodes to play to their end.
         partners: If `env` is a game, who takes the other seat. They play the episodes in turn.
@@ -80,14 +88,14 @@ def evaluate(
         max_steps: Cut episodes here. By default that is the time limit, or else 10,000 steps.
         video: An `.mp4` or `.gif` file in which to film three episodes.
     """
-    found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
+    found, arguments = factory.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     if video is not None:
-        film(found, agents.player(policy, found, deterministic=deterministic), video, *arguments)
-    played = [
+        _film(found, agents.as_agent(policy, found, deterministic=deterministic), video, *arguments)
+    totals = [
         (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
         for episode in _episodes(policy, found, *arguments, deterministic, noise=0)
     ]
-    return Score(*map(np.array, zip(*played, strict=True)))
+    return Score(*map(np.array, zip(*totals, strict=True)))
 
 
 def collect(
@@ -108,7 +116,7 @@ def collect(
         noise: The standard deviation of Gaussian noise on continuous actions, in their own
             units. For discrete actions, the chance that one is replaced by a random one.
     """
-    found, arguments = seating.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
+    found, arguments = factory.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     noise = checked("noise", noise, float, at_least=0)
     return as_episodes(found, list(_episodes(policy, found, *arguments, deterministic, noise)))
 
@@ -122,16 +130,18 @@ def _episodes(
     deterministic: bool,
     noise: float,
 ) -> Iterator[Transitions]:
-    def played(env: EnvFactory, player: Agent, episodes: int, seed: int) -> Iterator[Transitions]:
-        return play(env, agents.noisy(player, env.action_space, noise), episodes, seed, max_steps)
+    def run(env: EnvFactory, agent: Agent, episodes: int, seed: int) -> Iterator[Transitions]:
+        agent = agents.noisy(env.adapt(agent), env.action_space, noise)
+        return play(env, agent, episodes, seed, max_steps)
 
-    if not isinstance(env, FixedPartnerEnv):
-        return played(env, agents.player(policy, env, deterministic=deterministic), episodes, seed)
-    pairs, share = env.each()[:episodes], math.ceil(episodes / len(env.partners))
-    player = agents.player(policy, pairs[0], deterministic=deterministic)
+    pairs = env.each()
+    agent = agents.as_agent(policy, pairs[0] if pairs else env, deterministic=deterministic)
+    if not pairs:
+        return run(env, agent, episodes, seed)
+    share = math.ceil(episodes / len(pairs))
     each = [
-        list(played(pair, pair.partners[0].met_by(player), share, seeds.derive(seed, number)))
-        for number, pair in enumerate(pairs)
+        list(run(pair, pair.partners[0].met_by(agent), share, seeds.derive(seed, number)))
+        for number, pair in enumerate(pairs[:episodes])
     ]
     return itertools.islice(itertools.chain(*zip(*each, strict=True)), episodes)
 
@@ -141,4 +151,68 @@ def _checked(episodes: int, seed: int, max_steps: int | None) -> tuple[int, int,
         checked("episodes", episodes, int, at_least=1),
         checked("seed", seed, int, at_least=0),
         checked("max_steps", max_steps, int | None, at_least=1),
+    )
+
+
+class _Filmed(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, keep: Callable[[np.ndarray], None]) -> None:
+        super().__init__(env)
+        self._keep = keep
+
+    def reset(self, **options: Any) -> Any:
+        return self._shot(self.env.reset(**options))
+
+    def step(self, action: Any) -> Any:
+        return self._shot(self.env.step(action))
+
+    def _shot(self, answer: Any) -> Any:
+        try:
+            self._keep(np.asarray(self.env.render()))
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise MissingExtraError(f"{error}. {install_line('video')}") from error
+        return answer
+
+
+def _film(
+    env: EnvFactory, agent: Agent, path: PathLike, episodes: int, seed: int, max_steps: int | None
+) -> None:
+    """Play the first few episodes one after another, in a copy of `env` that draws itself."""
+    if (target := Path(path).expanduser()).suffix.lower() not in (".mp4", ".gif"):
+        raise FileError(f"A video's name must end in .mp4 or .gif, and {path} doesn't.")
+    imageio, made = require("imageio.v2", extra="video"), _rendering(env)
+    rate = made.metadata.get("render_fps") or 30
+    options: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
+    if target.suffix.lower() == ".mp4":
+        require("imageio_ffmpeg", extra="video")
+        # Otherwise it starts FFmpeg by forking, which can deadlock beside JAX's threads.
+        os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
+        options = {"fps": rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+    try:
+        # The writer takes the format from the name, so it can't write to `atomic`'s file.
+        with storage.atomic(target) as temporary, tempfile.TemporaryDirectory() as scratch:
+            draft = Path(scratch, f"video{target.suffix.lower()}")
+            with imageio.get_writer(draft, **options) as writer:
+                filmed = env.through(_Filmed(made, writer.append_data))
+                list(
+                    play(filmed, env.adapt(agent), min(episodes, _FILMED_EPISODES), seed, max_steps)
+                )
+            shutil.copyfile(draft, temporary)
+    finally:
+        if not env.borrowed:
+            made.close()
+
+
+def _rendering(env: EnvFactory) -> gymnasium.Env:
+    made = env.make()
+    if env.vector is None and made.render_mode == "rgb_array":
+        return made
+    able = "rgb_array" in made.metadata.get("render_modes", ())
+    if not env.borrowed:
+        made.close()
+        if able and isinstance(env.make, Maker):
+            return env.make(render_mode="rgb_array")
+    raise EnvError(
+        f"Give {env.name} as a single environment that was made with render_mode='rgb_array'."
+        if able
+        else f"{env.name} can't draw itself: 'rgb_array' is not among its render modes."
     )

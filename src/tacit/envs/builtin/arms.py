@@ -27,7 +27,7 @@ class State(NamedTuple):
 class _Script(Module):
     arms: Array
 
-    def __call__(self, views: Tree, source: Randomness) -> Array:
+    def __call__(self, views: Tree, key: Randomness) -> Array:
         contexts = views["observation"][:, 0]
         return namespace(contexts).asarray(self.arms)[contexts]
 

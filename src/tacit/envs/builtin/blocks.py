@@ -38,7 +38,7 @@ class _Script(Module):
 
     replies: Array
 
-    def __call__(self, views: Tree, source: Randomness) -> Array:
+    def __call__(self, views: Tree, key: Randomness) -> Array:
         _, grid, move = _parts(views["observation"])
         signalled = (grid == RED) & (move == 1)
         reply = (signalled * self.replies).sum(axis=-1)
@@ -95,9 +95,9 @@ class Blocks(Game):
 
     def view(self, state: State, seat: Array) -> Tree:
         goal = jnp.where(state.visible[seat], _grid(state.goal), HIDDEN)
-        seen = jnp.concatenate([goal, _grid(state.placed), state.move[None]])
+        obs = jnp.concatenate([goal, _grid(state.placed), state.move[None]])
         free = jnp.logical_not(self.optimal_mask & (seat == 0))
-        return {"observation": seen, "action_mask": self.optimal({"observation": seen}) | free}
+        return {"observation": obs, "action_mask": self.optimal({"observation": obs}) | free}
 
     def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
         own = jnp.arange(2) == self.turn(state)
@@ -154,8 +154,8 @@ class Blocks(Game):
         return "\n".join([*lines, *("     ".join(row) for row in zip(*panels, strict=True))])
 
 
-def _parts(seen: Array) -> tuple[Array, Array, Array]:
-    return seen[..., :CELLS], seen[..., CELLS:-1], seen[..., -1:]
+def _parts(obs: Array) -> tuple[Array, Array, Array]:
+    return obs[..., :CELLS], obs[..., CELLS:-1], obs[..., -1:]
 
 
 def _grid(blocks: Array) -> Array:
@@ -167,7 +167,7 @@ def _rows(grid: np.ndarray) -> list[str]:
 
 
 def _visible(sight: str, die: Array) -> Array:
-    """Which cells are seen, by the throw of a twelve-sided die."""
+    """Which cells are visible, by the throw of a twelve-sided die."""
     halves = [[cell in (a, b) for cell in range(CELLS)] for a in range(CELLS) for b in range(a)]
     everything, nothing = [True] * CELLS, [False] * CELLS
     choices = {

@@ -140,8 +140,8 @@ class Hanabi(Game):
             state.last.card == kinds,
             state.last.touched,
         ]
-        seen = jnp.concatenate([part.ravel() for part in parts])
-        return {"observation": seen, "action_mask": self._legal(state, own, other)}
+        obs = jnp.concatenate([part.ravel() for part in parts])
+        return {"observation": obs, "action_mask": self._legal(state, own, other)}
 
     def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
         own, other = _sides(state.hands, state.seat)

@@ -26,7 +26,7 @@ _FLAGS = {
     "red": ([PRIZE, -PRIZE], None),
     "blue": ([-PRIZE, PRIZE], None),
 }
-"""The `worth` and `mirrored` of each task."""
+"""The `prizes` and `mirrored` of each task."""
 
 
 def mountain_car_goals(
@@ -39,14 +39,14 @@ def mountain_car_goals(
     """The observation is the position and the speed, then the flags' positions if they move.
 
     Args:
-        task: Where the flags stand, and what they are worth. Red's position precedes blue's.
+        task: Where the flags stand, and their prizes. Red's position precedes blue's.
         peaks: The hilltops stand at 0, 1, … `peaks` − 1.
         noise: How far from the bottom of a trough the car may start.
         penalty: The share of the prize that is lost by crossing a flag at top speed.
     """
-    worth, mirrored = _FLAGS[checked("task", task, Task)]
+    prizes, mirrored = _FLAGS[checked("task", task, Task)]
     return Car(
-        np.array(worth, np.float32),
+        np.array(prizes, np.float32),
         mirrored,
         checked("peaks", peaks, int, at_least=2, at_most=4),
         checked("noise", noise, float, at_least=0, below=0.5 - MARGIN),
@@ -64,7 +64,7 @@ class State(NamedTuple):
 class Car(Environment):
     """The first flag is on the left, unless `mirrored`. If that is None, each episode draws it."""
 
-    worth: Array
+    prizes: Array
     mirrored: bool | None = eqx.field(static=True)
     peaks: int = eqx.field(static=True)
     noise: float
@@ -72,7 +72,7 @@ class Car(Environment):
 
     @property
     def observation_space(self) -> Box:
-        flags, end = len(self.worth) if self.mirrored is None else 0, self.peaks - 1
+        flags, end = len(self.prizes) if self.mirrored is None else 0, self.peaks - 1
         low, high = [0, -MAX_SPEED, *[0] * flags], [end, MAX_SPEED, *[end] * flags]
         return Box(np.array(low, "f4"), np.array(high, "f4"))
 
@@ -87,17 +87,17 @@ class Car(Environment):
         posts = jnp.where(
             side < 0.5 if self.mirrored is None else self.mirrored, posts[::-1], posts
         )
-        return State(position, jnp.zeros(()), posts[: len(self.worth)])
+        return State(position, jnp.zeros(()), posts[: len(self.prizes)])
 
     def observe(self, state: State) -> Array:
-        seen = jnp.stack([state.position, state.speed, *state.flags])
-        return seen[: self.observation_space.shape[0]]
+        obs = jnp.stack([state.position, state.speed, *state.flags])
+        return obs[: self.observation_space.shape[0]]
 
     def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
         push = POWER * action[0] + GRAVITY * jnp.sin(2 * jnp.pi * state.position)
         speed = jnp.clip(state.speed + push, -MAX_SPEED, MAX_SPEED)
         position = jnp.clip(free := state.position + speed, 0, self.peaks - 1)
         crossed = jnp.where(state.flags < 0.5, position <= state.flags, position >= state.flags)
-        worth = self.worth - PRIZE * self.penalty * abs(speed) / MAX_SPEED
+        prizes = self.prizes - PRIZE * self.penalty * abs(speed) / MAX_SPEED
         state = State(position, jnp.where(position == free, speed, 0), state.flags)
-        return state, (crossed * worth).sum() - 0.1 * action[0] ** 2, crossed.any()
+        return state, (crossed * prizes).sum() - 0.1 * action[0] ** 2, crossed.any()

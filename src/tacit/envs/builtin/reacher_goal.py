@@ -37,5 +37,5 @@ class ReacherGoal(ReacherEnv):
         return self._get_obs()
 
     def _get_obs(self) -> np.ndarray:
-        seen: np.ndarray = super()._get_obs()[_ARM]
-        return seen
+        obs: np.ndarray = super()._get_obs()[_ARM]
+        return obs

@@ -10,7 +10,7 @@ from gymnasium.spaces import Space
 from tacit.core.errors import require
 from tacit.core.trees import Tree
 from tacit.envs.games.game import Game
-from tacit.envs.games.tables import CompiledTable, check_legal
+from tacit.envs.games.match import CompiledMatch, check_legal
 
 if TYPE_CHECKING:
     import pettingzoo
@@ -26,7 +26,7 @@ class _Adapter:
         self.possible_agents, self.render_mode = list(AGENTS), render_mode
         self.observation_spaces = {agent: copy.deepcopy(game.observation_space) for agent in AGENTS}
         self.action_spaces = {agent: copy.deepcopy(game.action_space) for agent in AGENTS}
-        self._table, self._rng = CompiledTable(game), np.random.default_rng()
+        self._match, self._rng = CompiledMatch(game), np.random.default_rng()
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -35,10 +35,10 @@ class _Adapter:
         return self.action_spaces[agent]
 
     def observe(self, agent: str) -> Tree:
-        return self._table.view(AGENTS.index(agent))
+        return self._match.view(AGENTS.index(agent))
 
     def render(self) -> str | None:
-        return self._table.show(self._table.mover) if self.render_mode else None
+        return self._match.show(self._match.mover) if self.render_mode else None
 
     def close(self) -> None:
         return
@@ -46,15 +46,15 @@ class _Adapter:
     def _deal(self, seed: int | None) -> None:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._table.reset(int(self._rng.integers(2**31)))
+        self._match.reset(int(self._rng.integers(2**31)))
         self.agents = list(AGENTS)
 
     def _check(self, agent: str, action: Any) -> None:
-        check_legal(self._table.sides[AGENTS.index(agent)], self.observe(agent), action, agent)
+        check_legal(self._match.sides[AGENTS.index(agent)], self.observe(agent), action, agent)
 
     def _flags(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """The terminations, the truncations and the infos."""
-        return _each(self._table.terminated), _each(self._table.truncated), _each([{}, {}])
+        return _each(self._match.terminated), _each(self._match.truncated), _each([{}, {}])
 
 
 class InTurn(_Adapter, pettingzoo.AECEnv):
@@ -66,14 +66,14 @@ class InTurn(_Adapter, pettingzoo.AECEnv):
 
     def step(self, action: Any) -> None:
         agent = self.agent_selection
-        if self._table.ended(AGENTS.index(agent)):
+        if self._match.ended(AGENTS.index(agent)):
             self._was_dead_step(action)
             return
         self._check(agent, action)
-        self.rewards, self._cumulative_rewards[agent] = _each(self._table.move(action)), 0.0
+        self.rewards, self._cumulative_rewards[agent] = _each(self._match.move(action)), 0.0
         self._accumulate_rewards()
         self.terminations, self.truncations, self.infos = self._flags()
-        self.agent_selection = AGENTS[self._table.mover]
+        self.agent_selection = AGENTS[self._match.mover]
 
 
 class Parallel(_Adapter, pettingzoo.ParallelEnv):
@@ -86,8 +86,8 @@ class Parallel(_Adapter, pettingzoo.ParallelEnv):
     def step(self, actions: dict[str, Any]) -> Any:
         for agent in AGENTS:
             self._check(agent, actions[agent])
-        total = sum(self._table.move(actions[agent])[0] for agent in AGENTS)
-        self.agents = [] if self._table.ended(0) else self.agents
+        total = sum(self._match.move(actions[agent])[0] for agent in AGENTS)
+        self.agents = [] if self._match.ended(0) else self.agents
         return _each(map(self.observe, AGENTS)), _each([total, total]), *self._flags()
 
 

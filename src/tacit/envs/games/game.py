@@ -1,7 +1,7 @@
 """The protocol of a two-player game that compiles."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -12,7 +12,6 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
 from tacit.core.trees import Tree
-from tacit.envs.agents import Agent
 from tacit.envs.environment import Environment
 
 
@@ -53,8 +52,8 @@ class Game(Environment):
         """The scripts of the published partners, under the names `train` and `test`."""
         return {}
 
-    def script(self, entries: Sequence[int], seat: int) -> Agent:
-        """The scripted partner that these numbers describe."""
+    def script(self, entries: Sequence[int], seat: int) -> Callable[[Tree, Any], Array]:
+        """The partner that these numbers describe: from a batch of views and a key to actions."""
         raise SettingError(
             f"{type(self).__name__} has no scripted partners. Train some with `tacit train "
             "self-play`, and give that run's folder."

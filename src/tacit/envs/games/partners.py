@@ -1,4 +1,4 @@
-"""From whatever a user calls a partner to a player for the other seat."""
+"""From whatever a user calls a partner to an agent for the other seat."""
 
 import contextlib
 import numbers
@@ -7,7 +7,7 @@ import re
 import sys
 import types
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,12 +18,11 @@ import numpy as np
 from tacit.core import imports
 from tacit.core.errors import FileError, SettingError, SpaceError
 from tacit.envs import agents
-from tacit.envs.agents import Agent, FunctionAgent, PolicyAgent, PolicyLike
+from tacit.envs.agents import FunctionAgent, PolicyAgent, PolicyLike
 from tacit.envs.games.game import Game
-from tacit.envs.games.tables import Side
-from tacit.nn.modular import Modular
+from tacit.envs.games.match import Side
+from tacit.nn.agent import Agent, Memoryless
 from tacit.nn.policy import Policy
-from tacit.nn.pool import Population
 
 PartnerLike: TypeAlias = PolicyLike | Sequence[int]
 Partners: TypeAlias = PartnerLike | Sequence[PartnerLike]
@@ -39,18 +38,14 @@ class Partner(NamedTuple):
     """`identity` is how a modular agent knows a partner again, in any later process."""
 
     name: str
-    player: Agent
+    agent: Agent
     identity: int
 
-    def met_by(self, player: Agent) -> Agent:
+    def met_by(self, agent: Agent) -> Agent:
         """A modular agent with this partner's module alone, if it has one. Others are the same."""
-        if not isinstance(player, PolicyAgent):
-            return player
-        network: Any = player.policy.network
-        if not isinstance(network, Modular) or (index := network.index(self.identity)) is None:
-            return player
-        policy = player.policy.replace(network=network.only(index))
-        return PolicyAgent(policy, player.deterministic)
+        if not isinstance(agent, PolicyAgent):
+            return agent
+        return PolicyAgent(agent.policy.for_partner(self.identity), agent.deterministic)
 
 
 class PartnerSlot(NamedTuple):
@@ -80,9 +75,9 @@ def path_in(entry: Any) -> tuple[Path, str] | None:
     return None if imports.names_function(entry) else (Path(entry), "")
 
 
-def open_all(given: Partners, across: PartnerSlot) -> tuple[Partner, ...]:
+def open_all(given: Partners, slot: PartnerSlot) -> tuple[Partner, ...]:
     entries = enumerate(listed(given), 1)
-    found = tuple(partner for number, entry in entries for partner in _open(entry, number, across))
+    found = tuple(partner for number, entry in entries for partner in _open(entry, number, slot))
     if not found:
         raise SettingError("The list of partners is empty. Give at least one.")
     return found
@@ -90,32 +85,21 @@ def open_all(given: Partners, across: PartnerSlot) -> tuple[Partner, ...]:
 
 def members(pool: Policy, choice: str = "") -> dict[str, Policy]:
     """A self-play pool's policies by their labels: all members, or `@2`, `@0-3` or `@history`."""
-    network, match = pool.network, _CHOICE.fullmatch(f"pool{choice}")
-    if not isinstance(network, Population):
+    if not (found := pool.members(checkpoints=choice == "@history")):
         if choice:
             raise SettingError(f"Only a self-play pool has members to choose. Leave out {choice}.")
         return {"": pool}
-    actors, count = (
-        {f"@{i}": actor for i, actor in enumerate(network.members)},
-        len(network.members),
-    )
-    if choice == "@history":
-        for number, earlier in enumerate(network.checkpoints, 1):
-            actors |= {f"@{i}, checkpoint {number}": actor for i, actor in enumerate(earlier)}
-    elif match:
-        first, last = int(match["first"]), int(match["last"] or match["first"])
-        if not first <= last < count:
-            raise SettingError(
-                f"The pool has no {choice}. Choose from its members 0 to {count - 1}."
-            )
-        actors = dict(list(actors.items())[first : last + 1])
-    return {label: pool.replace(network=actor) for label, actor in actors.items()}
+    if not (match := _CHOICE.fullmatch(f"pool{choice}")) or not match["first"]:
+        return found
+    first, last, most = int(match["first"]), int(match["last"] or match["first"]), len(found) - 1
+    if not first <= last <= most:
+        raise SettingError(f"The pool has no {choice}. Choose from its members 0 to {most}.")
+    return dict(list(found.items())[first : last + 1])
 
 
-def _open(entry: Any, number: int, across: PartnerSlot) -> list[Partner]:
+def _open(entry: Any, number: int, slot: PartnerSlot) -> list[Partner]:
     if isinstance(entry, Policy):
-        is_pool = isinstance(entry.network, Population)
-        return _policies("" if is_pool else f"policy {number}", entry, "", across)
+        return _policies("" if entry.members() else f"policy {number}", entry, "", slot)
     if (located := path_in(entry)) is not None:
         path, choice = located
         if not os.path.exists(path.expanduser()):  # noqa: PTH110
@@ -123,25 +107,25 @@ def _open(entry: Any, number: int, across: PartnerSlot) -> list[Partner]:
                 f"There is no file or folder {path}. A partner is a policy file, a run's folder, "
                 "module:function or a script, and several are parted by spaces."
             )
-        return _policies(str(path), agents.as_policy(path), choice, across)
+        return _policies(str(path), agents.as_policy(path), choice, slot)
     if isinstance(entry, str) and _SCRIPT.fullmatch(entry):
         entry = [int(part) for part in entry.rstrip(",").split(",")]
     if _is_script(entry):
-        return [_scripted(entry, across)]
+        return [_scripted(entry, slot)]
     if isinstance(entry, str) and entry in POOLS:
-        if across.game is None or entry not in across.game.pools:
+        if slot.game is None or entry not in slot.game.pools:
             raise SettingError(
-                f"{across.name} has no published partners called {entry!r}. Train some with "
+                f"{slot.name} has no published partners called {entry!r}. Train some with "
                 f"`tacit train self-play`, or write ./{entry} for a folder of that name."
             )
-        return [_scripted(script, across) for script in across.game.pools[entry]]
+        return [_scripted(script, slot) for script in slot.game.pools[entry]]
     if isinstance(entry, str) and entry == SELF:
         raise SettingError(
             "In self-play one policy takes both seats. Give no other partner with it."
         )
-    if callable(function := agents.imported(entry) if isinstance(entry, str) else entry):
+    if agents.is_function(function := agents.imported(entry) if isinstance(entry, str) else entry):
         name = entry if isinstance(entry, str) else _name(function)
-        return [Partner(name, FunctionAgent(function, *across.side), _digest(function))]
+        return [Partner(name, FunctionAgent(function, *slot.side), _digest(function))]
     raise SettingError(
         f"A partner must be a script, a policy, its path or a function, not {entry!r:.80}."
     )
@@ -152,18 +136,19 @@ def _is_script(entry: Any) -> bool:
     return is_row and len(entry) > 0 and all(isinstance(item, numbers.Integral) for item in entry)
 
 
-def _scripted(entries: Sequence[int], across: PartnerSlot) -> Partner:
+def _scripted(entries: Sequence[int], slot: PartnerSlot) -> Partner:
     name = ",".join(map(str, entries))
-    if across.game is None:
-        raise SettingError(f"{across.name} has no scripts such as {name}. Give a function instead.")
-    return Partner(name, across.game.script(entries, across.seat), zlib.crc32(name.encode()))
+    if slot.game is None:
+        raise SettingError(f"{slot.name} has no scripts such as {name}. Give a function instead.")
+    script = Memoryless(slot.game.script(entries, slot.seat))
+    return Partner(name, script, zlib.crc32(name.encode()))
 
 
-def _policies(name: str, given: Policy, choice: str, across: PartnerSlot) -> list[Partner]:
+def _policies(name: str, given: Policy, choice: str, slot: PartnerSlot) -> list[Partner]:
     found = []
     for label, policy in members(given, choice).items():
         try:
-            fitted = policy.fitted_to(*across.side, f"seat {across.seat + 1} of {across.name}")
+            fitted = policy.fitted_to(*slot.side, f"seat {slot.seat + 1} of {slot.name}")
         except SpaceError as error:
             raise SpaceError(f"The partner {name}{label} doesn't fit. {error}") from None
         weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(policy))
@@ -171,7 +156,7 @@ def _policies(name: str, given: Policy, choice: str, across: PartnerSlot) -> lis
     return found
 
 
-def _digest(function: Callable[..., Any]) -> int:
+def _digest(function: Any) -> int:
     """Of a function's full name, or for a closure or an object, of its code and what it holds."""
     name, home = _name(function), getattr(function, "__module__", "")
     if "<" in name or not isinstance(function, types.FunctionType):
@@ -182,5 +167,5 @@ def _digest(function: Callable[..., Any]) -> int:
     return zlib.crc32(f"{home}:{name}".encode())
 
 
-def _name(function: Callable[..., Any]) -> str:
+def _name(function: Any) -> str:
     return str(getattr(function, "__qualname__", type(function).__name__))

@@ -1,44 +1,226 @@
-"""From a game and its partners to a `EnvFactory`, which the loop and the evaluator know."""
+"""A seat at a game with partners in the other, or both seats, as an environment on either path."""
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from tacit.core import spaces
-from tacit.core.errors import EnvError, SettingError
-from tacit.core.modules import Module
+import equinox as eqx
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Dict, Discrete, Space
+
+from tacit.core import spaces, trees, values
+from tacit.core.arrays import Array
+from tacit.core.errors import EnvError, SettingError, TacitError
 from tacit.core.settings import checked
+from tacit.core.stacks import alike, either
+from tacit.core.trees import Tree
 from tacit.envs import factory
-from tacit.envs.factory import EnvFactory
-from tacit.envs.games import zoo
+from tacit.envs.agents import FunctionAgent, has_memory, traceable
+from tacit.envs.environment import Environment
+from tacit.envs.factory import EnvFactory, is_pettingzoo
 from tacit.envs.games.game import Game
-from tacit.envs.games.pairing import Pairing, introducing
+from tacit.envs.games.match import CompiledMatch, Match, Side, check_legal, from_pettingzoo, name_of
 from tacit.envs.games.partners import SELF, Partner, Partners, PartnerSlot, listed, open_all
-from tacit.envs.games.seat import BothSeats, Seat
-from tacit.envs.games.tables import CompiledTable, Side, Table
 from tacit.envs.host import making
+from tacit.envs.jax_vec import fitted, reset_one, step_one
+from tacit.envs.wrappers import Step
+from tacit.nn.agent import Agent, TakingTurns
+
+
+def space_with_ids(space: Space, partners: int) -> Dict:
+    """The space of a seat's observation together with the number of its partner."""
+    return Dict(observation=space, partner=Discrete(partners))
+
+
+class State(NamedTuple):
+    game: Any
+    partner: Array
+    unpaid: Array
+    """The reward of the partner's opening move."""
+    over: Array
+    memories: tuple[Tree, ...]
+    """The partners' states, stacked for each of `Pairing.kinds`."""
+
+
+class Pairing(Environment):
+    """Each episode draws a partner. A step is the learner's move and the partner's reply.
+
+    Attributes:
+        kinds: The partners. Those of one structure are stacked, and move in one batched call.
+        places: For each partner, its place among all of those.
+        ids: Observations come with the partner's number.
+    """
+
+    game: Game
+    kinds: tuple[Agent, ...]
+    places: Array
+    seat: int = eqx.field(static=True)
+    ids: bool = eqx.field(static=True)
+
+    @classmethod
+    def create(cls, game: Game, partners: Sequence[Agent], seat: int, ids: bool) -> Self:
+        groups, kinds = zip(*alike(partners), strict=True)
+        places = np.argsort(np.concatenate(groups)).astype(np.int32)
+        moves = min(filter(None, [game.time_limit, game.most_moves]), default=None)
+        return cls(game, kinds, places, seat, ids, time_limit=moves and (moves + 1) // 2)
+
+    @property
+    def observation_space(self) -> Space:
+        own = self.game.observation_space
+        return space_with_ids(own, len(self.places)) if self.ids else own
+
+    @property
+    def action_space(self) -> Space:
+        return self.game.action_space
+
+    def reset(self, key: jax.Array) -> State:
+        deal, draw, opening = jax.random.split(key, 3)
+        partner = jax.random.randint(draw, (), 0, len(self.places))
+        memories = tuple(map(jax.vmap(lambda agent: agent.initial_state(1)), self.kinds))
+        game = reset_one(self.game, deal)
+        state = State(game, partner, jnp.float32(0), jnp.bool_(False), memories)
+        return self._reply(state, opening) if self.seat else state
+
+    def observe(self, state: State) -> Tree:
+        view = self.game.view(state.game, self.seat)
+        return {"observation": view, "partner": state.partner} if self.ids else view
+
+    def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
+        own, other = jax.random.split(key)
+        state = self._reply(self._move(state, action, own), other)
+        return state._replace(unpaid=jnp.float32(0)), state.unpaid, state.over
+
+    def _move(self, state: State, action: Array, key: jax.Array) -> State:
+        """The game's next move, unless it is over."""
+        game, reward, over = step_one(self.game, state.game, action, key)
+        moved = state._replace(game=game, unpaid=state.unpaid + reward, over=over)
+        return either(state.over, state, moved)
+
+    def _reply(self, state: State, key: jax.Array) -> State:
+        choice, chance = jax.random.split(key)
+        view = fitted(self.game, self.game.view(state.game, 1 - self.seat))
+        step = jax.vmap(lambda agent, own: agent.step(own, trees.take(view, np.newaxis), choice))
+        memories, actions = zip(*map(step, self.kinds, state.memories), strict=True)
+        action = jnp.concatenate(actions)[jnp.asarray(self.places)[state.partner], 0]
+        return self._move(state._replace(memories=memories), action, chance)
+
+
+class BothSeats(gymnasium.Env):
+    """Self-play: a step is the move of whoever's turn it is, and earns the seats' mean reward."""
+
+    def __init__(self, match: Match) -> None:
+        self.match = match
+        self.observation_space, self.action_space = match.sides[0]
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Tree, Any]:
+        super().reset(seed=seed)
+        self.match.reset(int(self.np_random.integers(2**31)))
+        self._view = self.match.view(self.match.mover)
+        return self._view, {}
+
+    def step(self, action: Any) -> Step:
+        match = self.match
+        check_legal(match.sides[match.mover], self._view, action, "The policy")
+        total = sum(match.move(action))
+        while match.ended(match.mover) and not match.ended(1 - match.mover):
+            total += sum(match.move(None))
+        self._view, over = match.view(match.mover), match.ended(match.mover)
+        return self._view, total / 2, all(match.terminated), over and any(match.truncated), {}
+
+    def close(self) -> None:
+        self.match.close()
+
+
+class Seat(gymnasium.Env):
+    """The host's counterpart of `Pairing`. A step earns all that arrives until the next turn."""
+
+    def __init__(self, match: Match, partners: Sequence[Partner], seat: int, ids: bool) -> None:
+        self.match, self._partners, self._seat, self._ids = match, partners, seat, ids
+        own, self.action_space = match.sides[seat]
+        self.observation_space = space_with_ids(own, len(partners)) if ids else own
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Tree, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.match.reset(int(self.np_random.integers(2**31)))
+        self._partner, self._reward = int(self.np_random.integers(len(self._partners))), 0.0
+        self._memory = self._partners[self._partner].agent.initial_state(1)
+        return self._await_turn(), {}
+
+    def step(self, action: Any) -> Step:
+        match, seat = self.match, self._seat
+        if not match.ended(seat):  # The partner's opening may have ended the game.
+            check_legal(match.sides[seat], self._view, action, "The policy")
+            self._reward += match.move(action)[seat]
+        observation = self._await_turn()
+        reward, self._reward = self._reward, 0.0
+        return observation, reward, match.terminated[seat], match.truncated[seat], {}
+
+    def close(self) -> None:
+        self.match.close()
+
+    def _await_turn(self) -> Tree:
+        match, seat = self.match, self._seat
+        while match.mover != seat and not match.ended(seat):
+            action = None if match.ended(match.mover) else self._partners_move()
+            self._reward += match.move(action)[seat]
+        self._view = match.view(seat)
+        known = {"observation": self._view, "partner": self._partner}
+        return known if self._ids else self._view
+
+    def _partners_move(self) -> Any:
+        partner, side = self._partners[self._partner], self.match.sides[1 - self._seat]
+        view, who = self.match.view(1 - self._seat), f"The partner {partner.name}"
+        views, _ = values.conform_one_or_many(side.observation_space, view, "observations")
+        try:
+            self._memory, chosen = partner.agent.step(self._memory, views, self.np_random)
+        except TacitError as error:
+            raise EnvError(f"{who} made no valid move. {error}") from error
+        action = trees.take(spaces.deliver(side.action_space, chosen), 0)
+        action = int(action) if isinstance(side.action_space, Discrete) else action
+        check_legal(side, view, action, who)
+        return action
 
 
 class GameSpec(NamedTuple):
-    """A game of either kind. `make` gives a table, which is the only one if it is `borrowed`."""
+    """A game of either kind. `make` gives a match, which is the only one if it is `borrowed`."""
 
     name: str
     sides: Sequence[Side]
-    make: Callable[[], Table]
+    make: Callable[[], Match]
     compiled: Game | None = None
     borrowed: bool = False
-
-    def across_from(self, seat: int) -> PartnerSlot:
-        return PartnerSlot(self.compiled, self.name, 1 - seat, self.sides[1 - seat])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AtGame(EnvFactory):
     """Both seats of a game, for one policy."""
 
-    venue: GameSpec
+    game: GameSpec
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        return ("partners",)
+
+    def adapt(self, agent: Agent) -> Agent:
+        """With a memory for each seat. A user's object has only its own, and sees both."""
+        if isinstance(agent, FunctionAgent) or not has_memory(agent):
+            return agent
+        if not self._alternates:
+            raise SettingError(
+                f"A policy with a memory can take both seats only if turns alternate, and in "
+                f"{self.name} a seat can move twice. Give it partners, or leave out the history."
+            )
+        return TakingTurns(agent)
+
+    @functools.cached_property
+    def _alternates(self) -> bool:
+        with contextlib.closing(self.game.make()) as match:
+            return all(match.alternates(seed) for seed in range(3))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,99 +230,97 @@ class FixedPartnerEnv(AtGame):
     partners: tuple[Partner, ...]
     seat: int
 
+    @property
+    def partner_names(self) -> list[str]:
+        return [partner.name for partner in self.partners]
+
+    def identity(self) -> dict[str, Any]:
+        return {"partners": [partner.agent for partner in self.partners], "seat": self.seat + 1}
+
     def each(self) -> "list[FixedPartnerEnv]":
-        """The same seat with each partner alone."""
-        return [self.beside([partner]) for partner in self.partners]
+        return [self._beside([partner], ids=False) for partner in self.partners]
 
-    def introducing(self) -> "FixedPartnerEnv":
+    def adapt(self, agent: Agent) -> Agent:
+        return agent
+
+    def with_partner_ids(self) -> "FixedPartnerEnv":
         """With the partner's number beside each observation."""
-        return self.beside(self.partners, introduces=True)
+        return self._beside(self.partners, ids=True)
 
-    def beside(self, partners: Sequence[Partner], introduces: bool = False) -> "FixedPartnerEnv":
-        found = seated(self.venue, partners, self.seat, introduces)
-        return found.hosted(self.workers, self.timeout)
+    def _beside(self, partners: Sequence[Partner], ids: bool) -> "FixedPartnerEnv":
+        return _seated(self.game, partners, self.seat, ids).hosted(self.workers, self.timeout)
 
 
-def resolve(env: Any, partners: Partners | None = None, seat: int = 1) -> EnvFactory:
-    """`source.resolve`, for a game too. `seat` is the learner's, counted from 1."""
-    seat = checked("seat", seat, int, at_least=1, at_most=2) - 1
-    if partners is None:
-        if zoo.is_game(env) or seat:
-            raise SettingError(
-                "A seat at a game needs partners. Give them with --partners (partners=), or give "
-                f"{SELF!r} there for one policy in both seats."
-            )
-        found = factory.resolve(env)
-        return both_seats(open_venue(found)) if isinstance(found.compiled, Game) else found
-    venue, entries = open_venue(env), listed(partners)
+def at_game(env: Any, partners: Partners | None, seat: int) -> AtGame:
+    """`factory.resolve` for a game. Here `seat` is counted from 0."""
+    game, entries = open_game(env), [SELF] if partners is None else listed(partners)
     if len(entries) == 1 and isinstance(entries[0], str) and entries[0] == SELF:
-        return both_seats(venue)
-    return seated(venue, open_all(partners, venue.across_from(seat)), seat)
+        return _both_seats(game)
+    slot = PartnerSlot(game.compiled, game.name, 1 - seat, game.sides[1 - seat])
+    return _seated(game, open_all(entries, slot), seat, ids=False)
 
 
-def seated(
-    venue: GameSpec, partners: Sequence[Partner], seat: int, introduces: bool = False
-) -> FixedPartnerEnv:
-    seen, played = venue.sides[seat]
-    moving, compiled = [partner.player for partner in partners], None
-    if venue.compiled is not None and all(isinstance(player, Module) for player in moving):
-        compiled = Pairing.create(venue.compiled, moving, seat, introduces)
+def _seated(game: GameSpec, partners: Sequence[Partner], seat: int, ids: bool) -> FixedPartnerEnv:
+    obs_space, action_space = game.sides[seat]
+    agents, compiled = [partner.agent for partner in partners], None
+    if game.compiled is not None and all(map(traceable, agents)):
+        compiled = Pairing.create(game.compiled, agents, seat, ids)
+    # A user's object with a memory can be in only one episode at a time.
+    unique = any(isinstance(agent, FunctionAgent) and has_memory(agent) for agent in agents)
     return FixedPartnerEnv(
-        venue.name,
-        introducing(seen, len(partners)) if introduces else seen,
-        played,
+        game.name,
+        space_with_ids(obs_space, len(partners)) if ids else obs_space,
+        action_space,
         reward_space=None,
         time_limit=None if compiled is None else compiled.time_limit,
-        make=lambda: Seat(venue.make(), partners, seat, introduces),
+        make=lambda: Seat(game.make(), partners, seat, ids),
         compiled=compiled,
-        borrowed=venue.borrowed,
-        venue=venue,
+        borrowed=game.borrowed or unique,
+        game=game,
         partners=tuple(partners),
         seat=seat,
     )
 
 
-def both_seats(venue: GameSpec) -> AtGame:
-    first, second = ([spaces.Frozen(space) for space in side] for side in venue.sides)
+def _both_seats(game: GameSpec) -> AtGame:
+    first, second = ([spaces.Frozen(space) for space in side] for side in game.sides)
     if first != second:
         raise EnvError(
-            f"Self-play needs two seats with the same spaces, and those of {venue.name} have "
+            f"Self-play needs two seats with the same spaces, and those of {game.name} have "
             f"{first} and {second}. Pad them to match, or give functions or policies as partners."
         )
-    game = venue.compiled
+    compiled = game.compiled
     return AtGame(
-        venue.name,
-        *venue.sides[0],
+        game.name,
+        *game.sides[0],
         reward_space=None,
-        time_limit=None if game is None else game.time_limit or game.most_moves,
-        make=lambda: BothSeats(venue.make()),
-        compiled=game,
-        borrowed=venue.borrowed,
-        venue=venue,
+        time_limit=None if compiled is None else compiled.time_limit or compiled.most_moves,
+        make=lambda: BothSeats(game.make()),
+        compiled=compiled,
+        borrowed=game.borrowed,
+        game=game,
     )
 
 
-def open_venue(env: Any) -> GameSpec:
+def open_game(env: Any) -> GameSpec:
     """From a compiled game or its id, or a PettingZoo game, its maker or `module:function`."""
-    if isinstance(env, AtGame):
-        return env.venue
-    if zoo.is_game(env):
-        return _from_zoo(zoo.name_of(env), lambda: env, borrowed=True)
-    if (make := _maker(env)) is not None and zoo.is_game(first := make()):
-        name = env if isinstance(env, str) else zoo.name_of(first)
-        second = make()
+    if is_pettingzoo(env):
+        return _from_zoo(name_of(env), lambda: env, borrowed=True)
+    if (make := _maker(env)) is not None and is_pettingzoo(first := make()):
+        name, second = env if isinstance(env, str) else name_of(first), make()
         if not (borrowed := second.unwrapped is first.unwrapped):
             first.close()
             second.close()
         return _from_zoo(name, make, borrowed)
-    found = factory.resolve(env if make is None else make)
+    if isinstance(found := factory.resolve(env if make is None else make), AtGame):
+        return found.game
     if not isinstance(game := found.compiled, Game):
         raise EnvError(
             f"{found.name} is not a game for two, so it has no place for partners. Give a "
             "PettingZoo game, or one of those that `tacit list` names."
         )
     sides = 2 * [Side(game.observation_space, game.action_space)]
-    return GameSpec(found.name, sides, functools.partial(CompiledTable, game), game)
+    return GameSpec(found.name, sides, functools.partial(CompiledMatch, game), game)
 
 
 def as_pettingzoo(
@@ -153,24 +333,24 @@ def as_pettingzoo(
         parallel: Give a `ParallelEnv`, for a game whose players move at once, and no `AECEnv`.
         render_mode: With `"ansi"`, `render` returns what the next player sees, as text.
     """
-    venue = open_venue(game)
-    if venue.compiled is None:
-        raise EnvError(f"{venue.name} is a PettingZoo game already. Use it as it is.")
-    if parallel and not venue.compiled.simultaneous:
-        raise EnvError(f"The players of {venue.name} take turns. Leave out parallel.")
+    spec = open_game(game)
+    if spec.compiled is None:
+        raise EnvError(f"{spec.name} is a PettingZoo game already. Use it as it is.")
+    if parallel and not spec.compiled.simultaneous:
+        raise EnvError(f"The players of {spec.name} take turns. Leave out parallel.")
     checked("render_mode", render_mode, Literal["ansi"] | None)
     from tacit.envs.games import adapters  # It needs PettingZoo.
 
     cls = adapters.Parallel if parallel else adapters.InTurn
-    return cls(venue.compiled, venue.name, render_mode)
+    return cls(spec.compiled, spec.name, render_mode)
 
 
 def _from_zoo(name: str, make: Callable[[], Any], borrowed: bool) -> GameSpec:
-    def table() -> Table:
-        return zoo.table(make(), borrowed=borrowed)
+    def match() -> Match:
+        return from_pettingzoo(make(), borrowed=borrowed)
 
-    with contextlib.closing(table()) as first:
-        return GameSpec(name, first.sides, table, borrowed=borrowed)
+    with contextlib.closing(match()) as first:
+        return GameSpec(name, first.sides, match, borrowed=borrowed)
 
 
 def _maker(env: Any) -> Callable[[], Any] | None:

@@ -1,27 +1,30 @@
-"""Copies of an environment in worker processes.
+"""Copies of an environment in worker processes, each of which runs this module, without JAX.
 
 Gymnasium's `AsyncVectorEnv` won't do. It takes a process for each copy, forks a parent that has
 JAX's threads, and waits for ever on a copy that hangs.
 """
 
 import contextlib
+import faulthandler
 import itertools
 import multiprocessing
 import os
+import pickle
+import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import numpy as np
 
-from tacit.core import processes
+from tacit.core import processes, trees
 from tacit.core.errors import EnvError, TacitError
 from tacit.core.trees import Tree
-from tacit.envs.host import guard
-from tacit.envs.host.simulators import Outcome
+from tacit.envs.host.simulators import TICKS, Local, Outcome, guarded, hung
 
 _PARTING_SECONDS = 5
 
@@ -33,7 +36,7 @@ class Worker:
         path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tacit.envs.host.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdout=2,  # What a simulator prints must stay out of --json's output.
                 env={**os.environ, **processes.WORKER_ENVIRONMENT, "PYTHONPATH": path},
@@ -47,9 +50,9 @@ class Worker:
     def answer(self, timeout: float | None) -> Any:
         ticks = 0
         try:
-            while timeout and not self._connection.poll(timeout / guard.TICKS):
-                if (ticks := ticks + 1) == guard.TICKS:
-                    raise guard.hung(self._name, timeout)
+            while timeout and not self._connection.poll(timeout / TICKS):
+                if (ticks := ticks + 1) == TICKS:
+                    raise hung(self._name, timeout)
             answer = self._connection.recv()
         except (EOFError, ConnectionError):
             raise EnvError(f"{self._name} died: {processes.ending(self.stop())}.") from None
@@ -100,19 +103,19 @@ class SubprocessPool:
 
 
 class Remote:
-    """`count` copies, dealt in turn to `size` of the crew's workers, which step them at once."""
+    """`count` copies, dealt in turn to `size` of the pool's workers, which step them at once."""
 
     def __init__(
         self,
-        crew: SubprocessPool,
+        pool: SubprocessPool,
         name: str,
         make: Callable[[], Any],
         count: int,
         size: int,
         timeout: float | None,
     ) -> None:
-        self._crew, self._group = crew, crew.join(name, make, size)
-        self._workers, self._timeout = crew.workers[:size], timeout
+        self._pool, self._group = pool, pool.join(name, make, size)
+        self._workers, self._timeout = pool.workers[:size], timeout
         try:
             for index, worker in enumerate(self._workers):
                 worker.ask(self._group, "open", len(range(index, count, size)))
@@ -122,11 +125,11 @@ class Remote:
             self.close()
             raise
 
-    def reset(self, seeds: Mapping[int, int]) -> dict[int, Tree]:
-        return self._deal("reset", seeds)
+    def reset(self, copies: np.ndarray, seeds: np.ndarray) -> Tree:
+        return self._deal("reset", copies, seeds)
 
-    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
-        return self._deal("step", actions)
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
+        return cast(Outcome, self._deal("step", copies, actions))
 
     def pace(self) -> float:
         self._workers[0].ask(self._group, "pace")
@@ -138,14 +141,40 @@ class Remote:
                 with contextlib.suppress(TacitError):  # It must not hide why the run ended.
                     worker.ask(self._group, "close")
                     worker.answer(_PARTING_SECONDS)
-        self._crew.leave(self._group)
+        self._pool.leave(self._group)
 
-    def _deal(self, method: str, given: Mapping[int, Any]) -> dict[int, Any]:
-        size = len(self._workers)
-        shares: dict[int, dict[int, Any]] = {}
-        for copy, value in given.items():
-            shares.setdefault(copy % size, {})[copy // size] = value
-        for index, share in shares.items():
-            self._workers[index].ask(self._group, method, share)
-        answers = {index: self._workers[index].answer(self._timeout) for index in shares}
-        return {copy: answers[copy % size][copy // size] for copy in given}
+    def _deal(self, method: str, copies: np.ndarray, given: np.ndarray) -> Tree:
+        places, homes = np.divmod(copies, len(self._workers))
+        shares = {home: np.flatnonzero(homes == home) for home in set(homes.tolist())}
+        for home, rows in shares.items():
+            self._workers[home].ask(self._group, method, places[rows], given[rows])
+        answers = trees.concatenate([self._workers[home].answer(self._timeout) for home in shares])
+        return trees.take(answers, np.argsort(np.concatenate([*shares.values()])))
+
+
+def _serve(connection: Connection) -> None:
+    """Answer each `(group, method, arguments)` with its result, or with its error."""
+    name, maker = connection.recv()
+    groups: dict[int, Local] = {}
+    while True:
+        group, method, arguments = connection.recv()
+        answer: Any = None
+        try:
+            with guarded(name, None):
+                if method == "open":
+                    groups[group] = Local(name, pickle.loads(maker), *arguments)
+                elif method == "close":
+                    groups.pop(group).close()
+                else:
+                    answer = getattr(groups[group], method)(*arguments)
+        except TacitError as error:
+            answer = error
+        connection.send(answer)
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    for number in (signal.SIGINT, signal.SIGTERM):  # The run finishes its round, and then stops us.
+        signal.signal(number, lambda *_: None)
+    with contextlib.suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])))

@@ -29,7 +29,7 @@ class TabularTask(Environment):
     Observations and actions are numbers counted from 0.
 
     Attributes:
-        rewarded: Whether the task has a true reward. If not, every step pays 0.
+        rewarded: Whether the task has a true reward. If not, every reward is 0.
         state_rewards: The true reward of each state, if that is all it depends on.
         features: A row for each state, in which an inferred reward can be linear.
         grid: Where the states lie, if they can be drawn.
@@ -65,7 +65,7 @@ class TabularTask(Environment):
             successors: For a large task, the states that each action can lead to, in the shape
                 (states, actions, k). `transitions` then has that shape too.
             terminal: The states that end an episode: their numbers, or a flag for each state.
-                The step that reaches one is also paid that state's reward.
+                The step that reaches one also earns that state's reward.
             features: A row of numbers for each state.
         """
         return _from_arrays(transitions, start, horizon, rewards, successors, terminal, features)
@@ -125,8 +125,10 @@ class TabularTask(Environment):
     @property
     def step_rewards(self) -> np.ndarray:
         """The expected true reward of each action in each state."""
-        paid = np.add.reduceat(self.outcomes.probability * self.outcomes.reward, self.offsets[:-1])
-        return paid.reshape(-1, self.dynamics.shape[0]).T
+        earned = np.add.reduceat(
+            self.outcomes.probability * self.outcomes.reward, self.offsets[:-1]
+        )
+        return earned.reshape(-1, self.dynamics.shape[0]).T
 
     def reset(self, key: jax.Array) -> Array:
         return jax.random.choice(key, len(self.dynamics.start), p=self.dynamics.start)
@@ -209,10 +211,10 @@ def _from_arrays(
     outcomes = Outcomes(state, action, reached, table[entries], np.zeros(len(state)))
     validation.check_entries(outcomes, states)
     reached, ends = reached.astype(int), validation.state_mask(terminal, "terminal", states)
-    paid = np.zeros(states)
+    earned = np.zeros(states)
     if rewards is not None:
-        paid = validation.numbers(rewards, "rewards", (states,), (states, actions))
-    reward = paid[state, action] if paid.ndim == 2 else paid[state] + (ends * paid)[reached]
+        earned = validation.numbers(rewards, "rewards", (states,), (states, actions))
+    reward = earned[state, action] if earned.ndim == 2 else earned[state] + (ends * earned)[reached]
     if features is not None:
         features = validation.numbers(features, "features")
         features = validation.numbers(features, "features", (states, *features.shape[1:2]))
@@ -223,7 +225,7 @@ def _from_arrays(
         ends,
         horizon,
         rewarded=rewards is not None,
-        state_rewards=paid if rewards is not None and paid.ndim == 1 else None,
+        state_rewards=earned if rewards is not None and earned.ndim == 1 else None,
         features=None if features is None else features.reshape(states, -1),
         grid=grid,
     )

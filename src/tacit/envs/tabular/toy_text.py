@@ -49,21 +49,19 @@ def _no_table(env: EnvFactory) -> EnvError:
 
 
 def _from_table(
-    env: Any, start: Any, seen: Discrete, played: Discrete, time_limit: int | None
+    env: Any, start: Any, obs_space: Discrete, action_space: Discrete, time_limit: int | None
 ) -> TabularTask:
-    states, actions = int(seen.n), int(played.n)
+    states, actions = int(obs_space.n), int(action_space.n)
     entries = [
-        (state, action, successor - seen.start, *rest)
+        (state, action, successor - obs_space.start, *rest)
         for state, action in np.ndindex(states, actions)
-        for successor, *rest in _listed(env.P, state + seen.start, action + played.start)
+        for successor, *rest in _listed(env.P, state + obs_space.start, action + action_space.start)
     ]
     state, action, successor, probability, reward, ends = np.array(entries).T
     outcomes = Outcomes(state.astype(int), action.astype(int), successor, probability, reward)
     validation.check_entries(outcomes, states)
-    outcomes, start = (
-        outcomes._replace(successor=successor.astype(int)),
-        validation.start_distribution(start, states),
-    )
+    outcomes = outcomes._replace(successor=successor.astype(int))
+    start = validation.start_distribution(start, states)
     terminal = _terminal(outcomes, ends != 0, start)
     grid = _grid(env, outcomes, terminal)
     return assemble(outcomes, actions, start, terminal, time_limit or HORIZON, grid=grid)

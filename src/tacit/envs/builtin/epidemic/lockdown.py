@@ -1,8 +1,9 @@
-"""A model and its costs as an environment: each step is open (0) or in lockdown (1)."""
+"""An epidemic's model and its costs as an environment: a step is open (0) or in lockdown (1)."""
 
+import abc
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -12,14 +13,22 @@ from gymnasium.spaces import Box, Discrete
 
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
+from tacit.core.modules import Module
 from tacit.core.objectives import Objective
 from tacit.core.settings import checked
-from tacit.core.storage import PathLike
-from tacit.envs.builtin.epidemic.costs import MEAN_POPULATION, Cost, Deaths, GDPLoss, Period
-from tacit.envs.builtin.epidemic.model import Model, People
-from tacit.envs.builtin.epidemic.regions import find_region
-from tacit.envs.builtin.epidemic.seirah import SEIRAH
 from tacit.envs.environment import Environment, Gauge
+
+People: TypeAlias = Any
+"""A named tuple with the number of people in each compartment."""
+
+MEAN_POPULATION = 5_379_439.58
+"""Of a French region. Observations count people in this unit."""
+
+_FATALITY = 0.005
+_GDP_A_HEAD = 2317 / 64_553_275
+"""Billions of euros a year."""
+_IDLE_IN_LOCKDOWN = 0.5
+_LABOUR_ELASTICITY = 0.63
 
 Observation: TypeAlias = Literal["extended", "published"]
 
@@ -28,23 +37,124 @@ _FEWEST = 1e-12
 """Added to a compartment before its logarithm is taken."""
 
 
-def epidemic(
-    region: str = "IDF",
-    stochastic: bool = True,
-    horizon: int = 364,
-    days: int = 7,
-    observation: Observation = "extended",
-    regions: PathLike | None = None,
-    time_limit: int | None = None,
-) -> "Epidemic":
-    """`tacit/Epidemic-v0`: the fitted model of one region, with deaths and GDP loss as its costs.
+class Model(Module):
+    """Differential equations for an epidemic, with time in days.
 
-    Args:
-        regions: A CSV file to find the region in, in place of the French table.
+    Attributes:
+        steps_a_day: Runge-Kutta steps. A model whose fastest rate is over 2.7 times this diverges.
+        caveat: What a reader of its results must know.
     """
-    model = SEIRAH(find_region(region, regions), checked("stochastic", stochastic, bool))
-    options: Any = {"horizon": horizon, "days": days, "observation": observation}
-    return Epidemic(model, **options, time_limit=time_limit)
+
+    steps_a_day: ClassVar[int] = 2
+    caveat: ClassVar[str] = ""
+
+    @abc.abstractmethod
+    def start(self, key: jax.Array) -> tuple[People, Any]:
+        """The people when an episode starts, and its parameters: any tree of arrays."""
+
+    @abc.abstractmethod
+    def rates(self, people: People, parameters: Any, level: Array) -> People:
+        """Each compartment's change a day, at a lockdown level from 0 to 4."""
+
+    def gauges(self, people: People) -> Sequence[Gauge]:
+        """What the report draws of the people. By default, every compartment."""
+        return [Gauge("Compartments", name, count) for name, count in people._asdict().items()]
+
+    def run(
+        self, people: People, parameters: Any, level: Array, days: Array
+    ) -> tuple[People, People]:
+        """The people some whole days later, and the change in each compartment.
+
+        The change is summed apart: in single precision, a few people vanish beside ten million.
+        """
+        h = 1 / self.steps_a_day
+
+        def step(_: Array, carry: tuple[People, People]) -> tuple[People, People]:
+            now, change = carry
+            k1 = self.rates(now, parameters, level)
+            k2 = self.rates(_plus(now, h / 2, k1), parameters, level)
+            k3 = self.rates(_plus(now, h / 2, k2), parameters, level)
+            k4 = self.rates(_plus(now, h, k3), parameters, level)
+            slope = jax.tree.map(lambda a, b, c, d: a + 2 * (b + c) + d, k1, k2, k3, k4)
+            return _plus(now, h / 6, slope), _plus(change, h / 6, slope)
+
+        first = (people, jax.tree.map(jnp.zeros_like, people))
+        last: tuple[People, People] = jax.lax.fori_loop(0, days * self.steps_a_day, step, first)
+        return last
+
+
+def _plus(people: People, days: float, rates: People) -> People:
+    return jax.tree.map(lambda count, rate: count + days * rate, people, rates)
+
+
+class Period(NamedTuple):
+    """One step of an epidemic.
+
+    Attributes:
+        people: The compartments at its end.
+        change: How far each of them moved in it.
+        lockdown: 1 in lockdown, and 0 otherwise.
+    """
+
+    people: People
+    change: People
+    lockdown: Array
+    days: int
+
+    @property
+    def population(self) -> Array:
+        return sum(self.people)
+
+
+class Cost(Module):
+    """One objective of an epidemic.
+
+    Attributes:
+        objective: Its name, unit and scale, with `cost=True`.
+        observed_unit: The agent sees the cost so far divided by this.
+    """
+
+    objective: eqx.AbstractClassVar[Objective]
+    observed_unit: ClassVar[float] = 1.0
+
+    @abc.abstractmethod
+    def __call__(self, period: Period) -> Array:
+        """What this step cost."""
+
+
+class Deaths(Cost):
+    """A share of those who enter the compartment `R`."""
+
+    fatality: float = _FATALITY
+
+    objective: ClassVar = Objective(
+        "deaths", scale=650, cost=True, reference=70_000, ceilings=(1_000, 62_000)
+    )
+    observed_unit: ClassVar = MEAN_POPULATION
+
+    def __call__(self, period: Period) -> Array:
+        return self.fatality * period.change.R
+
+
+class GDPLoss(Cost):
+    """Output lost by a Cobb-Douglas economy whose workers are ill, dead or locked down.
+
+    It reads the compartments `I` and `R`, and `H` if the model has one.
+    """
+
+    fatality: float = _FATALITY
+
+    objective: ClassVar = Objective(
+        "gdp_loss", "billion euros", cost=True, reference=200, ceilings=(20, 160)
+    )
+    observed_unit: ClassVar = 150.0
+
+    def __call__(self, period: Period) -> Array:
+        people, population = period.people, period.population
+        ill = people.I + getattr(people, "H", 0) + self.fatality * people.R
+        log_labour = jnp.log1p(-_IDLE_IN_LOCKDOWN * period.lockdown) + jnp.log1p(-ill / population)
+        output = _GDP_A_HEAD * population * period.days / 365
+        return -output * jnp.expm1(_LABOUR_ELASTICITY * log_labour)
 
 
 class State(NamedTuple):
@@ -141,7 +251,7 @@ class Epidemic(Environment):
         return State(jax.tree.map(jnp.float32, people), parameters, zero, zero, zero, zero, spent)
 
     def observe(self, state: State) -> Array:
-        seen = [
+        obs = [
             *(count / MEAN_POPULATION for count in state.people),
             state.was_locked,
             state.is_locked,
@@ -149,9 +259,9 @@ class Epidemic(Environment):
             state.level,
         ]
         if self.observation == "extended":
-            seen.append(state.day / self.horizon)
-            seen += [jnp.log10(jnp.maximum(count, 0) + _FEWEST) for count in state.people]
-        return jnp.stack([jnp.float32(number) for number in seen])
+            obs.append(state.day / self.horizon)
+            obs += [jnp.log10(jnp.maximum(count, 0) + _FEWEST) for count in state.people]
+        return jnp.stack([jnp.float32(number) for number in obs])
 
     def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
         locked, span = jnp.int32(action), math.gcd(self.days, WEEK)

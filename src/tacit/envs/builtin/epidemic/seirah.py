@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.envs.builtin.epidemic.model import Model
-from tacit.envs.builtin.epidemic.regions import Region
+from tacit.core.settings import checked
+from tacit.core.storage import PathLike
+from tacit.envs.builtin.epidemic.lockdown import Epidemic, Model, Observation
+from tacit.envs.builtin.epidemic.regions import Region, find_region
 from tacit.envs.environment import Gauge
 
 _CLINICAL = np.array([5.1, 30, 2.3, 0.55, 0.034], "f4")
@@ -100,6 +102,26 @@ class SEIRAH(Model):
         people = People(region.population - (E + I + A + H), E, I, jnp.float32(0), A, H)
         transmission = tuple(b0 * effects / region.population)
         return people, Parameters(transmission, 1 / De, 1 / Dq, 1 / Di, 1 / Dh, alpha, r)
+
+
+def epidemic(
+    region: str = "IDF",
+    stochastic: bool = True,
+    horizon: int = 364,
+    days: int = 7,
+    observation: Observation = "extended",
+    regions: PathLike | None = None,
+    time_limit: int | None = None,
+) -> Epidemic:
+    """`tacit/Epidemic-v0`: the fitted model of one region, with deaths and GDP loss as its costs.
+
+    Args:
+        regions: A CSV file to find the region in, in place of the French table.
+    """
+    model = SEIRAH(find_region(region, regions), checked("stochastic", stochastic, bool))
+    return Epidemic(
+        model, horizon=horizon, days=days, observation=observation, time_limit=time_limit
+    )
 
 
 def _whole(count: Array) -> Array:

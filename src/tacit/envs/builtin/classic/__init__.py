@@ -1,1 +1,0 @@
-"""Compiled twins of Gymnasium's classic-control environments, with the same equations."""

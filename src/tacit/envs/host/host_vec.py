@@ -1,0 +1,315 @@
+"""Copies of a Gymnasium environment, stepped as a batch from Python."""
+
+import contextlib
+import functools
+import math
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from tacit.core import processes, seeds, spaces, trees, values
+from tacit.core.errors import DivergedError, EnvError, TacitWarning
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
+from tacit.envs.factory import EnvFactory
+from tacit.envs.host.simulators import Local, Outcome, blamed, copier, guarded
+from tacit.envs.host.subprocess_pool import Remote
+from tacit.nn.agent import Agent, reset_where
+
+_Log: TypeAlias = list[tuple[np.ndarray, Transitions]]
+"""Batches of steps in the order of time, each with the copies that its rows are of."""
+
+_LEAST_SHARE = 0.5e-3
+"""The seconds of stepping that make up for a message to one more worker."""
+
+
+class HostVecEnv:
+    """The counterpart of `JaxVecEnv`. The simulators hold their own state, so `env_state` is None.
+
+    Attributes:
+        mark: An immutable record of where the last whole rollout ended, which `snapshot` saves:
+            each open episode's seed, its actions in blocks, and its observation.
+    """
+
+    mark: Any
+
+    def __init__(self, env: EnvFactory, width: int, simulators: "Local | Remote | _Vector") -> None:
+        self._env, self.width, self._simulators = env, width, simulators
+        self._acting = np.arange(width)  # The copies that step next, and that `_obs` is of.
+        self._spare: _Log = []
+
+    @staticmethod
+    def open(env: EnvFactory, width: int, *, briefly: bool = False) -> "HostVecEnv":
+        """If they are needed only `briefly`, no workers are started just to gain time."""
+        if env.vector is not None:
+            return _Autoresetting(env, width, _Vector(env))
+        return HostVecEnv(env, width, _placed(env, width, briefly))
+
+    def reset(self, key: Any) -> None:
+        self._seeds = _draw_seeds(_generator(key), self.width)
+        self._obs = self._simulators.reset(self._acting, self._seeds)
+        self.mark = self._seeds, [()] * self.width, self._obs
+
+    def rollout(
+        self, env_state: None, agent: Agent, agent_state: Tree, horizon: int, key: Any
+    ) -> tuple[None, Tree, Transitions]:
+        """`horizon` steps of every copy, along the axes (time, copy). Actions stay unclipped."""
+        rng, state, log = _generator(key), trees.tree_map(np.array, agent_state), [*self._spare]
+        while (lacking := horizon - min(map(len, self._rows(log)))) > 0:
+            for _ in range(lacking):
+                copies = self._acting
+                rows, step = self._step(copies, self._obs, agent, trees.take(state, copies), rng)
+                if state is not None:
+                    state = _put(state, copies, reset_where(step.ended, agent, rows))
+                log.append((copies, step))
+                self._restart(step, rng)
+        steps, queues = self._joined(log), self._rows(log)
+        spare = [_trimmed(queue[horizon:], steps, horizon) for queue in queues]
+        owners = np.repeat(range(self.width), list(map(len, spare)))
+        self._spare = [(owners, trees.take(steps, np.concatenate(spare)))] if len(owners) else []
+        batch = trees.take(steps, np.stack([queue[:horizon] for queue in queues], axis=1))
+        self.mark = self._marked(batch)
+        return None, state, batch
+
+    def episodes(
+        self, starts: Sequence[int], agent: Agent, cap: int, rng: np.random.Generator
+    ) -> list[Transitions]:
+        """One episode from each seed, side by side, of at most `cap` steps. This is no rollout."""
+        copies, log = np.arange(len(starts)), list[Any]()
+        obs, state = (
+            self._simulators.reset(copies, np.array(starts)),
+            agent.initial_state(len(copies)),
+        )
+        while len(copies) and len(log) < cap:
+            state, step = self._step(copies, obs, agent, state, rng)
+            log.append((copies, step))
+            copies, obs, state = trees.take((copies, step.next_observation, state), ~step.ended)
+        steps, queues = self._joined(log), self._rows(log)
+        return [trees.take(steps, queue) for queue in queues[: len(starts)]]
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        (starts, blocks, obs), found = self.mark, {}
+        for copy, actions in enumerate(blocks):
+            found[f"{copy}.seed"] = np.array(starts[copy])
+            found[f"{copy}.actions"] = np.concatenate(actions) if actions else np.zeros(0)
+            found[f"{copy}.observation"] = _flat(obs, copy)
+        return found
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> bool:
+        """Whether the saved episodes go on, replayed. Otherwise new ones start, with a warning."""
+        starts, actions, saved = (
+            [snapshot[f"{copy}.{part}"] for copy in range(self.width)]
+            for part in ("seed", "actions", "observation")
+        )
+        self._seeds, lengths = np.array(starts), np.array(list(map(len, actions)))
+        obs = self._simulators.reset(self._acting, self._seeds)
+        for time in range(lengths.max()):
+            due = np.flatnonzero(time < lengths)
+            _, reached, *ends = self._simulators.step(
+                due, np.array([actions[c][time] for c in due])
+            )
+            if np.any(ends):
+                break
+            obs = _put(obs, due, reached)
+        else:
+            if all(np.array_equal(_flat(obs, copy), row) for copy, row in enumerate(saved)):
+                self._obs = obs
+                self.mark = self._seeds, [(own,) if len(own) else () for own in actions], obs
+                return True
+        self._start_anew("didn't repeat its episode from the same seed and actions", int(starts[0]))
+        return False
+
+    def close(self) -> None:
+        self._simulators.close()
+
+    def _restart(self, step: Transitions, rng: np.random.Generator) -> None:
+        """Set `_acting` and `_obs` after a step, with new episodes where it ended one."""
+        self._obs = step.next_observation
+        if len(ended := step.ended.nonzero()[0]):
+            self._seeds = _put(self._seeds, ended, _draw_seeds(rng, len(ended)))
+            self._obs = _put(self._obs, ended, self._simulators.reset(ended, self._seeds[ended]))
+
+    def _marked(self, batch: Transitions) -> Any:
+        taken, ends = spaces.deliver(self._env.action_space, batch.action), batch.ended.T
+        blocks = [
+            (taken[own[-1] + 1 :, copy],) if len(own) else (*self.mark[1][copy], taken[:, copy])
+            for copy, own in enumerate(map(np.flatnonzero, ends))
+        ]
+        return self._seeds, blocks, self._obs
+
+    def _step(
+        self, copies: np.ndarray, obs: Tree, agent: Agent, state: Tree, rng: np.random.Generator
+    ) -> tuple[Tree, Transitions]:
+        """One step of these copies. They get clipped actions, and the step keeps the raw ones."""
+        env, (state, action) = self._env, agent.step(state, obs, rng)
+        if not values.all_finite(action := np.array(action)):
+            blamed(env.name, values.check_finite, obs, "observations")
+            raise DivergedError("The policy chose an action that is not finite.")
+        reward, *outcome = self._simulators.step(copies, spaces.deliver(env.action_space, action))
+        shape = () if env.reward_space is None else env.reward_space.shape
+        if (size := reward.size // len(copies)) != math.prod(shape):
+            raise EnvError(
+                f"{env.name} gave a reward of {size} numbers, where {math.prod(shape)} would fit. "
+                "Return one number, or give it a reward_space of the reward's shape."
+            )
+        return state, Transitions(obs, action, reward.reshape(-1, *shape), *outcome)
+
+    def _rows(self, log: _Log) -> list[np.ndarray]:
+        """Where each copy's steps are among all those of a log."""
+        owners = np.concatenate([copies for copies, _ in log] or [np.zeros(0)])
+        return [(owners == copy).nonzero()[0] for copy in range(self.width)]
+
+    def _joined(self, log: _Log) -> Transitions:
+        steps = check_steps(self._env.name, trees.concatenate([step for _, step in log]))
+        return steps._replace(reward=steps.reward.astype(np.float32))
+
+    def _start_anew(self, why: str, seed: int) -> None:
+        warnings.warn(
+            f"{self._env.name} {why}. New episodes start, so this run will differ from one that "
+            "was never interrupted.",
+            TacitWarning,
+            stacklevel=3,
+        )
+        self.reset(seeds.key(seed, "restart"))
+
+
+class _Autoresetting(HostVecEnv):
+    """The `mark` counts rollouts. A copy that spends a step on its reset falls behind the rest."""
+
+    _simulators: "_Vector"
+
+    def reset(self, key: Any) -> None:
+        self._acting, self._spare, self.mark = np.arange(self.width), [], 0
+        self._obs = self._simulators.reset(self._acting, _draw_seeds(_generator(key), 1))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {"rollouts": np.array(self.mark)}
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> bool:
+        if rollouts := int(snapshot["rollouts"]):
+            self._start_anew("resets its own copies, so they can't be replayed", rollouts)
+        self.mark = rollouts
+        return not rollouts
+
+    def _restart(self, step: Transitions, rng: np.random.Generator) -> None:
+        vector = self._simulators
+        while not len(acting := np.flatnonzero(~vector.restarting[: self.width])):
+            vector.step(acting, vector.actions[acting])
+        self._acting, self._obs = acting, trees.take(vector.obs, acting)
+
+    def _marked(self, batch: Transitions) -> Any:
+        return self.mark + 1
+
+
+class _Vector:
+    """A user's vector environment, in any autoreset mode. An unnamed copy repeats its last action.
+
+    Attributes:
+        obs: What each copy shows now. After an episode's end that is the next one's start.
+        restarting: The copies whose next step is no step, but a reset.
+    """
+
+    def __init__(self, env: EnvFactory) -> None:
+        assert env.vector is not None
+        self._name, self._timeout, self._env = env.name, env.timeout, env.vector
+        width, space = env.vector.num_envs, env.action_space
+        # The metadata can be a class's, which the last vector environment to be made wrote in.
+        stated = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(self._env.unwrapped, "autoreset_mode", stated))
+        self._own_all = copier(env.name, env.observation_space, width)
+        self._own = copier(env.name, env.observation_space)
+        self.actions = spaces.deliver(
+            space, values.zeros(space, width) + getattr(space, "start", 0)
+        )
+
+    def reset(self, copies: np.ndarray, seeds: np.ndarray) -> Tree:
+        with guarded(self._name, self._timeout):
+            self.obs = self._own_all(self._env.reset(seed=int(seeds[0]))[0])
+        self.restarting = np.zeros(len(self.actions), bool)
+        return trees.take(self.obs, copies)
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
+        self.actions[copies] = actions
+        with guarded(self._name, self._timeout):
+            obs, rewards, terminated, truncated, info = self._env.step(self.actions.copy())
+            self.obs = reached = self._own_all(obs)
+            rewards, terminated = np.array(rewards), np.array(terminated, bool)
+            ended = terminated | np.array(truncated, bool)
+            if self._mode == AutoresetMode.NEXT_STEP:
+                self.restarting = ended
+            elif self._mode == AutoresetMode.DISABLED and ended.any():
+                self.obs = self._own_all(self._env.reset(options={"reset_mask": ended.copy()})[0])
+        if self._mode == AutoresetMode.SAME_STEP and len(last := copies[ended[copies]]):
+            if "final_obs" not in info:
+                raise EnvError(
+                    f"{self._name} says that it resets in the same step, and gives no "
+                    "info['final_obs']. Add that, or mend metadata['autoreset_mode']."
+                )
+            finals = [self._own(info["final_obs"][copy]) for copy in last]
+            reached = _put(reached, last, trees.stack(finals))
+        rewards = blamed(self._name, values.as_numbers, rewards, "rewards")
+        outcome: Outcome = trees.take((rewards, reached, terminated, ended & ~terminated), copies)
+        return outcome
+
+    def close(self) -> None:
+        """It is the user's, and stays open."""
+
+
+def _placed(env: EnvFactory, count: int, briefly: bool) -> Local | Remote:
+    """The copies, here or in workers. That changes a run's speed, and never its result."""
+    local = functools.partial(Local, env.name, env.make, borrowed=env.borrowed)
+    remote = functools.partial(Remote, env.subprocess_pool, env.name, env.make)
+
+    def opened(count: int, workers: int) -> Local | Remote:
+        if workers := min(workers, count):
+            return remote(count, workers, env.timeout)
+        return local(count, env.timeout)
+
+    if env.workers is not None:
+        return opened(count, env.workers)
+    if not env.portable or os.name != "posix" or processes.in_worker():
+        return opened(count, 0)
+    least, most = int(env.isolated), min(count, processes.cores())
+    if briefly or most == 1:
+        return opened(count, max(least, len(env.subprocess_pool.workers)))
+    with contextlib.closing(opened(1, least)) as trial:
+        useful = min(most, int(count * trial.pace() / _LEAST_SHARE))
+        return opened(count, useful if useful > 1 else least)
+
+
+def check_steps(name: str, steps: Transitions) -> Transitions:
+    """The steps, unless they hold a number that would poison a learner or a score."""
+    for obs in (steps.observation, steps.next_observation):
+        blamed(name, values.check_finite, obs, "observations")
+    blamed(name, values.check_finite, steps.reward, "rewards")
+    return steps
+
+
+def _trimmed(spare: np.ndarray, steps: Transitions, horizon: int) -> np.ndarray:
+    """Without its whole episodes if it is over a rollout long, so that it never grows stale."""
+    if len(spare) <= horizon or not len(ends := np.flatnonzero(steps.ended[spare]) + 1):
+        return spare
+    return np.concatenate([spare[: ends[0]], spare[ends[-1] :]])
+
+
+def _put(tree: Tree, rows: np.ndarray, new: Tree) -> Tree:
+    """A copy of a batch, with these rows replaced."""
+    tree = trees.tree_map(np.array, tree)
+    trees.tree_map(lambda leaf, part: leaf.__setitem__(rows, part), tree, new)
+    return tree
+
+
+def _flat(obs: Tree, copy: int) -> np.ndarray:
+    return np.concatenate([leaf[copy].ravel() for leaf in trees.leaves(obs)])
+
+
+def _generator(key: Any) -> np.random.Generator:
+    return np.random.default_rng(np.asarray(key))
+
+
+def _draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
+    return rng.integers(2**31, size=count)
