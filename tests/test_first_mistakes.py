@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 import tacit
 from tacit.envs import factory
 from tacit.envs.factory import objectives_of
-from tacit.envs.games.tables import legal_moves
+from tacit.envs.games.match import legal_moves
 from tacit.envs.host.simulators import Local
 from tacit.runs.spec import RunSpec
 

@@ -16,7 +16,7 @@ from tacit.core import values
 from tacit.data.summary import Summary
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic import regions
-from tacit.envs.host.guard import guarded
+from tacit.envs.host.simulators import guarded
 from tacit.studies import catalogue
 
 PIECES = [

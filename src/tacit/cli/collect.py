@@ -9,7 +9,7 @@ from tacit.cli.parsing import Switch, parse
 from tacit.cli.playing import Playing
 from tacit.cli.scores import score_rows
 from tacit.data.wording import counted
-from tacit.envs.games import seating
+from tacit.envs import factory
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parse(Collect, "collect", arguments)
     outputs.check_free(options.out, overwrite=options.overwrite)
     with terminal.quiet_stdout():
-        env = seating.resolve(options.env, options.partners or None, options.seat)
+        env = factory.resolve(options.env, options.partners or None, options.seat)
         data = tacit.collect(
             options.policy,
             env,

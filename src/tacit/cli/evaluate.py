@@ -12,8 +12,7 @@ from tacit.cli.parsing import Inline, parse
 from tacit.cli.playing import Playing
 from tacit.cli.scores import score_rows
 from tacit.core.errors import SettingError
-from tacit.envs.games import seating
-from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.envs import factory
 from tacit.offline.fqe import FQE
 from tacit.offline.report import estimate_rows
 
@@ -49,7 +48,7 @@ def _score(options: Evaluate, env: str) -> None:
     if options.method != FQE():
         raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
     with terminal.quiet_stdout():
-        found = seating.resolve(env, options.partners or None, options.seat)
+        found = factory.resolve(env, options.partners or None, options.seat)
         score = tacit.evaluate(
             options.policy,
             found,
@@ -59,11 +58,11 @@ def _score(options: Evaluate, env: str) -> None:
             max_steps=options.max_steps,
             video=options.video,
         )
-    partners = found.partners if isinstance(found, FixedPartnerEnv) else ()
+    partners = found.partner_names
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
     each = [
-        (partner.name, tacit.Score(score.returns[own], score.lengths[own]))
-        for partner, own in zip(partners, turns, strict=False)
+        (name, tacit.Score(score.returns[own], score.lengths[own]))
+        for name, own in zip(partners, turns, strict=False)
     ]
     if options.json:
         by_partner = [{"partner": name, **own.to_dict()} for name, own in each]

@@ -138,14 +138,14 @@ def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -
         return
     Request(algorithm, env, **inputs).check()
     if env is not None and not _is_pending(env):
-        (seating.open_venue if "partners" in options else factory.resolve)(env)
+        (seating.open_game if "partners" in options else factory.resolve)(env)
 
 
 def _check_player(policy: Any, env: Any) -> None:
     from tacit.envs import agents, factory
 
     if not _is_pending(policy) and not _is_pending(env):
-        agents.player(policy, factory.resolve(env))
+        agents.as_agent(policy, factory.resolve(env))
 
 
 def _is_pending(value: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import tacit
 from tacit.core import seeds
 from tacit.core.errors import SettingError
-from tacit.envs.games import seating
+from tacit.envs import factory
 from tacit.envs.games.partners import Partners, members
 from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn.policy import Policy
@@ -221,7 +221,7 @@ def adapt(
     seed: int,
 ) -> dict[str, Any]:
     """The returns along one run with each partner, as means over the partners."""
-    pool, sampled, likeliest = seating.resolve(game, partners), [], []
+    pool, sampled, likeliest = factory.resolve(game, partners), [], []
     assert isinstance(pool, FixedPartnerEnv)
     for number, pair in enumerate(pool.each()):
         own = seeds.derive(seed, "adaptation", number)

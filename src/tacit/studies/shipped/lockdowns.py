@@ -10,7 +10,7 @@ from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.objectives import scales
 from tacit.core.stacks import member
-from tacit.envs.builtin.epidemic.costs import MEAN_POPULATION
+from tacit.envs.builtin.epidemic.lockdown import MEAN_POPULATION
 from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.trials import trials
 from tacit.tradeoffs.hypervolume import dominated
@@ -29,9 +29,12 @@ class RuleOfThumb(Module):
     threshold: Array
     until: Array
 
-    def __call__(self, observations: Array, _: None) -> Array:
-        infected = MEAN_POPULATION * (observations[:, _EXPOSED] + observations[:, _UNASCERTAINED])
-        return ((infected > self.threshold) & (_week(observations) < self.until)).astype(jnp.int32)
+    def initial_state(self, copies: int) -> None:
+        return None
+
+    def step(self, state: None, obs: Array, key: None) -> tuple[None, Array]:
+        infected = MEAN_POPULATION * (obs[:, _EXPOSED] + obs[:, _UNASCERTAINED])
+        return None, ((infected > self.threshold) & (_week(obs) < self.until)).astype(jnp.int32)
 
 
 class Plans(Module):
@@ -39,9 +42,12 @@ class Plans(Module):
 
     locked: Array
 
-    def __call__(self, observations: Array, _: None) -> Array:
-        locked = self.locked[_week(observations)[0]]  # `trials` may play a few spare episodes.
-        return jnp.resize(locked, (len(observations),)).astype(jnp.int32)
+    def initial_state(self, copies: int) -> None:
+        return None
+
+    def step(self, state: None, obs: Array, key: None) -> tuple[None, Array]:
+        locked = self.locked[_week(obs)[0]]  # `trials` may play a few spare episodes.
+        return None, jnp.resize(locked, (len(obs),)).astype(jnp.int32)
 
 
 def rule_of_thumb(env: EnvFactory, episodes: int, seed: int) -> np.ndarray:
@@ -81,8 +87,8 @@ def hindsight(env: EnvFactory, episodes: int, seed: int, tries: int) -> np.ndarr
     return np.array([costs[choice, each].mean(axis=0) for choice in choices])
 
 
-def _week(observations: Array) -> Array:
-    return jnp.round(observations[:, _DATE] * WEEKS).astype(jnp.int32)
+def _week(obs: Array) -> Array:
+    return jnp.round(obs[:, _DATE] * WEEKS).astype(jnp.int32)
 
 
 def _patterns() -> list[int]:

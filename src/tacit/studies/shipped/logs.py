@@ -14,9 +14,9 @@ from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs import agents, factory
-from tacit.envs.agents import Agent
 from tacit.envs.factory import EnvFactory
 from tacit.envs.rollouts import as_episodes, play
+from tacit.nn.agent import Agent
 from tacit.nn.policy import Policy
 from tacit.offline import estimation
 from tacit.offline.fqe import FQE
@@ -25,7 +25,7 @@ from tacit.rl.ppo import PPO
 
 
 def noisy_agent(policy: Policy | PathLike, env: EnvFactory, noise: float) -> Agent:
-    plain = agents.player(agents.as_policy(policy), env)
+    plain = agents.as_agent(agents.as_policy(policy), env)
     return agents.noisy(plain, env.action_space, noise)
 
 
