@@ -91,12 +91,12 @@ def small(monkeypatch, tmp_path):
     prepare, start = RunSpec.prepare, Driver.__init__
 
     def shortened(*arguments, **options):
-        job = prepare(*arguments, **options)
-        cadence = job.algorithm.cadence(job.problem)
-        return dataclasses.replace(job, steps=min(job.steps, 2 * cadence.envs * cadence.horizon))
+        spec = prepare(*arguments, **options | {"estimate": False})
+        cadence = spec.algorithm.cadence(spec.problem)
+        return dataclasses.replace(spec, steps=min(spec.steps, 2 * cadence.envs * cadence.horizon))
 
     def brief(driver, *arguments, **options):
-        start(driver, *arguments, **options | {"evaluations": 0, "episodes": 4, "estimate": False})
+        start(driver, *arguments, **options | {"evaluations": 0, "episodes": 4})
 
     monkeypatch.setattr(RunSpec, "prepare", shortened)
     monkeypatch.setattr(Driver, "__init__", brief)

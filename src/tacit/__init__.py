@@ -4,8 +4,11 @@ Names load on first use, so that `import tacit` is quick and doesn't import JAX.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from tacit.compat.spellings import MovedModules
+from tacit.core import registry
 from tacit.core.errors import TacitError, TacitWarning
 from tacit.core.version import __version__
 from tacit.envs.registration import register_environments
@@ -27,25 +30,24 @@ if TYPE_CHECKING:
     from tacit.imitation.dagger_rounds import DAggerRounds
     from tacit.imitation.discriminator import Discriminator
     from tacit.imitation.gail import GAIL
-    from tacit.inverse.maxent import MaxEntIRL
-    from tacit.inverse.mce import MCEIRL
+    from tacit.inverse.across_tasks import PooledIRL, PopulationIRL
+    from tacit.inverse.matching import MCEIRL, MaxEntIRL
     from tacit.inverse.meta_airl import MetaAIRL
-    from tacit.inverse.pooled import PooledIRL
-    from tacit.inverse.population_irl import PopulationIRL
-    from tacit.nn.policy import Policy
+    from tacit.nn.policy import Controller, Policy
     from tacit.nn.reward import Reward
     from tacit.offline.bail import BAIL
     from tacit.offline.estimation import Estimate, estimate
+    from tacit.offline.filtering import TopShare
     from tacit.offline.fqe import FQE
     from tacit.offline.iql import IQL
     from tacit.offline.progressive import ProgressiveBAIL
     from tacit.offline.td3bc import TD3BC
-    from tacit.offline.top_share import TopShare
     from tacit.partners.cross_play import cross_play, distance_to_optimal
     from tacit.partners.maml import MAML
+    from tacit.partners.modular import join
     from tacit.partners.modular_ppo import ModularPPO
     from tacit.partners.self_play import SelfPlay
-    from tacit.partners.transfer import join
+    from tacit.rl.algorithm import Algorithm
     from tacit.rl.dqn import DQN
     from tacit.rl.exact import Solution, expected_return, plan
     from tacit.rl.ppo import PPO
@@ -75,7 +77,9 @@ __all__ = [
     "PPO",
     "SAC",
     "TD3BC",
+    "Algorithm",
     "AsSB3",
+    "Controller",
     "DAgger",
     "DAggerRounds",
     "Discriminator",
@@ -126,7 +130,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Algorithm": "rl.algorithm",
     "AsSB3": "runs.deployment",
+    "Controller": "nn.policy",
     "DAggerRounds": "imitation.dagger_rounds",
     "Discriminator": "imitation.discriminator",
     "Environment": "envs.environment",
@@ -152,7 +158,7 @@ _HOMES = {
     "evaluate": "runs.evaluation",
     "expected_return": "rl.exact",
     "export": "runs.deployment",
-    "join": "partners.transfer",
+    "join": "partners.modular",
     "load": "data.formats",
     "load_front": "tradeoffs.front",
     "load_policy": "data.formats.policies",
@@ -167,7 +173,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"tacit.{_HOMES[name]}"), name)
-    registry = importlib.import_module("tacit.core.registry")
     if name in registry.by_class():
         return registry.find(registry.by_class()[name])
     raise AttributeError(f"module 'tacit' has no attribute {name!r}")
@@ -177,4 +182,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
+sys.meta_path.append(MovedModules())
 register_environments()

@@ -8,7 +8,7 @@ import pytest
 import tacit
 from tacit import MCEIRL, Episodes, MaxEntIRL, PooledIRL, PopulationIRL, TabularTask
 from tacit.inverse import demonstrations
-from tacit.inverse.population_irl import divergence
+from tacit.inverse.across_tasks import divergence
 
 CELLS = np.arange(16)
 EAST, STAY = 2, 4

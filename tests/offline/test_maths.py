@@ -11,7 +11,7 @@ from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
 from tacit.offline.selection import automatic_cap, best_of_each_band, scores, threshold
 from tacit.offline.support import Support
 from tacit.offline.td3bc import policy_loss
-from tacit.offline.top_share import merits
+from tacit.offline.filtering import merits
 from tacit.rl.critic import polyak_update, td_target
 
 

@@ -12,9 +12,9 @@ import pytest
 import tacit
 from tacit.core.stacks import stacked
 from tacit.envs.games.partners import members
-from tacit.nn.modular import Modular
+from tacit.partners.modular import Modular
 from tacit.nn.torsos import MLP
-from tacit.partners.informed import Features, Values
+from tacit.partners.conditioned import Features, Values
 from tacit.partners.modular_ppo import marginal_distance
 from tacit.runs.spec import RunSpec
 from tests.partners.games import Countdown, Matching

@@ -11,9 +11,9 @@ from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import tacit
 from tacit.core.errors import SettingError
-from tacit.nn.guarded import guarded
+from tacit.tradeoffs.goals import guarded
 from tacit.tradeoffs.goals import Goals, sobol_goals
-from tacit.tradeoffs.midpoints import midpoints
+from tacit.tradeoffs.goal_dqn import midpoints
 from tests.probes import exported_actions
 from tests.tradeoffs.probes import MENU, Shop
 

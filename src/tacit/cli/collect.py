@@ -10,6 +10,7 @@ from tacit.cli.playing import Playing
 from tacit.cli.scores import score_rows
 from tacit.data.wording import counted
 from tacit.envs import factory
+from tacit.nn import user_networks
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Collect(Playing):
 def main(arguments: Sequence[str]) -> None:
     options = parse(Collect, "collect", arguments)
     outputs.check_free(options.out, overwrite=options.overwrite)
-    with terminal.quiet_stdout():
+    with terminal.quiet_stdout(), user_networks.offered(*options.network):
         env = factory.resolve(options.env, options.partners or None, options.seat)
         data = tacit.collect(
             options.policy,

@@ -13,6 +13,7 @@ from tacit.cli.playing import Playing
 from tacit.cli.scores import score_rows
 from tacit.core.errors import SettingError
 from tacit.envs import factory
+from tacit.nn import user_networks
 from tacit.offline.fqe import FQE
 from tacit.offline.report import estimate_rows
 
@@ -47,7 +48,7 @@ def _score(options: Evaluate, env: str) -> None:
     options.reading.check_unused(step="--max-steps", episode="--episodes")
     if options.method != FQE():
         raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
-    with terminal.quiet_stdout():
+    with terminal.quiet_stdout(), user_networks.offered(*options.network):
         found = factory.resolve(env, options.partners or None, options.seat)
         score = tacit.evaluate(
             options.policy,
@@ -79,7 +80,7 @@ def _estimate(options: Evaluate) -> None:
         raise SettingError("--partners and --video need episodes to be played. Give --env instead.")
     if (options.episodes, options.max_steps) != (Playing.episodes, None):
         terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
-    with terminal.quiet_stdout():
+    with terminal.quiet_stdout(), user_networks.offered(*options.network):
         data = options.reading.load(options.data)
         seen, played = data.spaces()  # The policy has its own, so these are no guess to mention.
         for note in data.replace(observation_space=seen, action_space=played).guesses():

@@ -8,6 +8,7 @@ import tyro
 import tacit
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
+from tacit.nn import user_networks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Export:
     """A policy file or a run folder."""
     out: tyro.conf.Positional[str]
     """The file to write, whose name ends in .onnx."""
+    network: tuple[str, ...] = ()
+    """As module:function, a network of your own that it was trained with."""
     overwrite: Switch = False
     """Replace OUT if it exists."""
     json: Switch = False
@@ -27,7 +30,8 @@ class Export:
 def main(arguments: Sequence[str]) -> None:
     options = parse(Export, "export", arguments)
     outputs.check_free(options.out, overwrite=options.overwrite)
-    tacit.export(options.policy, options.out)
+    with user_networks.offered(*options.network):
+        tacit.export(options.policy, options.out)
     if options.json:
         terminal.print_json({"file": options.out})
     else:

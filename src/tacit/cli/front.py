@@ -18,6 +18,7 @@ from tacit.cli.parsing import Switch, parse
 from tacit.core import storage
 from tacit.core.errors import EnvError, FileError, SettingError, TacitError
 from tacit.envs import factory
+from tacit.nn import user_networks
 from tacit.tradeoffs.budgets import Budget, written
 from tacit.tradeoffs.front import BEST, Front, Point, load_front
 
@@ -50,6 +51,8 @@ class Options:
     """Decides those episodes."""
     reference: tuple[float, ...] | None = None
     """Give the hypervolume from these worst amounts, one for each objective."""
+    network: tuple[str, ...] = ()
+    """As module:function, a network of your own that it was trained with."""
     json: Switch = False
     """Print one JSON object."""
 
@@ -60,7 +63,7 @@ def main(arguments: Sequence[str]) -> None:
     if (ways := by_goal + bool(options.near) + (options.point is not None)) > 1:
         raise SettingError("Pick in one way: by --weights and a budget, by --near, or by --point.")
     _check_out(options.out)
-    with terminal.quiet_stdout():
+    with terminal.quiet_stdout(), user_networks.offered(*options.network):
         front = _open(options)
         point = _pick(front, options) if ways or options.out else None
     if front.caveat:

@@ -19,6 +19,17 @@ Inline: TypeAlias = Annotated[T, tyro.conf.arg(name="")]
 Switch: TypeAlias = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 """A flag with no value and no `--no-` form."""
 
+_READERS = tyro.constructors.ConstructorRegistry()
+
+
+@_READERS.primitive_rule
+def _code(kind: tyro.constructors.PrimitiveTypeInfo) -> Any:
+    if kind.type is not Any:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        1, "MODULE:FUNCTION", lambda words: words[0], lambda _: True, lambda code: [str(code)]
+    )
+
 
 def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any) -> T:
     """The dataclass `options`, filled from the command line."""
@@ -29,6 +40,7 @@ def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any
             prog=f"tacit {command}",
             args=words,
             return_unknown_args=True,
+            registry=_READERS,
             config=(tyro.conf.PositionalMetavarFromFieldName, tyro.conf.DisallowNone),
             **extra,
         )

@@ -27,6 +27,7 @@ from tacit.envs.games.match import legal_moves
 from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.rollouts import as_episodes
+from tacit.nn import user_networks
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,8 @@ class Play:
     """One of Tacit's games, such as tacit/Blocks-v0."""
     out: str | None = None
     """The file for your games. Default: a new one in the working folder."""
+    network: tuple[str, ...] = ()
+    """As module:function, a network of your own that it was trained with."""
     append: Switch = False
     """Add to the games that the file holds."""
     episodes: int | None = None
@@ -53,7 +56,8 @@ def main(arguments: Sequence[str]) -> None:
     options = parse(Play, "play", arguments)
     count = checked("episodes", options.episodes, int | None, at_least=1)
     seed = checked("seed", options.seed, int, at_least=0)
-    env = factory.resolve(options.env, options.policy, options.seat)
+    with user_networks.offered(*options.network):
+        env = factory.resolve(options.env, options.policy, options.seat)
     if not isinstance(env, FixedPartnerEnv) or env.game.compiled is None:
         raise EnvError(
             "`tacit play` needs one of Tacit's games, which `tacit list` names, or a tacit.Game. "

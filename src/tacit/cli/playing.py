@@ -13,6 +13,8 @@ class Playing:
 
     policy: tyro.conf.Positional[str]
     """A policy file, a run folder, or module:function."""
+    network: tuple[str, ...] = ()
+    """As module:function, networks of your own that the policies were trained with."""
     partners: tuple[str, ...] = ()
     """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
     seat: int = 1

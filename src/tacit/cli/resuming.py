@@ -3,11 +3,16 @@
 import argparse
 import itertools
 from pathlib import Path
+from typing import TypeVar
 
 from tacit.core import storage
 from tacit.core.errors import RunError
+from tacit.core.settings import Settings
+
+S = TypeVar("S", bound=Settings)
 
 _MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
+_NAME_CODE = ("network", "optimiser")
 
 
 def stored_flags(name: str, flags: list[str]) -> list[str]:
@@ -31,9 +36,22 @@ def stored_flags(name: str, flags: list[str]) -> list[str]:
     for word in _words(stored):
         if word.startswith("--"):
             flag = word
-        elif flag in _MAY_NAME_CODE and ":" in word and flag not in _words(flags):
+        elif flag not in _words(flags) and (
+            flag.endswith(_NAME_CODE) or (flag in _MAY_NAME_CODE and ":" in word)
+        ):
             raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
     return stored
+
+
+def as_given(parsed: S, flags: list[str]) -> S:
+    """With only those settings set that a flag names. A resumed run has its own for the others."""
+    named = {word.replace("no-", "") for word in _words(flags)}
+    given = {
+        path: value
+        for path, value, _ in parsed.documented()
+        if f"--{path.replace('_', '-')}" in named
+    }
+    return type(parsed)().replace(**given)
 
 
 def _words(flags: list[str]) -> list[str]:

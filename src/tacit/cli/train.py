@@ -4,29 +4,43 @@ import contextlib
 import dataclasses
 import inspect
 import itertools
-import warnings
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any
+
+import tyro
 
 from tacit.cli import outputs, resuming, terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, Switch, parse
 from tacit.cli.scores import score_rows
-from tacit.core import registry
-from tacit.core.errors import SettingError, TacitWarning
+from tacit.core import imports, registry
+from tacit.core.errors import SettingError
+from tacit.core.settings import checked
 from tacit.data.wording import counted
-from tacit.offline.report import estimate_rows
-from tacit.runs.inputs import holds_reward
+from tacit.inverse.related import holds_reward
+from tacit.nn import user_networks
 from tacit.runs.run import Run
-from tacit.runs.spec import RunSpec
-from tacit.runs.training import seeded, train_jobs
-from tacit.tradeoffs.explorer import front_rows
+from tacit.runs.training import planned, train_all
 
-A = TypeVar("A")
+_PASSED_ON = (
+    "env",
+    "steps",
+    "seed",
+    "init",
+    "expert",
+    "expert_env",
+    "returns",
+    "seat",
+    "workers",
+    "timeout",
+    "resume",
+)
+_RELEASED_INPUTS = ("related", "returns", "estimate")
+"""Jobs' own inputs that have a flag for every algorithm."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Train(Generic[A]):
+class Train:
     env: str | None = None
     """A Gymnasium id, module:Class or a task's file. Arguments follow commas: Pendulum-v1,g=5."""
     data: tuple[str, ...] = ()
@@ -55,6 +69,8 @@ class Train(Generic[A]):
     """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
     seat: int = 1
     """The learner's seat at a game, 1 or 2."""
+    load_network: tuple[str, ...] = ()
+    """As module:function, networks of your own that the files given here were trained with."""
     workers: int | None = None
     """Processes that step a Gymnasium simulator, or 0 for this one. Default: as many as pay."""
     timeout: float = 120
@@ -75,7 +91,6 @@ class Train(Generic[A]):
     """Log the metrics for TensorBoard too, in the run's folder."""
     json: Switch = False
     """Print the result as one JSON object."""
-    settings: Inline[A]
     reading: Inline[DataFlags] = DataFlags()
 
 
@@ -90,75 +105,80 @@ def main(arguments: Sequence[str]) -> None:
         raise SettingError(
             f"Name the algorithm first. Choose from: {', '.join(registry.ALGORITHMS)}."
         )
-    cls = registry.find(name)
-    flags = [*resuming.stored_flags(name, flags), *flags]
+    cls = (
+        imports.function("algorithm", name) if imports.names_function(name) else registry.find(name)
+    )
+    flags = [*resuming.stored_flags(registry.ALGORITHMS.name_of(cls), flags), *flags]
+    own = [each.name for each in cls.inputs.own if each.name not in _RELEASED_INPUTS]
+    default = _with_flags(cls)(settings=cls())
     options = parse(
-        Train[cls],  # type: ignore[valid-type]
-        f"train {name}",
-        flags,
-        default=Train(settings=cls()),
-        description=inspect.getdoc(cls),
+        type(default), f"train {name}", flags, default=default, description=inspect.getdoc(cls)
     )
     if options.resume and options.out is None:
         raise SettingError("To resume, name the run's folder with --out.")
-    with terminal.quiet_stdout():
-        job = _prepare(options)
-        new = outputs.new_folder(f"runs/{name}-{{}}")
-        with contextlib.nullcontext(options.out) if options.out else new as out:
-            runs = _train(job, options, out, flags)
-    for run in runs:
-        for doubt in run.result.get("estimate", {}).get("doubts", ()):
-            warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
+    new = outputs.new_folder(f"runs/{name.rpartition(':')[2]}-{{}}")
+    with (
+        terminal.quiet_stdout(),
+        contextlib.nullcontext(options.out) if options.out else new as out,
+    ):
+        with user_networks.offered(*options.load_network):
+            specs = _planned(options, flags, out, {key: getattr(options, key) for key in own})
+        runs = train_all(
+            specs,
+            batched=options.batched,
+            tensorboard=options.tensorboard,
+            resume=options.resume,
+            episodes=options.episodes,
+            evaluations=options.evaluations,
+            record=options.record,
+            command=[flag for flag in flags if flag not in ("--resume", "--json")],
+        )
     results = [{**run.result, "folder": str(run.folder)} for run in runs]
     if options.json:
         terminal.print_json(results[0] if options.seeds is None else {"runs": results})
     elif options.seeds is None:
-        terminal.print_rows(_summary(runs[0], job))
+        terminal.print_rows(_summary(runs[0]))
     else:
-        rows = ([("seed", run.config["seed"]), *_summary(run, job)] for run in runs)
+        rows = ([("seed", run.config["seed"]), *_summary(run)] for run in runs)
         terminal.print_rows(itertools.chain(*rows))
 
 
-def _prepare(options: Train[Any]) -> RunSpec:
+def _with_flags(cls: Any) -> Any:
+    """`Train` for this algorithm, with a flag for each input that it declares."""
+    fields: list[Any] = [
+        (
+            own.name,
+            Annotated[tuple[str, ...] if own.many else str | None, tyro.conf.arg(help=own.help)],
+            () if own.many else None,
+        )
+        for own in cls.inputs.own
+        if own.name not in _RELEASED_INPUTS
+    ]
+    fields.append(("settings", Annotated[cls, tyro.conf.arg(name="")]))
+    return dataclasses.make_dataclass("Train", fields, bases=(Train,), frozen=True, kw_only=True)
+
+
+def _planned(options: Any, flags: list[str], out: str, own: dict[str, Any]) -> list[Any]:
     if not (options.data or options.related):
         options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
-    job = RunSpec.prepare(
-        options.settings,
-        options.env,
-        options.reading.load(options.data) if options.data else None,
-        steps=options.steps,
-        seed=options.seed,
-        init=options.init,
-        expert=options.expert,
-        expert_env=options.expert_env,
+    specs = planned(
+        resuming.as_given(options.settings, flags),
+        out=out,
+        seeds=checked("seeds", options.seeds, int | None, at_least=1),
+        data=options.reading.load(options.data) if options.data else None,
         reward=options.reward_file,
         related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
-        returns=options.returns,
         partners=options.partners or None,
-        seat=options.seat,
-        workers=options.workers,
-        timeout=options.timeout,
-    )
-    for note in job.notes:
-        terminal.note(note)
-    return job
-
-
-def _train(job: RunSpec, options: Train[Any], out: str, flags: list[str]) -> list[Run]:
-    return train_jobs(
-        [(job, out)] if options.seeds is None else seeded(job, options.seeds, out),
-        batched=options.batched,
-        tensorboard=options.tensorboard,
-        resume=options.resume,
-        episodes=options.episodes,
-        evaluations=options.evaluations,
         estimate=False if options.no_estimate else None,
-        record=options.record,
-        command=[flag for flag in flags if flag not in ("--resume", "--json")],
+        **{name: getattr(options, name) for name in _PASSED_ON},
+        **own,
     )
+    for note in specs[0][0].notes:
+        terminal.note(note)
+    return specs
 
 
-def _summary(run: Run, job: RunSpec) -> list[tuple[str, str]]:
+def _summary(run: Run) -> list[tuple[str, str]]:
     result, config = run.result, run.config
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
     rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]
@@ -169,21 +189,11 @@ def _summary(run: Run, job: RunSpec) -> list[tuple[str, str]]:
     ]
     if run.score is not None:
         played = counted(result["episodes"], "episode")
-        rows += score_rows(run.score, job.scored_in, f" over {played}")
-    rows += front_rows(result)
-    if "optimal_return" in result:
-        rows.append(("optimal return", f"{result['optimal_return']:.5g}"))
+        rows += score_rows(run.score, run._spec.scored_in, f" over {played}")
     if config["expert_return"] is not None:
         rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
-    if "regularisation" in result:
-        rows.append(("regularisation", f"{result['regularisation']:.4g}"))
-    if "reused" in result:
-        rows.append(("reused", f"the {' and the '.join(result['reused'])} of an earlier run"))
-    if "kept" in result:
-        kept = f"{result['kept']:,} of {config['data']['steps']:,} steps"
-        rows.append(("kept", f"{kept}, at a threshold of {result['threshold']:.4g}"))
-    if "estimate" in result:
-        rows += estimate_rows(result["estimate"])
+    for name in config["sections"]:
+        rows += registry.SECTIONS.find(name)().rows(result, config)
     if run.reward is not None:
         rows.append(("reward", f"{run.folder}/reward"))
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]

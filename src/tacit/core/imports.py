@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tacit.core.errors import SettingError
+
 
 def names_function(text: str) -> bool:
     """Whether the text has the form `module:function`, and is no file's name."""
@@ -29,3 +31,18 @@ def from_working_folder() -> Iterator[None]:
         yield
     finally:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
+
+
+def function(setting: str, given: Any) -> Any:
+    """What a setting names as `module:function`. Anything but text is the thing itself."""
+    try:
+        return find(given) if isinstance(given, str) else given
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SettingError(f"Can't find the {setting} {given}: {error}.") from error
+
+
+def name_of(code: Any) -> str:
+    """As `module:function`. A partial has its function's name, and an object its class's."""
+    code = getattr(code, "func", code)
+    named = code if hasattr(code, "__qualname__") else type(code)
+    return f"{named.__module__}:{named.__qualname__}"

@@ -1,17 +1,18 @@
 """Equinox modules as JSON and arrays, which is how policies and rewards are stored.
 
-Only classes marked `storable` are ever built from a file, and their constructors do nothing but
-take their fields. Their stored names and their fields' names are part of the file format.
+Only the classes in `registry.STORED` are ever built from a file, and their constructors do nothing
+but take their fields, whose names are part of the file format.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import numpy as np
 
+from tacit.compat import migrations
 from tacit.core import spaces, storage
+from tacit.core.registry import STORED
 from tacit.core.storage import PathLike
 
 
@@ -25,33 +26,17 @@ class Module(eqx.Module):
     __getattribute__ = object.__getattribute__
 
 
-M = TypeVar("M", bound=Module)
-
-_CLASSES: dict[str, type] = {}
-_NAMES: dict[type, str] = {}
-
-
-def storable(name: str) -> Callable[[type[M]], type[M]]:
-    def register(cls: type[M]) -> type[M]:
-        _CLASSES[name], _NAMES[cls] = cls, name
-        return cls
-
-    return register
-
-
-def save(module: Module, path: PathLike) -> None:
+def save(module: Module, path: PathLike, kind: str) -> None:
     arrays: dict[str, np.ndarray] = {}
-    kind = _NAMES[type(module)]
     storage.write_archive(path, kind, {"content": _describe(module, kind, arrays)}, arrays)
 
 
-def load(cls: type[M], path: PathLike) -> M:
-    header, arrays = storage.read_archive(path, _NAMES[cls])
+def load(path: PathLike, kind: str) -> Any:
+    header, arrays = storage.read_archive(path, kind)
     with storage.damaged(path):
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("it holds numbers that are not finite")
-        module: M = _build(header["content"], arrays)
-        return module
+        return _build(migrations.module(header, arrays), arrays)
 
 
 def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -59,8 +44,9 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         fields = {
             field.name: _describe(getattr(value, field.name), f"{path}.{field.name}", arrays)
             for field in dataclasses.fields(value)
+            if field.metadata.get("stored", True)
         }
-        return {"module": _NAMES[type(value)], "fields": fields}
+        return {"module": STORED.name_of(type(value)), "fields": fields}
     if isinstance(value, spaces.Frozen):
         return {"space": spaces.to_json(value.space)}
     if isinstance(value, tuple):
@@ -74,7 +60,8 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
 def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
     match stored:
         case {"module": name, "fields": fields}:
-            return _CLASSES[name](**{key: _build(part, arrays) for key, part in fields.items()})
+            parts = {key: _build(part, arrays) for key, part in fields.items()}
+            return STORED.find(name)(**parts)
         case {"space": space}:
             return spaces.Frozen(spaces.from_json(space))
         case {"array": name}:

@@ -7,11 +7,10 @@ import equinox as eqx
 import numpy as np
 
 from tacit.core.errors import SettingError
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
 from tacit.core.settings import checked
 
 
-@storable("objective")
 class Objective(Module):
     """One entry of a vector reward. Every amount here is an episode's total, in `unit`.
 

@@ -1,52 +1,113 @@
-"""Every algorithm, by the name that commands and studies use. Listing one here is all it needs."""
+"""Names, and the import paths behind them, so that a lower layer can open what a higher defines.
 
+Another package adds to a table when it is imported, or has entry points in the group
+`tacit.algorithms`, `tacit.stored` or `tacit.sections`.
+"""
+
+import importlib.metadata
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tacit.core.errors import SettingError, suggest
 
-if TYPE_CHECKING:
-    from tacit.rl.algorithm import Algorithm
 
-ALGORITHMS = {
-    "bc": "tacit.imitation.bc:BC",
-    "dagger": "tacit.imitation.dagger:DAgger",
-    "gail": "tacit.imitation.gail:GAIL",
-    "airl": "tacit.imitation.airl:AIRL",
-    "dac": "tacit.imitation.dac:DAC",
-    "bail": "tacit.offline.bail:BAIL",
-    "bail-progressive": "tacit.offline.progressive:ProgressiveBAIL",
-    "top-share": "tacit.offline.top_share:TopShare",
-    "iql": "tacit.offline.iql:IQL",
-    "td3bc": "tacit.offline.td3bc:TD3BC",
-    "maxent-irl": "tacit.inverse.maxent:MaxEntIRL",
-    "mce-irl": "tacit.inverse.mce:MCEIRL",
-    "population-irl": "tacit.inverse.population_irl:PopulationIRL",
-    "pooled-irl": "tacit.inverse.pooled:PooledIRL",
-    "meta-airl": "tacit.inverse.meta_airl:MetaAIRL",
-    "modular-ppo": "tacit.partners.modular_ppo:ModularPPO",
-    "maml": "tacit.partners.maml:MAML",
-    "self-play": "tacit.partners.self_play:SelfPlay",
-    "goal-dqn": "tacit.tradeoffs.goal_dqn:GoalDQN",
-    "nsga2": "tacit.tradeoffs.nsga2:NSGA2",
-    "dqn": "tacit.rl.dqn:DQN",
-    "ppo": "tacit.rl.ppo:PPO",
-    "sac": "tacit.rl.sac:SAC",
-    "value-iteration": "tacit.rl.value_iteration:ValueIteration",
-}
+class Table(dict[str, str]):
+    def __init__(self, group: str, noun: str, paths: dict[str, str]) -> None:
+        super().__init__(paths)
+        self._group, self._noun = group, noun
+
+    def find(self, name: str) -> Any:
+        if name not in self:
+            points = importlib.metadata.entry_points(group=f"tacit.{self._group}")
+            self.update({point.name: point.value for point in points} | self)
+        if name not in self:
+            raise SettingError(f"There is no {self._noun} {name!r}. {suggest(name.lower(), self)}")
+        return pkgutil.resolve_name(self[name])
+
+    def name_of(self, cls: type) -> str:
+        """Its name in the table, or else the class's own."""
+        path = f"{cls.__module__}:{cls.__qualname__}"
+        return next((name for name in self if self[name] == path), cls.__name__)
+
+
+ALGORITHMS = Table(
+    "algorithms",
+    "algorithm",
+    {
+        "bc": "tacit.imitation.bc:BC",
+        "dagger": "tacit.imitation.dagger:DAgger",
+        "gail": "tacit.imitation.gail:GAIL",
+        "airl": "tacit.imitation.airl:AIRL",
+        "dac": "tacit.imitation.dac:DAC",
+        "bail": "tacit.offline.bail:BAIL",
+        "bail-progressive": "tacit.offline.progressive:ProgressiveBAIL",
+        "top-share": "tacit.offline.filtering:TopShare",
+        "iql": "tacit.offline.iql:IQL",
+        "td3bc": "tacit.offline.td3bc:TD3BC",
+        "maxent-irl": "tacit.inverse.matching:MaxEntIRL",
+        "mce-irl": "tacit.inverse.matching:MCEIRL",
+        "population-irl": "tacit.inverse.across_tasks:PopulationIRL",
+        "pooled-irl": "tacit.inverse.across_tasks:PooledIRL",
+        "meta-airl": "tacit.inverse.meta_airl:MetaAIRL",
+        "modular-ppo": "tacit.partners.modular_ppo:ModularPPO",
+        "maml": "tacit.partners.maml:MAML",
+        "self-play": "tacit.partners.self_play:SelfPlay",
+        "goal-dqn": "tacit.tradeoffs.goal_dqn:GoalDQN",
+        "nsga2": "tacit.tradeoffs.nsga2:NSGA2",
+        "dqn": "tacit.rl.dqn:DQN",
+        "ppo": "tacit.rl.ppo:PPO",
+        "sac": "tacit.rl.sac:SAC",
+        "value-iteration": "tacit.rl.value_iteration:ValueIteration",
+    },
+)
+
+SECTIONS = Table(
+    "sections",
+    "report section",
+    {
+        "front": "tacit.tradeoffs.measuring:FrontSection",
+        "tabular": "tacit.inverse.heat_maps:TabularSection",
+        "log": "tacit.offline.report:LogSection",
+        "partners": "tacit.partners.cross_play:PartnersSection",
+    },
+)
+
+STORED = Table(
+    "stored",
+    "stored class",
+    {
+        "policy": "tacit.nn.policy:Policy",
+        "params": "tacit.nn.policy:Params",
+        "reward": "tacit.nn.reward:Reward",
+        "normaliser": "tacit.nn.encoder:Normaliser",
+        "encoder": "tacit.nn.encoder:Encoder",
+        "whole-number-encoder": "tacit.nn.encoder:WholeNumberEncoder",
+        "convolutions": "tacit.nn.images:Convolutions",
+        "mlp": "tacit.nn.torsos:MLP",
+        "ensemble": "tacit.nn.torsos:Ensemble",
+        "user-network": "tacit.nn.user_networks:UserNetwork",
+        "categorical": "tacit.nn.heads:CategoricalHead",
+        "gaussian": "tacit.nn.heads:GaussianHead",
+        "squashed-gaussian": "tacit.nn.heads:SquashedGaussianHead",
+        "action-values": "tacit.rl.q_learning:ActionValues",
+        "modular": "tacit.partners.modular:Modular",
+        "pool": "tacit.partners.self_play:Pool",
+        "objective": "tacit.core.objectives:Objective",
+        "guarded": "tacit.tradeoffs.goals:Guarded",
+        "conditioned": "tacit.tradeoffs.goals:Conditioned",
+        "goal-agent": "tacit.tradeoffs.goals:GoalAgent",
+        "point": "tacit.tradeoffs.front:Point",
+        "front": "tacit.tradeoffs.front:Front",
+    },
+)
+"""The only classes that are ever built from a file. These names are part of the file format."""
+
+
+def find(name: str) -> Any:
+    """An algorithm's class."""
+    return ALGORITHMS.find(name)
 
 
 def by_class() -> dict[str, str]:
     """The name of each algorithm, by that of its class."""
     return {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}
-
-
-def find(name: str) -> "type[Algorithm[Any]]":
-    if name not in ALGORITHMS:
-        raise SettingError(f"There is no algorithm {name!r}. {suggest(name.lower(), ALGORITHMS)}")
-    cls: type[Algorithm[Any]] = pkgutil.resolve_name(ALGORITHMS[name])
-    return cls
-
-
-def name_of(algorithm: "Algorithm[Any]") -> str:
-    return by_class().get(type(algorithm).__name__, type(algorithm).__name__)

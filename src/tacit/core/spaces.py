@@ -186,6 +186,12 @@ def is_mask(shape: tuple[int, ...] | None, actions: Space) -> bool:
     return isinstance(actions, Discrete) and shape == (actions.n,)
 
 
+def action_mask(obs: Tree, actions: Space) -> Any:
+    """As in PettingZoo, a batch of Dict observations has the legal actions in `action_mask`."""
+    mask = obs.get("action_mask") if isinstance(obs, dict) else None
+    return mask if is_mask(getattr(mask, "shape", ())[1:], actions) else None
+
+
 def mask_in(observation: Tree, actions: Space) -> np.ndarray | None:
     """One observation's `action_mask`, if it counts, as `actions.sample` takes it."""
     mask = np.asarray(observation.get("action_mask") if isinstance(observation, dict) else None)

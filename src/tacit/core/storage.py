@@ -22,7 +22,7 @@ from tacit.core.errors import FileError, TacitError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """The version of every file that this release writes, and the newest that it reads."""
 
 TEMPORARY_SUFFIX = ".partial"

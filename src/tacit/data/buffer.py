@@ -25,15 +25,6 @@ class Buffer(Module):
         rows = trees.tree_map(lambda leaf: np.zeros((capacity, *leaf.shape[1:]), leaf.dtype), like)
         return cls(rows, np.int32(0), np.int32(0))
 
-    @classmethod
-    def of(cls, rows: Tree, *, padded: bool = False) -> Self:
-        """Holding `rows`. If `padded`, datasets of a similar size share their compiled code."""
-        size = len(trees.leaves(rows)[0])
-        if padded:
-            grain = max(4096, 2 ** (size.bit_length() - 3))
-            rows = trees.take(rows, np.arange(-(-size // grain) * grain) % size)
-        return cls(rows, np.int32(size), np.int32(size % len(trees.leaves(rows)[0])))
-
     @property
     def capacity(self) -> int:
         return len(trees.leaves(self.rows)[0])
@@ -68,7 +59,7 @@ class Reservoir(Module):
     @classmethod
     def empty(cls, like: Tree) -> Self:
         """With as many rows as the batch `like`, and of their kind."""
-        return cls(Buffer.of(like), np.int32(0))
+        return cls(Buffer(like, np.int32(len(trees.leaves(like)[0])), np.int32(0)), np.int32(0))
 
     def add(self, batch: Tree, key: jax.Array) -> Self:
         # The n-th batch takes each slot with the chance 1/n, so one draw decides both whether

@@ -8,25 +8,26 @@ minibatch counts as one more step there.
 """
 
 import abc
-from typing import Any, ClassVar, NamedTuple, Self
+import functools
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SettingError
-from tacit.core.settings import setting
+from tacit.core.settings import Code, setting
 from tacit.data.buffer import Buffer, Reservoir
-from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn.encoder import Encoder
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, NeuralAlgorithm, Problem
+from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.ppo import PPO
 from tacit.rl.replay import blank_step
 
@@ -48,22 +49,43 @@ class Weights(NamedTuple):
 
 
 class State(NamedTuple):
+    """`expert` has a live expert's newest steps. Stored ones come from the sampler."""
+
     learner: Any
     encoder: Encoder
     action_encoder: Encoder
     weights: Weights
-    moments: optimiser.Moments
+    opt_state: OptState
     replay: Buffer
-    history: Reservoir
-    expert: Constant[Buffer] | Buffer
+    reservoir: Reservoir
+    expert: Buffer | None
 
 
-class Evidence(NamedTuple):
+class DiscriminatorBatch(NamedTuple):
     """Steps as the discriminator sees them. Each logit is its network's output less `offset`."""
 
     features: tuple[Array, ...]
     terminated: Array
     offset: Array
+
+
+class RewardModel(Protocol):
+    """The form of a discriminator, and of the reward that it gives. Any learner can maximise it."""
+
+    needs_next: ClassVar[bool]
+
+    def encoder(self, obs_space: Any) -> Encoder: ...
+
+    def networks(
+        self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator
+    ) -> tuple[MLP, ...]: ...
+
+    def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch: ...
+
+    def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:
+        """The log-odds that each step is the expert's."""
+
+    def rewards(self, logits: Array, offset: Array) -> Array: ...
 
 
 def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> Array:
@@ -73,8 +95,8 @@ def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> A
     return total / (1 + absorbed)
 
 
-class Adversarial(Algorithm[State]):
-    learner: PPO = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
+class Adversarial(NeuralAlgorithm[State]):
+    learner: Learner = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
@@ -91,108 +113,122 @@ class Adversarial(Algorithm[State]):
     gradient_penalty: float = setting(
         0.2, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
     )
+    reward_network: Code = setting(
+        None, "The discriminator's network, if your own: make(inputs, outputs, key)."
+    )
+    optimiser: Code = optimiser_setting()
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **PPO.metrics}
-    needs_next: ClassVar[bool]
 
+    @property
     @abc.abstractmethod
-    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
-        """New networks, given the observations' encoder and the width of an encoded action."""
+    def reward_model(self) -> RewardModel: ...
 
-    @abc.abstractmethod
-    def evidence(self, state: State, steps: Transitions) -> Evidence: ...
+    @property
+    def gamma(self) -> float:
+        return float(vars(self.learner)["gamma"])
 
-    @abc.abstractmethod
-    def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
-        """The log-odds that each step is the expert's."""
-
-    @abc.abstractmethod
-    def pay(self, logits: Array, offset: Array) -> Array:
-        """The learner's reward for a step with this logit."""
+    def metric_docs(self) -> dict[str, str]:
+        return {**self.metrics, **self.learner.metrics}
 
     def resolve(self, problem: Problem) -> Self:
-        if self.learner.gamma == 1:
+        learner, name = self.learner, type(self.learner).__name__
+        if learner.vector_rewards == "only" or not learner.takes("reward"):
+            raise SettingError(f"{name} can't learn from a discriminator. Use PPO, SAC or DQN.")
+        if not isinstance(problem.action_space, learner.action_spaces):
+            raise SettingError(f"{name} can't act in {spaces.describe(problem.action_space)}.")
+        resolved = self.replace(learner=learner.for_learnt_reward(problem).resolve(problem))
+        if resolved.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
-        return self.replace(learner=self.learner_for(problem).resolve(problem)).fill(memory=0.6)
-
-    def learner_for(self, problem: Problem) -> Algorithm[Any]:
-        """With the defaults that suit a learnt reward."""
-        learner = self.learner.fill(entropy=0.0)
-        if isinstance(problem.action_space, Box):
-            return learner
-        # A policy over choices changes quickly, and would outrun the discriminator.
-        return learner.fill(learning_rate=4e-4)
+        return resolved.fill(memory=0.6)
 
     def cadence(self, problem: Problem) -> Cadence:
-        return self.learner.cadence(problem)._replace(steps=800_000)
+        cadence = self.learner.cadence(problem)
+        return cadence if self.learner.off_policy else cadence._replace(steps=800_000)
+
+    def sampler(self, problem: Problem, rng: Any = None) -> Sampler | None:
+        if problem.data is None:
+            return None
+        if not (steps := problem.steps(need_next=self.needs_next)).size:
+            raise DataError(
+                f"{type(self).__name__} needs next observations, and no step of the data has one. "
+                "Record them, or use GAIL or BC."
+            )
+        return steps.padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        encoder = Encoder.create(problem.observation_space)
-        action_encoder = Encoder.create(problem.action_space)
+        model, action_encoder = self.reward_model, Encoder.create(problem.action_space)
+        encoder = model.encoder(problem.observation_space)
         replay = Buffer.empty(self.kept(blank_step(problem), action_encoder), self.replay)
-        expert: Constant[Buffer] | Buffer = replay
         if problem.data is not None:
-            expert = Constant(self.buffer_of(problem.data, action_encoder))
-            encoder = encoder.updated(
-                trees.take(expert.value.rows.observation, slice(expert.value.size))
-            )
-        weights = Weights(self.networks(encoder, action_encoder.size, rng), np.float32(0))
+            shown = problem.steps(need_next=self.needs_next).all()
+            encoder = encoder.updated(self._observed(encoder, problem.history, shown))
+        architecture = Architecture(self.hidden, network=self.reward_network)
+        weights = Weights(model.networks(architecture, encoder, action_encoder, rng), np.float32(0))
         return State(
             self.learner.init(problem, rng),
             encoder,
             action_encoder,
             weights,
-            optimiser.fresh_moments(weights),
+            optimiser.init(weights, self.optimiser),
             replay,
             Reservoir.empty(replay.rows),
-            expert,
+            replay if problem.data is None else None,
         )
 
     def watch(self, state: State, demonstrations: Transitions) -> State:
+        assert state.expert is not None
         steps = self.kept(demonstrations.flattened(), state.action_encoder)
-        return state._replace(expert=demonstrated(state).add(steps))
+        return state._replace(expert=state.expert.add(steps))
 
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+        self, state: State, batch: Any, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        learner_key, sample_key, history_key, discriminator_key = jax.random.split(key, 4)
+        batch, shown = batch if state.expert is None else (batch, state.expert)
+        learner_key, sample_key, reservoir_key, discriminator_key = jax.random.split(key, 4)
         steps = self.kept(batch.flattened(), state.action_encoder)
-        learner, metrics = self.teach(state, batch, learner_key, progress)
+        learner, metrics = self.update_generator(state, batch, shown, learner_key, progress)
 
         if steps.size > self.replay:
             steps = trees.take(steps, optimiser.shuffled(sample_key, steps.size, 1, steps.size)[0])
-        state = state._replace(learner=learner, replay=state.replay.add(steps))
-        if self.memory:
-            state = state._replace(history=state.history.add(steps, history_key))
-        state = self.adapt(state, steps)
-        state, judged = self.discriminate(
-            state, state.replay, discriminator_key, self.updates, self.memory or 0
+        state = state._replace(
+            learner=learner,
+            replay=state.replay.add(steps),
+            encoder=state.encoder.updated(self._observed(state.encoder, self.history, steps)),
+            action_encoder=state.action_encoder.updated(steps.action),
         )
-        return state, {**metrics, **judged}
+        if self.memory:
+            state = state._replace(reservoir=state.reservoir.add(steps, reservoir_key))
+        state, figures = self.update_discriminator(
+            state, shown, state.replay, discriminator_key, self.updates, self.memory or 0
+        )
+        return state, {**metrics, **figures}
 
-    def teach(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    def update_generator(
+        self, state: State, batch: Transitions, shown: Any, key: jax.Array, progress: Array
     ) -> tuple[Any, Metrics]:
         """The learner after a round on the learnt reward."""
-        paid, rewarded = self.relabel(state, batch.flattened())
-        relabelled = batch._replace(reward=paid.reshape(batch.terminated.shape))
-        learner, metrics = self.learner.update(state.learner, relabelled, key, progress)
-        return learner, {**metrics, **rewarded}
+        reward_fn = functools.partial(self.relabel, state)
+        return self.learner.update_with(reward_fn, state.learner, batch, key, progress)
 
     def relabel(self, state: State, steps: Transitions) -> tuple[Array, Metrics]:
         """Each step's learnt reward. One that terminates also earns all that follows the end."""
-        evidence = self.evidence(state, self.kept(steps, state.action_encoder))
-        rewards = self.pay(self.logits(state.weights.networks, evidence), evidence.offset)
-        absorbing = self.pay(absorbing_logit(state.weights), jnp.mean(evidence.offset))
-        paid = rewards + steps.terminated * self.value_after_end(absorbing)
-        return paid, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
+        model, batch = self.reward_model, self.encoded(state, steps)
+        rewards = model.rewards(model.logits(state.weights.networks, batch), batch.offset)
+        absorbing = model.rewards(absorbing_logit(state.weights), jnp.mean(batch.offset))
+        total = rewards + steps.terminated * self.value_after_end(absorbing)
+        return total, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
 
     def policy(self, state: State) -> Policy:
         return self.learner.policy(state.learner)
 
     def value_after_end(self, absorbing_reward: Array) -> Array:
-        return self.learner.gamma / (1 - self.learner.gamma) * absorbing_reward
+        return self.gamma / (1 - self.gamma) * absorbing_reward
+
+    @property
+    def needs_next(self) -> bool:
+        return self.reward_model.needs_next
 
     def kept(self, steps: Transitions, action_encoder: Encoder) -> Transitions:
         """What the discriminator may know of steps. It sees actions as the environment did."""
@@ -203,52 +239,42 @@ class Adversarial(Algorithm[State]):
             truncated=None,
         )
 
-    def buffer_of(self, data: Episodes, action_encoder: Encoder) -> Buffer:
-        steps = data.transitions(need_next=self.needs_next)
-        if not steps.size:
-            raise DataError(
-                f"{type(self).__name__} needs next observations, and no step of the data has one. "
-                "Record them, or use GAIL or BC."
-            )
-        return Buffer.of(self.kept(steps, action_encoder), padded=True)
+    def encoded(self, state: State, steps: Transitions) -> DiscriminatorBatch:
+        steps = self.kept(steps, state.action_encoder)
+        return self.reward_model.batch(state, self.policy(state), steps)
 
-    def adapt(self, state: State, steps: Transitions) -> State:
-        """Merge the learner's steps into the discriminator's normalisers."""
-        return state._replace(
-            encoder=state.encoder.updated(steps.observation),
-            action_encoder=state.action_encoder.updated(steps.action),
-        )
-
-    def discriminate(
-        self, state: State, learner_steps: Buffer, key: jax.Array, updates: int, memory: float = 0
+    def update_discriminator(
+        self, state: State, shown: Any, own: Any, key: jax.Array, updates: int, memory: float = 0
     ) -> tuple[State, Metrics]:
-        """Train the discriminator alone, on minibatches that are half the expert's."""
-        old = int(memory * self.batch)
-        sources = (demonstrated(state), learner_steps, state.history.buffer)
+        """On minibatches that are half the expert's steps, `shown`, and half the learner's."""
+        old, sides = int(memory * self.batch), (shown, own, state.reservoir.buffer)
 
         def loss(weights: Weights, rows: tuple[Array, ...]) -> tuple[Array, Metrics]:
-            shown, *played = (source[r] for source, r in zip(sources, rows, strict=True))
-            played = trees.tree_map(lambda *parts: jnp.concatenate(parts), *played)
-            expert, learner = self.evidence(state, shown), self.evidence(state, played)
-            total, metrics = self.judge(weights, expert, learner)
+            drawn = [
+                self.kept(s[r], state.action_encoder) for s, r in zip(sides, rows, strict=True)
+            ]
+            both = drawn[0], trees.tree_map(lambda *parts: jnp.concatenate(parts), *drawn[1:])
+            expert, learner = (self.reward_model.batch(state, self.policy(state), s) for s in both)
+            total, metrics = self.discriminator_loss(weights, expert, learner)
             if self.gradient_penalty:
                 slopes = (self._squared_slope(weights, side) for side in (expert, learner))
                 total += self.gradient_penalty * sum(slopes) / 2
             return total, metrics
 
-        draws = zip(
-            sources, jax.random.split(key, 3), (self.batch, self.batch - old, old), strict=True
+        sizes = (self.batch, self.batch - old, old)
+        draws = zip(sides, jax.random.split(key, 3), sizes, strict=True)
+        rows = tuple(side.draw(k, updates, size) for side, k, size in draws)
+        weights, opt_state, metrics = optimiser.descend(
+            loss, state.weights, state.opt_state, rows, rate=self.learning_rate
         )
-        rows = tuple(source.draw(k, updates, size) for source, k, size in draws)
-        weights, moments, metrics = optimiser.descend(
-            loss, state.weights, state.moments, rows, rate=self.learning_rate
-        )
-        return state._replace(weights=weights, moments=moments), metrics
+        return state._replace(weights=weights, opt_state=opt_state), metrics
 
-    def judge(self, weights: Weights, expert: Evidence, learner: Evidence) -> tuple[Array, Metrics]:
-        """The discriminator's loss and accuracies on these steps."""
-        absorbing = absorbing_logit(weights)
-        of_expert, of_learner = (self.logits(weights.networks, side) for side in (expert, learner))
+    def discriminator_loss(
+        self, weights: Weights, expert: DiscriminatorBatch, learner: DiscriminatorBatch
+    ) -> tuple[Array, Metrics]:
+        """−½·(E_expert log *D* + E_learner log(1 − *D*)), and the accuracies."""
+        absorbing, model = absorbing_logit(weights), self.reward_model
+        of_expert, of_learner = (model.logits(weights.networks, side) for side in (expert, learner))
         loss = (
             logistic_loss(of_expert, expert.terminated, absorbing)
             + logistic_loss(-of_learner, learner.terminated, -absorbing)
@@ -259,16 +285,19 @@ class Adversarial(Algorithm[State]):
             "learner_accuracy": (of_learner < 0).mean(),
         }
 
-    def _squared_slope(self, weights: Weights, evidence: Evidence) -> Array:
+    def _squared_slope(self, weights: Weights, batch: DiscriminatorBatch) -> Array:
         def total(features: tuple[Array, ...]) -> Array:
-            return self.logits(weights.networks, evidence._replace(features=features)).sum()
+            return self.reward_model.logits(
+                weights.networks, batch._replace(features=features)
+            ).sum()
 
-        slopes = jax.grad(total)(evidence.features)
+        slopes = jax.grad(total)(batch.features)
         return sum(jnp.square(slope).sum(axis=1).mean() for slope in slopes)
 
-
-def demonstrated(state: State) -> Buffer:
-    return state.expert.value if isinstance(state.expert, Constant) else state.expert
+    @staticmethod
+    def _observed(encoder: Encoder, history: int | None, steps: Transitions) -> Any:
+        """The steps' windows, or only their latest frames if that is what the encoder reads."""
+        return steps.observation[-1] if encoder.history < (history or 1) else steps.observation
 
 
 def absorbing_logit(weights: Weights) -> Array:

@@ -1,20 +1,23 @@
 """Adversarial inverse reinforcement learning (Fu, Luo and Levine 2018)."""
 
+import dataclasses
 import functools
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
+from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
-from tacit.imitation.adversarial import Adversarial, Evidence, State, absorbing_logit
+from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State, absorbing_logit
 from tacit.nn.encoder import Encoder
+from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl.algorithm import Problem
 
 
@@ -23,6 +26,42 @@ def shaped(
 ) -> Array:
     """*f* = *r* + γ·*h*(*s*′)·(1 − terminated) − *h*(*s*)."""
     return reward + gamma * jnp.where(terminated, 0, next_potential) - potential
+
+
+@dataclasses.dataclass(frozen=True)
+class AIRLReward:
+    """*D* = σ(*f* − log π). Its reward is of the latest observation alone, so that it travels."""
+
+    state_only: bool
+    temperature: float
+    gamma: float
+    needs_next: ClassVar[bool] = True
+
+    def encoder(self, obs_space: Any) -> Encoder:
+        return Encoder.create(spaces.frame_space(obs_space))
+
+    def networks(
+        self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator
+    ) -> tuple[MLP, ...]:
+        """The reward *r*, and the potential *h*."""
+        extras = (0 if self.state_only else action.size, 0)
+        return tuple(architecture.build(obs, 1, rng, 0.01, extra) for extra in extras)
+
+    def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch:
+        obs, next_obs = map(policy.encoder.latest, (steps.observation, steps.next_observation))
+        features = state.encoder(obs), state.action_encoder(steps.action), state.encoder(next_obs)
+        log_probs = policy.log_prob(steps.observation, steps.action)
+        return DiscriminatorBatch(features, steps.terminated, offset=log_probs)
+
+    def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:
+        (reward, potential), (obs, action, next_obs) = networks, batch.features
+        rewards = reward(obs if self.state_only else jnp.concatenate([obs, action], axis=1))
+        parts = (rewards[:, 0], potential(obs)[:, 0], potential(next_obs)[:, 0])
+        return shaped(*parts, batch.terminated, self.gamma) - batch.offset
+
+    def rewards(self, logits: Array, offset: Array) -> Array:
+        """*f* plus the weighted entropy."""
+        return logits + (1 - self.temperature) * offset
 
 
 class AIRL(Adversarial):
@@ -36,7 +75,9 @@ class AIRL(Adversarial):
         at_least=0,
     )
 
-    needs_next: ClassVar = True
+    @property
+    def reward_model(self) -> AIRLReward:
+        return AIRLReward(self.state_only, self.temperature or 0.0, self.gamma)
 
     def resolve(self, problem: Problem) -> Self:
         continuous = isinstance(problem.action_space, Box)
@@ -45,34 +86,6 @@ class AIRL(Adversarial):
             # Today's policy finds old steps so unlikely that f − log π takes them for the expert's.
             filled = filled.fill(memory=0.0)
         return Adversarial.resolve(filled, problem)
-
-    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
-        """The reward *r*, and the potential *h*."""
-        widths = (seen.size + (0 if self.state_only else played), seen.size)
-        return tuple(
-            MLP.create([width, *self.hidden, 1], rng, "relu", 0.01, seen.images) for width in widths
-        )
-
-    def evidence(self, state: State, steps: Transitions) -> Evidence:
-        log_probs = self.policy(state).played_log_prob(steps.observation, steps.action)
-        features = (
-            state.encoder(steps.observation),
-            state.action_encoder(steps.action),
-            state.encoder(steps.next_observation),
-        )
-        return Evidence(features, steps.terminated, offset=log_probs)
-
-    def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
-        """*f* − log π."""
-        (reward, potential), (seen, played, reached) = networks, evidence.features
-        paid = reward(seen if self.state_only else jnp.concatenate([seen, played], axis=1))
-        parts = (paid[:, 0], potential(seen)[:, 0], potential(reached)[:, 0])
-        return shaped(*parts, evidence.terminated, self.learner.gamma) - evidence.offset
-
-    def pay(self, logits: Array, offset: Array) -> Array:
-        """*f* plus the weighted entropy."""
-        assert self.temperature is not None
-        return logits + (1 - self.temperature) * offset
 
     def reward(self, state: State) -> Reward:
         """*r* without the shaping.
@@ -89,4 +102,4 @@ class AIRL(Adversarial):
 @functools.partial(jax.jit, static_argnums=0)
 def _mean_log_prob(airl: AIRL, state: State) -> Array:
     steps = state.replay[jnp.arange(state.replay.capacity) % jnp.maximum(state.replay.size, 1)]
-    return airl.evidence(state, steps).offset.mean()
+    return airl.encoded(state, steps).offset.mean()

@@ -7,19 +7,19 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import spaces, trees
+from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
+from tacit.core.stacks import either
 from tacit.data.episodes import Episodes
-from tacit.imitation.cloning import Clone, Cloning, Examples, negative_log_likelihood
-from tacit.nn.encoder import Encoder
-from tacit.nn.heads import squashed
+from tacit.data.sampler import Sampler
+from tacit.data.transitions import Transitions
+from tacit.imitation.cloning import Clone, Cloning, cloning_loss
 from tacit.nn.layers import Activation
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import Actor, averaged
-from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+from tacit.nn.policy import Params, Policy
+from tacit.nn.torsos import Ensemble
+from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem
 
 _MOST_HELD_OUT_STEPS = 4096
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
@@ -44,11 +44,14 @@ _OTHERWISE = {
 
 class State(NamedTuple):
     clones: tuple[Clone, ...]
-    best: Actor
+    best: Params
     best_metrics: Metrics
     stale_checks: Array
-    training: Constant[Buffer]
-    held_out: Constant[Examples | None]
+
+
+class Split(NamedTuple):
+    training: Sampler
+    held_out: Transitions | None
 
 
 def hold_out(
@@ -71,7 +74,7 @@ def with_openings(lengths: np.ndarray, times: int) -> np.ndarray:
     return np.repeat(np.arange(len(opening)), np.where(opening, times, 1))
 
 
-class BC(Cloning, Algorithm[State]):
+class BC(Cloning[State]):
     """Behaviour cloning: copy demonstrated actions, with no environment.
 
     "Joints" are three or more continuous actions. They get a larger network, trained for longer.
@@ -115,67 +118,62 @@ class BC(Cloning, Algorithm[State]):
     }
 
     def resolve(self, problem: Problem) -> Self:
-        if self.members > 1 and (problem.init or Encoder.create(problem.observation_space).images):
-            raise SettingError(
-                "Several members can't start from a policy, or read images. Leave out --members."
-            )
+        if self.members > 1 and problem.init is not None:
+            raise SettingError("Several members can't start from a policy. Leave out --members.")
         return self.fill(**(_FOR_JOINTS if problem.has_joints else _OTHERWISE))
 
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=40_000 if problem.has_joints else 20_000, horizon=self.check_every)
 
-    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Split:
         assert problem.data is not None
         assert self.opening is not None
         training, held = hold_out(problem.data, self.validation, rng)
-        held_out = None
+        steps, held_out = Sampler.of(training, problem.history), None
         if held is not None:
             rows = rng.permutation(held.steps)[:_MOST_HELD_OUT_STEPS]
-            held_out = trees.take(Examples.of(held), rows)
-        examples = Examples.of(training)
-        clones = tuple(self._member(problem, examples, rng) for _ in range(self.members))
-        policy = _together(clones)
+            held_out = Sampler.of(held, problem.history)[rows]
         if self.opening > 1:
-            examples = trees.take(examples, with_openings(training.lengths, self.opening))
-        names = () if held is None else ("held_out_loss", _measure(policy))
-        return State(
-            clones,
-            policy.network,
-            dict.fromkeys(names, np.finfo(np.float32).max),
-            np.int32(0),
-            Constant(Buffer.of(examples)),
-            Constant(held_out),
-        )
+            steps = steps.only(with_openings(training.lengths, self.opening))
+        return Split(steps, held_out)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        steps, squash = problem.sampler.training.all(), bool(self.squash)
+        clones = tuple(self.new_clone(problem, steps, rng, squash) for _ in range(self.members))
+        policy = _together(clones)
+        names = () if problem.sampler.held_out is None else ("held_out_loss", _measure(policy))
+        unbeaten = dict.fromkeys(names, np.finfo(np.float32).max)
+        return State(clones, policy.params, unbeaten, np.int32(0))
 
     def update(
-        self, state: State, batch: None, key: jax.Array, progress: Array
+        self, state: State, batch: Split, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
+        steps, held_out = batch
         keys = [key] if self.members == 1 else jax.random.split(key, self.members)
         fitted = [
-            self.fit(clone, state.training.value, own, self.check_every, progress)
+            self.fit(clone, steps, steps.draw(own, self.check_every, self.batch), progress)
             for clone, own in zip(state.clones, keys, strict=True)
         ]
         clones, losses = zip(*fitted, strict=True)
-        policy, held_out, loss = _together(clones), state.held_out.value, sum(losses) / len(losses)
+        policy, loss = _together(clones), sum(losses) / len(losses)
         if held_out is None:
-            return state._replace(clones=clones, best=policy.network), {"loss": loss}
+            return state._replace(clones=clones, best=policy.params), {"loss": loss}
         checked = {
-            "held_out_loss": negative_log_likelihood(policy, held_out).mean(),
+            "held_out_loss": cloning_loss(policy, held_out),
             _measure(policy): _agreement(policy, held_out),
         }
         # As the spread narrows, the held-out likelihood can fall while the actions still improve.
-        judged = "held_out_error" if "held_out_error" in checked else "held_out_loss"
-        better = checked[judged] < state.best_metrics[judged]
-        best, best_metrics, stale_checks = jax.tree.map(
-            lambda new, old: jnp.where(better, new, old),
-            (policy.network, checked, 0),
+        measure = "held_out_error" if "held_out_error" in checked else "held_out_loss"
+        better = checked[measure] < state.best_metrics[measure]
+        best = either(
+            better,
+            (policy.params, checked, 0),
             (state.best, state.best_metrics, state.stale_checks + 1),
         )
-        state = State(clones, best, best_metrics, stale_checks, state.training, state.held_out)
-        return state, {"loss": loss, **checked}
+        return State(clones, *best), {"loss": loss, **checked}
 
     def policy(self, state: State) -> Policy:
-        return state.clones[0].policy.replace(network=state.best)
+        return state.clones[0].policy.with_params(state.best)
 
     def finished(self, state: State) -> Array:
         return state.stale_checks >= self.patience
@@ -183,23 +181,22 @@ class BC(Cloning, Algorithm[State]):
     def summary(self, state: State) -> dict[str, float]:
         return {name: float(value) for name, value in state.best_metrics.items()}
 
-    def _member(self, problem: Problem, examples: Examples, rng: np.random.Generator) -> Clone:
-        policy, moments = self.new_clone(problem, examples, rng)
-        if self.squash and problem.init is None:
-            policy = policy.replace(codec=squashed(policy.codec))
-        return Clone(policy, moments)
-
 
 def _together(clones: tuple[Clone, ...]) -> Policy:
-    return clones[0].policy.replace(network=averaged([clone.policy.network for clone in clones]))
+    """The policy whose outputs, and whose spread, are the mean of theirs."""
+    if len(clones) == 1:
+        return clones[0].policy
+    stack = jax.tree.map(lambda *each: jnp.stack(each), *(c.policy.params for c in clones))
+    head = jax.tree.map(lambda each: each.mean(axis=0), stack.head)
+    return clones[0].policy.with_params(Params(Ensemble(stack.torso), head))
 
 
 def _measure(policy: Policy) -> str:
     return "held_out_error" if isinstance(policy.action_space, Box) else "held_out_accuracy"
 
 
-def _agreement(policy: Policy, examples: Examples) -> Array:
-    chosen = spaces.clip(policy.action_space, policy.mode(examples.observation))
+def _agreement(policy: Policy, steps: Transitions) -> Array:
+    chosen = spaces.clip(policy.action_space, policy.mode(steps.observation))
     if isinstance(policy.action_space, Box):
-        return jnp.abs(chosen - examples.action).mean()
-    return (chosen == examples.action).reshape(len(chosen), -1).all(axis=1).mean()
+        return jnp.abs(chosen - steps.action).mean()
+    return (chosen == steps.action).reshape(len(chosen), -1).all(axis=1).mean()

@@ -1,5 +1,6 @@
 """Dataset aggregation (Ross, Gordon and Bagnell 2011)."""
 
+from collections.abc import Set
 from typing import ClassVar, Self
 
 import jax
@@ -7,19 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
 from tacit.core.settings import setting
-from tacit.core.trees import Tree
-from tacit.data.buffer import Buffer
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.imitation.cloning import Clone, Cloning, Examples
+from tacit.imitation.aggregation import Aggregation
+from tacit.imitation.cloning import Clone, Cloning
 from tacit.nn.policy import Policy
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem
 
 _STAGES = 10
 """Within a round the step size falls towards zero in this many stages."""
 
 
-class DAgger(Cloning, Algorithm[Clone]):
+class DAgger(Cloning[Clone]):
     """DAgger: ask an expert what it would do in the states that the learner reaches."""
 
     round_steps: int | None = setting(
@@ -37,6 +39,7 @@ class DAgger(Cloning, Algorithm[Clone]):
     )
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
+    trainer: ClassVar = Aggregation
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of all labels so far, late in the round's training.",
         "beta": "The chance that a step of the round ran the expert's action.",
@@ -46,6 +49,12 @@ class DAgger(Cloning, Algorithm[Clone]):
     def beta(self, number: int) -> float:
         """The chance that a step of this round, counted from 0, runs the expert's action."""
         return max(0.0, 1 - number / self.beta_rounds) if self.beta_rounds else 0.0
+
+    def check_given(self, given: Set[str]) -> None:
+        if "expert" not in given:
+            raise SettingError("DAgger needs an expert to ask. Give --expert (expert=), or use BC.")
+        if "expert_env" in given:
+            raise SettingError("DAgger asks its expert in the learner's environment, not another.")
 
     def resolve(self, problem: Problem) -> Self:
         # A round starts a new episode, so a shorter one would never label an episode's end.
@@ -57,12 +66,7 @@ class DAgger(Cloning, Algorithm[Clone]):
         return Cadence(steps=20 * self.round_steps, horizon=self.round_steps)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
-        examples = None if problem.data is None else Examples.of(problem.data)
-        return self.new_clone(problem, examples, rng)
-
-    def act(self, state: Clone, observations: Tree, key: jax.Array) -> Array:
-        """The action that the finished policy would take, since its mistakes are what to mend."""
-        return state.policy.mode(observations)
+        return self.new_clone(problem, None if problem.data is None else problem.steps().all(), rng)
 
     def watch(self, state: Clone, demonstrations: Transitions) -> Clone:
         if not self.normalise:
@@ -71,12 +75,13 @@ class DAgger(Cloning, Algorithm[Clone]):
         return state._replace(policy=state.policy.replace(encoder=encoder))
 
     def update(
-        self, state: Clone, batch: Buffer, key: jax.Array, progress: Array
+        self, state: Clone, batch: Sampler, key: jax.Array, progress: Array
     ) -> tuple[Clone, Metrics]:
         """Clone `batch`, which holds the examples of all rounds so far."""
 
         def stage(clone: Clone, given: tuple[jax.Array, Array]) -> tuple[Clone, Array]:
-            return self.fit(clone, batch, given[0], self.updates // _STAGES, given[1])
+            rows = batch.draw(given[0], self.updates // _STAGES, self.batch)
+            return self.fit(clone, batch, rows, given[1])
 
         stages = (jax.random.split(key, _STAGES), jnp.arange(_STAGES) / _STAGES)
         state, losses = jax.lax.scan(stage, state, stages)

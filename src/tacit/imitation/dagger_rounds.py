@@ -40,8 +40,8 @@ class DAggerRounds:
         if not isinstance(algorithm, DAgger):
             raise SettingError(f"Expected tacit.DAgger(), not {algorithm!r}.")
         self._env = factory.resolve(env)
-        job = RunSpec.prepare(algorithm, self._env, data, seed=seed, init=init, by_hand=True)
-        self._driver = Driver(job, out, resume=True)
+        spec = RunSpec.open(algorithm, self._env, data, seed=seed, init=init)
+        self._driver = Driver(spec, out, resume=True)
         assert isinstance(self._driver.trainer, Aggregation)
         self._rounds = self._driver.trainer
 
@@ -63,7 +63,7 @@ class DAggerRounds:
 
     def collect(self, expert: PolicyLike) -> Episodes:
         """Have the expert label a round's worth of steps, and save them in `folder`."""
-        return self._rounds.collect(agents.player(expert, self._env))
+        return self._rounds.collect(agents.as_agent(expert, self._env))
 
     def update(self) -> dict[str, Any]:
         """Clone all rounds so far, save the run, and open the next round. Returns the metrics."""

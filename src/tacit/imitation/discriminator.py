@@ -1,5 +1,7 @@
 """`tacit.Discriminator`."""
 
+from typing import Any
+
 import equinox as eqx
 import numpy as np
 
@@ -7,10 +9,9 @@ from tacit.core import seeds
 from tacit.core.arrays import Array, as_key
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
-from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
-from tacit.imitation.adversarial import Adversarial, State, demonstrated
+from tacit.imitation.adversarial import Adversarial, State
 from tacit.runs.run import Run
 
 
@@ -22,38 +23,40 @@ class Discriminator:
     """
 
     def __init__(self, run: Run) -> None:
-        job = run._job
-        if not isinstance(job.algorithm, Adversarial):
+        spec = run._spec
+        if not isinstance(spec.algorithm, Adversarial):
             raise SettingError(f"{run.config['algorithm']} has no discriminator. Use GAIL or AIRL.")
-        self._algorithm, self._problem = job.algorithm, job.problem
+        self._algorithm, self._problem = spec.algorithm, spec.problem
         self._state: State = run.state
-        self._rng = seeds.generator(job.seed, "discriminator")
+        self._shown = self._algorithm.sampler(spec.problem) or self._state.expert
+        self._rng = seeds.generator(spec.seed, "discriminator")
 
     def train(self, steps: int, episodes: Episodes | None = None) -> dict[str, float]:
         """Take `steps` gradient updates. Returns their mean loss and accuracies."""
         steps, key = checked("steps", steps, int, at_least=1), as_key(seeds.draw_key(self._rng))
         self._state, metrics = _train(
-            self._algorithm, self._state, self._side(episodes), key, steps
+            self._algorithm, self._state, self._shown, self._side(episodes), key, steps
         )
         return {name: float(value) for name, value in metrics.items()}
 
     def loss(self, episodes: Episodes | None = None) -> float:
         """The logistic loss over all steps of both sides, with each side counting half."""
-        sides = (demonstrated(self._state), self._side(episodes))
+        sides = (self._shown, self._side(episodes))
         expert, learner = (side[np.arange(side.size)] for side in sides)
         return float(_loss(self._algorithm, self._state, expert, learner))
 
-    def _side(self, episodes: Episodes | None) -> Buffer:
+    def _side(self, episodes: Episodes | None) -> Any:
         if episodes is None:
             return self._state.replay
-        seen, played = self._problem.observation_space, self._problem.action_space
-        fitted = episodes.fitted_to(seen, played, "the run")
-        return self._algorithm.buffer_of(fitted, self._state.action_encoder)
+        env: Any = self._problem.env
+        fitted = episodes.fitted_to(env.observation_space, env.action_space, "the run")
+        return self._algorithm.sampler(self._problem.replace(data=fitted))
 
 
-_train = eqx.filter_jit(Adversarial.discriminate)
+_train = eqx.filter_jit(Adversarial.update_discriminator)
 
 
 @eqx.filter_jit
 def _loss(algorithm: Adversarial, state: State, *sides: Transitions) -> Array:
-    return algorithm.judge(state.weights, *(algorithm.evidence(state, side) for side in sides))[0]
+    expert, learner = (algorithm.encoded(state, side) for side in sides)
+    return algorithm.discriminator_loss(state.weights, expert, learner)[0]

@@ -1,6 +1,7 @@
 """Generative adversarial imitation learning (Ho and Ermon 2016)."""
 
-from typing import ClassVar, Literal
+import dataclasses
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,29 +10,46 @@ import numpy as np
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
-from tacit.imitation.adversarial import Adversarial, Evidence, State
+from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State
 from tacit.nn.encoder import Encoder
-from tacit.nn.torsos import MLP
+from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP, Architecture
+
+RewardForm: TypeAlias = Literal["softplus", "logit"]
+REWARD_FORMS = "The learner's reward: −log(1 − D), or log D − log(1 − D)."
+
+
+@dataclasses.dataclass(frozen=True)
+class GAILReward:
+    """*D*(*s*, *a*) is one network, of all that the policy observes and of its action."""
+
+    form: RewardForm
+    needs_next: ClassVar[bool] = False
+
+    def encoder(self, obs_space: Any) -> Encoder:
+        return Encoder.create(obs_space)
+
+    def networks(
+        self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator
+    ) -> tuple[MLP, ...]:
+        return (architecture.build(obs, 1, rng, 0.01, action.size),)
+
+    def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch:
+        parts = [state.encoder(steps.observation), state.action_encoder(steps.action)]
+        return DiscriminatorBatch((jnp.concatenate(parts, axis=1),), steps.terminated, offset=0.0)
+
+    def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:
+        return networks[0](batch.features[0])[:, 0]
+
+    def rewards(self, logits: Array, offset: Array) -> Array:
+        return jax.nn.softplus(logits) if self.form == "softplus" else logits
 
 
 class GAIL(Adversarial):
     """GAIL: match the expert's states and actions, by fooling a discriminator."""
 
-    reward_form: Literal["softplus", "logit"] = setting(
-        "softplus", "The learner's reward: −log(1 − D), or log D − log(1 − D)."
-    )
+    reward_form: RewardForm = setting("softplus", REWARD_FORMS)
 
-    needs_next: ClassVar = False
-
-    def networks(self, seen: Encoder, played: int, rng: np.random.Generator) -> tuple[MLP, ...]:
-        return (MLP.create([seen.size + played, *self.hidden, 1], rng, "relu", 0.01, seen.images),)
-
-    def evidence(self, state: State, steps: Transitions) -> Evidence:
-        parts = [state.encoder(steps.observation), state.action_encoder(steps.action)]
-        return Evidence((jnp.concatenate(parts, axis=1),), steps.terminated, offset=0.0)
-
-    def logits(self, networks: tuple[MLP, ...], evidence: Evidence) -> Array:
-        return networks[0](evidence.features[0])[:, 0]
-
-    def pay(self, logits: Array, offset: Array) -> Array:
-        return jax.nn.softplus(logits) if self.reward_form == "softplus" else logits
+    @property
+    def reward_model(self) -> GAILReward:
+        return GAILReward(self.reward_form)

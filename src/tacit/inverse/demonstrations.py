@@ -114,15 +114,15 @@ def _outcomes(task: TabularTask, state: int, action: int) -> tuple[np.ndarray, n
 
 def _steps(data: Episodes) -> _Steps:
     """With states and actions counted from 0."""
-    seen: Any = data.observation_space
-    played: Any = data.action_space
+    obs_space: Any = data.observation_space
+    action_space: Any = data.action_space
     episode, last = np.repeat(np.arange(len(data)), data.lengths), data.starts + data.lengths - 1
-    state = data.observations - seen.start
+    state = data.observations - obs_space.start
     successor, terminated = np.roll(state, -1), np.zeros(data.steps, bool)
-    successor[last] = np.where(data.has_final, data.final_observations - seen.start, _UNKNOWN)
+    successor[last] = np.where(data.has_final, data.final_observations - obs_space.start, _UNKNOWN)
     terminated[last] = data.terminated
     time = np.arange(data.steps) - data.starts[episode]
-    return _Steps(episode, time, state, data.actions - played.start, successor, terminated)
+    return _Steps(episode, time, state, data.actions - action_space.start, successor, terminated)
 
 
 def _still_recorded(lengths: np.ndarray, cut: np.ndarray, horizon: int) -> np.ndarray:

@@ -1,23 +1,21 @@
 """A tabular task's rewards as heat maps, with a policy's arrows on them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tacit.core import storage
+from tacit.core import arrays, storage
 from tacit.envs.tabular.task import TabularTask
-from tacit.inverse.population_irl import PopulationIRL
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.inverse.across_tasks import PopulationIRL
 from tacit.report import charts
 from tacit.report.charts import Chart
 from tacit.report.page import Page
+from tacit.report.section import Outcome, Rows, Section
 from tacit.rl import exact, tabular
 from tacit.rl.algorithm import Problem
-from tacit.runs.spec import RunSpec
 
 MAPS = "maps.json"
 
@@ -168,43 +166,60 @@ def _chart(title: str, task: TabularTask, traces: list[dict[str, Any]], caption:
     return Chart(title, {"data": [*traces, *_symbols(task)], "layout": layout}, caption)
 
 
-def exact_figures(problem: Problem, policy: Policy) -> dict[str, float]:
-    """For `result.json`: the policy's value when it draws its actions, and the best there is."""
-    if problem.task is None or not problem.task.rewarded:
-        return {}
-    table = tabular.action_probabilities(policy, problem.observation_space, problem.action_space)
-    _, best = exact.solve(problem.task, problem.task.step_rewards)
-    return {
-        "exact_return": exact.value(problem.task, table),
-        "optimal_return": exact.value(problem.task, best),
-    }
+class TabularSection(Section):
+    """What can be said exactly of a run in a tabular task, whichever algorithm it used."""
 
-
-def draw(folder: Path, job: RunSpec, state: Any, policy: Policy, reward: Reward | None) -> None:
-    """Give the folder heat maps of the true and the inferred reward, and of the data."""
-    problem = job.problem
-    if (task := problem.task) is None:
-        return
-    seen: Any = problem.observation_space
-    table = tabular.action_probabilities(policy, seen, problem.action_space)
-    own, drawn = "With this run's policy.", []
-    if task.rewarded:
-        truth = true_rewards(task)
-        if reward is None:
-            drawn.append(reward_map("True reward", task, truth, table, own))
-        else:
-            best = exact.solve(task, task.step_rewards)[1][0]
-            drawn.append(reward_map("True reward", task, truth, best, "With its best policy."))
-    if reward is not None:
-        inferred = tabular.state_rewards(reward, seen)
-        drawn.append(reward_map("Inferred reward", task, inferred, table, own))
-    if isinstance(job.algorithm, PopulationIRL) and problem.data is not None:
-        mean, pull = job.algorithm.mean_reward(state), "The inferred reward is pulled towards it."
-        drawn.append(reward_map("Related tasks' mean reward", task, mean, None, pull))
-    if (data := problem.data) is not None:
-        visited = np.append(
-            data.observations, data.final_observations[data.terminated & data.has_final]
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        """The policy's value when it draws its actions, and the best there is."""
+        problem, task = outcome.problem, outcome.problem.task
+        if task is None or outcome.policy.history > 1:
+            return {}
+        table = tabular.action_probabilities(
+            outcome.policy, problem.observation_space, problem.action_space
         )
-        counts = np.bincount(visited - seen.start, minlength=seen.n)
-        drawn.append(visit_map("Demonstrated visits", task, counts, "On a logarithmic scale."))
-    write_maps(folder, task, drawn)
+        if outcome.folder is not None:
+            write_maps(outcome.folder, task, _maps(outcome, problem, task, table))
+        if not task.rewarded:
+            return {}
+        _, best = exact.solve(task, task.step_rewards)
+        return {"exact_return": exact.value(task, table), "optimal_return": exact.value(task, best)}
+
+    def headline(self, result: Mapping[str, Any]) -> Rows:
+        best = result.get("optimal_return")
+        return [] if best is None else [("optimal return", f"{best:.5g}")]
+
+    def rows(self, result: Mapping[str, Any], config: Mapping[str, Any]) -> Rows:
+        pull = result.get("regularisation")
+        return self.headline(result) + ([] if pull is None else [("regularisation", f"{pull:.4g}")])
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        show_maps(page, folder)
+
+
+def _maps(outcome: Outcome, problem: Problem, task: TabularTask, table: np.ndarray) -> list[Chart]:
+    """Of the true and the inferred reward, and of the data."""
+    states: Any = problem.observation_space
+    reward, own, drawn = outcome.algorithm.reward(outcome.state), "With this run's policy.", []
+    if task.rewarded and reward is None:
+        drawn.append(reward_map("True reward", task, true_rewards(task), table, own))
+    elif task.rewarded:
+        best = exact.solve(task, task.step_rewards)[1][0]
+        drawn.append(
+            reward_map("True reward", task, true_rewards(task), best, "With its best policy.")
+        )
+    if reward is not None:
+        inferred = tabular.state_rewards(arrays.to_host(reward), states)
+        drawn.append(reward_map("Inferred reward", task, inferred, table, own))
+    if (data := problem.data) is None:
+        return drawn
+    if isinstance(outcome.algorithm, PopulationIRL):
+        mean, pull = (
+            outcome.algorithm.mean_reward(outcome.state),
+            "The inferred reward is pulled towards it.",
+        )
+        drawn.append(reward_map("Related tasks' mean reward", task, mean, None, pull))
+    visited = np.append(
+        data.observations, data.final_observations[data.terminated & data.has_final]
+    )
+    counts = np.bincount(visited - states.start, minlength=states.n)
+    return [*drawn, visit_map("Demonstrated visits", task, counts, "On a logarithmic scale.")]

@@ -23,6 +23,7 @@ from tacit.data.episodes import Episodes
 from tacit.envs.tabular.dynamics import Dynamics
 from tacit.envs.tabular.task import TabularTask
 from tacit.inverse import demonstrations, lbfgs
+from tacit.inverse.related import RELATED
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
 from tacit.rl import planning, tabular
@@ -33,7 +34,7 @@ Soft: TypeAlias = Literal["causal", "maxent"]
 _MOST_UPDATES = 1000
 
 
-class Evidence(Module):
+class Inference(Module):
     """One inference. The reward is `prior + basis @ position`, and no basis means the identity."""
 
     dynamics: Dynamics
@@ -44,8 +45,8 @@ class Evidence(Module):
     regularisation: Array
     firmness: Array
     """What λ is multiplied by in each state."""
-    seen: spaces.Frozen = eqx.field(static=True)
-    played: spaces.Frozen = eqx.field(static=True)
+    obs_space: spaces.Frozen = eqx.field(static=True)
+    action_space: spaces.Frozen = eqx.field(static=True)
 
     def rewards(self, position: Array) -> Array:
         return self.prior + (position if self.basis is None else self.basis @ position)
@@ -53,11 +54,11 @@ class Evidence(Module):
 
 class State(NamedTuple):
     search: lbfgs.Search
-    evidence: Constant[Evidence]
+    inference: Constant[Inference]
 
     @property
     def rewards(self) -> Array:
-        return self.evidence.value.rewards(self.search.position)
+        return self.inference.value.rewards(self.search.position)
 
 
 class Matching(Algorithm[State]):
@@ -77,6 +78,7 @@ class Matching(Algorithm[State]):
     tolerance: float = setting(1e-4, "Stop once the gradient is smaller than this.", above=0)
 
     inputs: ClassVar = Inputs(model=True, data=True)
+    sections: ClassVar = ("tabular",)
     action_spaces: ClassVar = (Discrete,)
     metrics: ClassVar = {
         "frequency_gap": "Half the summed distance of expected from demonstrated frequencies.",
@@ -91,7 +93,7 @@ class Matching(Algorithm[State]):
         task = task_of(problem)
         if problem.data is not None:
             demonstrations.check(problem.data, task)
-        for number, related in enumerate(problem.related):
+        for number, related in enumerate(problem.inputs.get("related", ())):
             if isinstance(related, Episodes):
                 demonstrations.check(related, task, f"related task {number}")
         resolved = self.fill(basis="states" if task.features is None else "features")
@@ -113,18 +115,18 @@ class Matching(Algorithm[State]):
         return abs(state.search.gradient).sum() < self.tolerance
 
     def policy(self, state: State) -> Policy:
-        given = state.evidence.value
+        given = state.inference.value
         probabilities = self.probabilities(given.dynamics, state.rewards)
-        return tabular.as_policy(probabilities, given.seen.space, given.played.space)
+        return tabular.as_policy(probabilities, given.obs_space.space, given.action_space.space)
 
     def reward(self, state: State) -> Reward:
-        given = state.evidence.value
+        given = state.inference.value
         return tabular.as_reward(
-            state.rewards, given.dynamics, given.seen.space, given.played.space
+            state.rewards, given.dynamics, given.obs_space.space, given.action_space.space
         )
 
     def summary(self, state: State) -> dict[str, Any]:
-        strength = float(f"{state.evidence.value.regularisation:.6g}")
+        strength = float(f"{state.inference.value.regularisation:.6g}")
         return {"regularisation": strength, "converged": bool(self.finished(state))}
 
     def start(
@@ -147,7 +149,7 @@ class Matching(Algorithm[State]):
         # A terminal state is paid once, yet must outweigh a whole episode of other rewards. So its
         # prior is wider by an episode's length.
         firmness = np.where(dynamics.terminal, self.unit_prior(task) ** 2, 1)
-        evidence = Evidence(
+        inference = Inference(
             dynamics,
             *shown,
             basis,
@@ -157,7 +159,7 @@ class Matching(Algorithm[State]):
             spaces.Frozen(problem.observation_space),
             spaces.Frozen(problem.action_space),
         )
-        return State(search, Constant(evidence))
+        return State(search, Constant(inference))
 
     def infer(self, state: State) -> np.ndarray:
         """Each state's reward at the end of a whole inference."""
@@ -189,10 +191,12 @@ class Matching(Algorithm[State]):
         return scaled
 
     def _descend(self, state: State) -> tuple[State, Metrics]:
-        search, given = state.search, state.evidence.value
+        search, given = state.search, state.inference.value
         dynamics, pull = given.dynamics, given.regularisation * given.firmness
         rewards = given.rewards(search.position + search.step)
-        _, policy = planning.solve(dynamics, dynamics.pay(rewards), self.planner, self.gamma)
+        _, policy = planning.solve(
+            dynamics, dynamics.action_rewards(rewards), self.planner, self.gamma
+        )
         flow = planning.occupancy(dynamics, policy[0] if self.stationary else policy, given.weights)
         expected = dynamics.visits(flow)
         gradient = expected - given.frequencies + pull * (rewards - given.prior)
@@ -212,7 +216,7 @@ class AcrossTasks(Matching):
 
     backup: Soft = setting("causal", "Maximum causal entropy (2010), or maximum entropy (2008).")
 
-    inputs: ClassVar = Inputs(model=True, data=True, related=True)
+    inputs: ClassVar = Inputs(model=True, data=True, own=(RELATED,))
 
     @property
     def planner(self) -> Soft:
@@ -237,4 +241,26 @@ def _infer(method: Matching, state: State) -> Array:
 
 @eqx.filter_jit
 def _first_step(dynamics: Dynamics, rewards: Array, planner: Soft, gamma: float) -> Array:
-    return planning.solve(dynamics, dynamics.pay(rewards), planner, gamma)[1][0]
+    return planning.solve(dynamics, dynamics.action_rewards(rewards), planner, gamma)[1][0]
+
+
+class MaxEntIRL(Matching):
+    """Maximum entropy IRL: infer each state's reward, where moves are known and certain.
+
+    Ziebart, Maas, Bagnell and Dey 2008.
+    """
+
+    @property
+    def planner(self) -> Soft:
+        return "maxent"
+
+
+class MCEIRL(Matching):
+    """Maximum causal entropy IRL: infer each state's reward, where transitions are known.
+
+    Ziebart, Bagnell and Dey 2010.
+    """
+
+    @property
+    def planner(self) -> Soft:
+        return "causal"

@@ -12,57 +12,59 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import trees
+from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
+from tacit.core.modules import Module
 from tacit.core.settings import setting
 from tacit.core.stacks import member, stacked
-from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.imitation import adversarial
 from tacit.imitation.airl import AIRL
+from tacit.inverse.related import RELATED
 from tacit.nn.encoder import Encoder
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
 from tacit.nn.torsos import MLP
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem
 
 
-class Stretch(Buffer):
-    """The `size` rows from the `first` on: one task's share of a buffer, with nothing copied."""
+class Tasks(Module):
+    """All demonstrations, task after task, of which it draws those of `task`."""
 
-    first: Array
+    steps: Sampler
+    sizes: Array
+    task: Array = None
 
     def draw(self, key: jax.Array, *shape: int) -> Array:
-        return self.first + super().draw(key, *shape)
+        first = (self.sizes.cumsum() - self.sizes)[self.task]
+        return first + jax.random.randint(key, shape, 0, self.sizes[self.task])
 
-
-class Tasks(NamedTuple):
-    """All demonstrations, task after task. The new task comes last, if there is one."""
-
-    rows: Transitions
-    sizes: Array
-    related: Array
-    meta_share: Array
-
-    def demonstrations(self, task: Array) -> Buffer:
-        return Stretch(self.rows, self.sizes[task], 0, (self.sizes.cumsum() - self.sizes)[task])
+    def __getitem__(self, numbers: Array) -> Transitions:
+        return self.steps[numbers]
 
 
 class State(NamedTuple):
+    """The new task comes after the related ones, if there is one.
+
+    Attributes:
+        parked: AIRL's state as each task left it, along a leading axis.
+        phases: How many related tasks there are, and their share of the run.
+    """
+
     theta: MLP
     task: Array
     rounds: Array
     active: adversarial.State
     parked: adversarial.State
-    """AIRL's state as each task left it, along a leading axis."""
-    tasks: Constant[Tasks]
+    phases: Constant[tuple[Array, Array]]
 
     @property
     def fine_tuning(self) -> Array:
-        return self.task == self.tasks.value.related
+        return self.task == self.phases.value[0]
 
 
 def reptile(theta: MLP, adapted: MLP, share: float) -> MLP:
@@ -70,7 +72,7 @@ def reptile(theta: MLP, adapted: MLP, share: float) -> MLP:
     return moved
 
 
-class MetaAIRL(Algorithm[State]):
+class MetaAIRL(NeuralAlgorithm[State]):
     """Meta-AIRL: learn from related tasks where AIRL's reward should start, then run AIRL."""
 
     airl: AIRL = setting(AIRL(state_only=True), "The method that adapts the reward to each task.")
@@ -86,14 +88,14 @@ class MetaAIRL(Algorithm[State]):
         below=1,
     )
 
-    inputs: ClassVar = Inputs(env=True, data=True, related=True)
+    inputs: ClassVar = Inputs(env=True, data=True, own=(RELATED,))
     metrics: ClassVar = {
         "task": "The number of the related task in this round. The new task comes last.",
         **AIRL.metrics,
     }
 
     def resolve(self, problem: Problem) -> Self:
-        rewards = [related for related in problem.related if isinstance(related, Reward)]
+        rewards = [related for related in problem.inputs["related"] if isinstance(related, Reward)]
         if len(rewards) > 1:
             raise SettingError(
                 f"MetaAIRL starts from one reward, and can't combine {len(rewards)}. "
@@ -113,44 +115,48 @@ class MetaAIRL(Algorithm[State]):
         both_phases = problem.data is not None and len(_demonstrations(problem)) > 1
         return cadence._replace(steps=cadence.steps * (1 + both_phases))
 
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Tasks:
+        shown = _demonstrations(problem)
+        each: list[Any] = [self.airl.sampler(problem.replace(data=data)) for data in shown]
+        steps: Any = self.airl.sampler(problem.replace(data=Episodes.concatenate(shown)))
+        return Tasks(steps, np.array([own.size for own in each]))
+
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         shown = _demonstrations(problem)
-        each = [self.airl.init(dataclasses.replace(problem, data=data), rng) for data in shown]
-        buffers = [adversarial.demonstrated(state) for state in each]
-        rows = trees.concatenate([trees.take(own.rows, slice(own.size)) for own in buffers])
-        tasks = Tasks(
-            Buffer.of(rows, padded=True).rows,
-            np.array([own.size for own in buffers]),
-            np.int32(related := len(shown) - (problem.data is not None)),
-            np.float32(1 if problem.data is None else self.meta_share if related else 0),
-        )
-
-        start = next((part for part in problem.related if isinstance(part, Reward)), None)
+        each = [self.airl.init(problem.replace(data=data), rng) for data in shown]
+        related = len(shown) - (problem.data is not None)
+        meta_share = np.float32(1 if problem.data is None else self.meta_share if related else 0)
+        start = next((part for part in problem.inputs["related"] if isinstance(part, Reward)), None)
         if start is None:
-            encoder = Encoder.create(problem.observation_space).updated(rows.observation)
+            steps = problem.sampler.steps
+            encoder = Encoder.create(spaces.frame_space(problem.observation_space))
+            encoder = encoder.updated(trees.take(steps.rows.observation, slice(steps.size)))
             start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
-        each = [_started_from(state, start) for state in each]
+        each = [self._started_from(state, start) for state in each]
         zero = np.int32(0)
-        return State(start.network, zero, zero, each[0], stacked(each), Constant(tasks))
+        return State(
+            start.network,
+            zero,
+            zero,
+            each[0],
+            stacked(each),
+            Constant((np.int32(related), meta_share)),
+        )
 
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+        self, state: State, batch: tuple[Transitions, Tasks], key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        tasks, (airl_key, task_key) = state.tasks.value, jax.random.split(key)
+        (related, meta_share), (airl_key, task_key) = state.phases.value, jax.random.split(key)
         # Step sizes stay at their start until the new task, and anneal over its own rounds.
-        own_progress = jnp.where(
-            state.fine_tuning, (progress - tasks.meta_share) / (1 - tasks.meta_share), 0
-        )
-        active = state.active._replace(expert=tasks.demonstrations(state.task))
-        active, metrics = self.airl.update(active, batch, airl_key, own_progress)
+        own_progress = jnp.where(state.fine_tuning, (progress - meta_share) / (1 - meta_share), 0)
+        own = batch[0], dataclasses.replace(batch[1], task=state.task)
+        active, metrics = self.airl.update(state.active, own, airl_key, own_progress)
         metrics["task"] = state.task
-        state = state._replace(active=_bare(active), rounds=state.rounds + 1)
+        state = state._replace(active=active, rounds=state.rounds + 1)
 
-        last = progress >= tasks.meta_share
+        last = progress >= meta_share
         due = ~state.fine_tuning & (last | (state.rounds % self.rounds == 0))
-        following = jnp.where(
-            last, tasks.related, jax.random.randint(task_key, (), 0, tasks.related)
-        )
+        following = jnp.where(last, related, jax.random.randint(task_key, (), 0, related))
         state = jax.lax.cond(due, self._outer_step, lambda state, _: state, state, following)
         return state, metrics
 
@@ -173,31 +179,27 @@ class MetaAIRL(Algorithm[State]):
         parked = jax.tree.map(lambda all, own: all.at[state.task].set(own), state.parked, left)
         taken = member(parked, following)
         if self.shared_policy:
-            taken = left._replace(weights=taken.weights, moments=taken.moments)
+            taken = left._replace(weights=taken.weights, opt_state=taken.opt_state)
         taken = taken._replace(encoder=left.encoder, action_encoder=left.action_encoder)
         return State(
-            theta, following, state.rounds, _with_reward(taken, theta), parked, state.tasks
+            theta, following, state.rounds, _with_reward(taken, theta), parked, state.phases
+        )
+
+    def _started_from(self, state: adversarial.State, reward: Reward) -> adversarial.State:
+        state = _with_reward(state, reward.network)
+        return state._replace(
+            encoder=reward.encoder,
+            action_encoder=reward.action_encoder or state.action_encoder,
+            opt_state=optimiser.init(state.weights, self.airl.optimiser),
         )
 
 
 def _demonstrations(problem: Problem) -> Sequence[Episodes]:
-    return [part for part in (*problem.related, problem.data) if isinstance(part, Episodes)]
+    return [
+        part for part in (*problem.inputs["related"], problem.data) if isinstance(part, Episodes)
+    ]
 
 
 def _with_reward(state: adversarial.State, network: MLP) -> adversarial.State:
     networks = (network, *state.weights.networks[1:])
     return state._replace(weights=state.weights._replace(networks=networks))
-
-
-def _bare(state: adversarial.State) -> adversarial.State:
-    """Without its demonstrations, which `Tasks` holds once for all."""
-    return state._replace(expert=None)  # type: ignore[arg-type]
-
-
-def _started_from(state: adversarial.State, reward: Reward) -> adversarial.State:
-    state = _with_reward(state, reward.network)
-    return _bare(state)._replace(
-        encoder=reward.encoder,
-        action_encoder=reward.action_encoder or state.action_encoder,
-        moments=optimiser.fresh_moments(state.weights),
-    )

@@ -1,6 +1,7 @@
 """The one place where a space's values become a network's inputs."""
 
 import dataclasses
+import itertools
 import math
 from typing import NamedTuple, Self
 
@@ -10,12 +11,11 @@ from gymnasium.spaces import Box, Dict, MultiBinary, Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.nn import images
 
 
-@storable("normaliser")
 class Normaliser(Module):
     """Maps each column to `(x - mean) / scale`, clipped to `±limit` if there is one."""
 
@@ -56,11 +56,12 @@ class Normaliser(Module):
         return dataclasses.replace(self, mean=mean, scale=scale, variance=variance, count=count)
 
 
-@storable("encoder")
 class Encoder(Module):
     """Maps a batch of values to rows: images, normalised Box parts, and then choices, one-hot.
 
-    An `action_mask` is left out, as it limits the choice and is no input to it.
+    An `action_mask` is left out, as it limits the choice and is no input to it. Of a window, Box
+    parts enter as the latest frame and the differences between frames, each at its own scale: a
+    speed is then as plain to see as a position.
 
     Attributes:
         flat: Images and masks are parts like any other, as networks from elsewhere expect.
@@ -73,7 +74,7 @@ class Encoder(Module):
     @classmethod
     def create(cls, space: Space) -> Self:
         blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False)
-        width = sum(_width(part) for part, _ in blank._parts().boxes)
+        width = blank.history * sum(_width(part) for part, _ in blank._parts().boxes)
         return dataclasses.replace(blank, normaliser=Normaliser.create(width))
 
     @property
@@ -81,31 +82,42 @@ class Encoder(Module):
         return self.frozen.space
 
     @property
+    def history(self) -> int:
+        return len(spaces.frames(self.space, self.space))
+
+    @property
     def size(self) -> int:
-        return sum(_width(part) for kind in self._parts() for part, _ in kind)
+        return self.history * sum(_width(part) for kind in self._parts() for part, _ in kind)
 
     @property
     def images(self) -> list[tuple[int, int, int]]:
-        """The shapes of the images that the rows start with, for `MLP.create`."""
-        return [images.shape_of(part) for part, _ in self._parts().images]
+        """The shapes of the images that the rows start with. A window's frames are channels."""
+        shapes = (images.shape_of(part) for part, _ in self._parts().images)
+        return [(height, width, self.history * channels) for height, width, channels in shapes]
 
     def __call__(self, values: Tree) -> Array:
-        parts = self._parts(values)
-        columns = [images.as_rows(*image) for image in parts.images]
-        if parts.boxes:
-            columns.append(self.normaliser(_numbers(parts.boxes)))
-        return _join(columns + [_indicators(*choice) for choice in parts.choices])
+        frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
+        pictures = zip(*(frame.images for frame in frames), strict=True)
+        columns = [images.as_rows(each[0][0], [rows for _, rows in each]) for each in pictures]
+        if frames[0].boxes:
+            columns.append(self.normaliser(_with_differences(frames)))
+        return _join(columns + [_indicators(*part) for frame in frames for part in frame.choices])
+
+    def latest(self, values: Tree) -> Tree:
+        return spaces.frames(self.space, values)[-1]
 
     def updated(self, values: Tree) -> Self:
         """With a batch of values merged into the normaliser."""
-        if not (boxes := self._parts(values).boxes):
+        frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
+        if not frames[0].boxes:
             return self
-        return dataclasses.replace(self, normaliser=self.normaliser.updated(_numbers(boxes)))
+        normaliser = self.normaliser.updated(_with_differences(frames))
+        return dataclasses.replace(self, normaliser=normaliser)
 
-    def _parts(self, values: Tree = None) -> "_Parts":
-        found, space = _Parts([], [], []), self.space
+    def _parts(self, frame: Tree = None) -> "_Parts":
+        found, space = _Parts([], [], []), spaces.frame_space(self.space)
         masked = not self.flat and isinstance(space, Dict) and len(space) > 1
-        for part, value in spaces.parts(space, values, but="action_mask" if masked else None):
+        for part, value in spaces.parts(space, frame, but="action_mask" if masked else None):
             if not isinstance(part, Box):
                 found.choices.append((part, value))
             elif self.flat or images.height_axis(part) is None:
@@ -121,6 +133,11 @@ class _Parts(NamedTuple):
     images: list[tuple[Box, Array]]
     boxes: list[tuple[Box, Array]]
     choices: list[tuple[Space, Array]]
+
+
+def _with_differences(frames: list[_Parts]) -> Array:
+    rows = [_numbers(frame.boxes) for frame in frames]
+    return _join([rows[-1], *(new - old for old, new in itertools.pairwise(rows))])
 
 
 def _numbers(boxes: list[tuple[Box, Array]]) -> Array:
@@ -151,7 +168,6 @@ def _join(columns: list[Array]) -> Array:
 _MOST_COLUMNS = 512
 
 
-@storable("whole-number-encoder")
 class WholeNumberEncoder(Encoder):
     """Also gives each entry of a small Box of whole numbers one-hot.
 

@@ -1,6 +1,7 @@
 """Which observations are images, and the convolutions that read them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
 from tacit.nn import layers
 
 _LEAST_SIDE = 16
@@ -34,15 +35,15 @@ def shape_of(space: Box) -> tuple[int, int, int]:
     return height, width, math.prod(space.shape) // (height * width)
 
 
-def as_rows(space: Box, images: Array) -> Array:
-    """Each image as one row of numbers within ±1, with its channels last."""
-    height, width, _ = shape_of(space)
+def as_rows(space: Box, frames: Sequence[Array]) -> Array:
+    """Each image as one row of numbers within ±1, with its frames and its channels last."""
+    (height, width, _), count = shape_of(space), len(frames[0])
     before = math.prod(space.shape[: height_axis(space)])
-    pixels = images.reshape(len(images), before, height * width, -1).transpose(0, 2, 1, 3)
-    return pixels.reshape(len(images), -1).astype(np.float32) / np.float32(127.5) - 1
+    parts = [frame.reshape(count, before, height * width, -1) for frame in frames]
+    pixels = namespace(*parts).concatenate(parts, axis=1).transpose(0, 2, 1, 3)
+    return pixels.reshape(count, -1).astype(np.float32) / np.float32(127.5) - 1
 
 
-@storable("convolutions")
 class Convolutions(Module):
     """Layers whose windows are twice their stride, as in the small network of Mnih et al. 2013.
 

@@ -1,6 +1,6 @@
 """The parts of one layer, for NumPy and JAX alike."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -35,9 +35,9 @@ def product(rows: Array, weight: Array) -> Array:
     return _narrow_product(rows, weight) if narrow else rows @ weight
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _narrow_product(rows: Array, weight: Array) -> Array:
-    """A layer with very few inputs or outputs, whose gradient is built one vector at a time.
+    """A layer with very few inputs or outputs, whose derivative is built one vector at a time.
 
     XLA has a quick CPU kernel for each of those, and a slow one for the whole. At the sizes of
     classic control this saves about a twelfth of PPO's time.
@@ -45,11 +45,12 @@ def _narrow_product(rows: Array, weight: Array) -> Array:
     return rows @ weight
 
 
-def _narrow_gradient(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    rows, weight = inputs
+@_narrow_product.defjvp
+def _narrow_tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+    (rows, weight), (d_rows, d_weight) = primals, tangents
     if weight.shape[0] < weight.shape[1]:
-        return slope @ weight.T, jnp.stack([column @ slope for column in rows.T])
-    return slope @ weight.T, jnp.stack([column @ rows for column in slope.T], axis=1)
-
-
-_narrow_product.defvjp(lambda rows, weight: (rows @ weight, (rows, weight)), _narrow_gradient)
+        pairs = zip(rows.T, jnp.unstack(d_weight), strict=True)
+        moved = sum(jnp.tensordot(column, d_row, 0) for column, d_row in pairs)
+    else:
+        moved = jnp.stack([rows @ column for column in jnp.unstack(d_weight, axis=1)], axis=1)
+    return rows @ weight, d_rows @ weight + moved

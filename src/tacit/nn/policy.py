@@ -1,35 +1,45 @@
-"""The policy that every algorithm returns, and its file."""
+"""The policy that every algorithm returns: an encoder, a torso and a head."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from tacit.core import modules, spaces, values
+from tacit.compat import spellings
+from tacit.core import modules, spaces, trees, values
 from tacit.core.arrays import Array, Randomness
-from tacit.core.spaces import misfit
+from tacit.core.errors import SettingError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
-from tacit.nn import guarded, modular, pool
-from tacit.nn.distributions import Distribution, Gaussian
+from tacit.nn.agent import FrameStack
+from tacit.nn.distributions import Distribution
 from tacit.nn.encoder import Encoder
-from tacit.nn.heads import Codec, action_mask, codec_for, likeliest_codes
+from tacit.nn.heads import Head, head_for
 from tacit.nn.layers import Activation
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.torsos import MLP, Architecture, Torso
+from tacit.nn.user_networks import MakeNetwork
 
-_VARIANTS = (guarded, modular, pool)
-"""The homes of what may stand in for an `Actor` or an `Encoder`, and so be named by a file."""
+Seed: TypeAlias = int | np.random.Generator | None
 
 
-@modules.storable("policy")
-class Policy(modules.Module):
-    """Maps observations to actions. It carries its own normaliser and action bounds."""
+class Params(modules.Module):
+    """What gradients change in a policy."""
+
+    torso: Torso
+    head: Any
+
+
+class Policy(modules.Module, spellings.ReleasedPolicy):
+    """Maps observations to actions. It carries its own normaliser, history and action bounds.
+
+    The methods that algorithms use take a batch of `obs`, which with history are windows.
+    """
 
     encoder: Encoder
-    network: Actor
-    codec: Codec
+    torso: Torso
+    head: Head
 
     @classmethod
     def create(
@@ -40,37 +50,37 @@ class Policy(modules.Module):
         rng: np.random.Generator,
         *,
         activation: Activation = "tanh",
+        network: MakeNetwork | None = None,
         log_std: float = 0.0,
+        squash: bool = False,
+        state_dependent_std: bool = False,
         examples: tuple[Tree, np.ndarray] | None = None,
     ) -> Self:
         """An untrained policy, whose actions are close to uniform or centred in their bounds.
 
         `examples` of observations and actions set the normaliser, and unbounded actions' scale.
         """
-        encoder, codec = Encoder.create(observation_space), codec_for(action_space)
-        if examples is not None:
-            encoder, codec = encoder.updated(examples[0]), codec_for(action_space, examples[1])
-        sizes = [encoder.size, *hidden, codec.outputs]
-        body = MLP.create(sizes, rng, activation, 0.01, encoder.images)
-        spread = np.full(codec.outputs, log_std, "f4") if isinstance(codec.space, Box) else None
-        return cls(encoder, Actor(body, spread), codec)
+        encoder, (obs, actions) = Encoder.create(observation_space), examples or (None, None)
+        head = head_for(action_space, actions, log_std, squash=squash)
+        head = head.with_state_dependent_std() if state_dependent_std else head
+        torso = Architecture(hidden, activation, network).build(encoder, head.inputs, rng, 0.01)
+        return cls(encoder if examples is None else encoder.updated(obs), torso, head)
 
     @property
     def observation_space(self) -> Space:
-        return self.encoder.space
+        return spaces.frame_space(self.encoder.space)
 
     @property
     def action_space(self) -> Space:
-        space: Space = self.codec.space
+        space: Space = self.head.space
         return space
 
-    def predict(
-        self,
-        observation: Any,
-        *,
-        deterministic: bool = True,
-        seed: int | np.random.Generator | None = None,
-    ) -> Any:
+    @property
+    def history(self) -> int:
+        """How many of an episode's latest observations an action depends on."""
+        return self.encoder.history
+
+    def predict(self, observation: Any, *, deterministic: bool = True, seed: Seed = None) -> Any:
         """The action for one observation, or the actions for a batch, as NumPy values.
 
         Args:
@@ -78,53 +88,83 @@ class Policy(modules.Module):
             deterministic: Take the most likely action, instead of drawing one.
             seed: Decides the draw. Pass one generator to every call to get a repeatable series.
         """
-        batch, single = values.conform_one_or_many(
-            self.observation_space, observation, "observations"
-        )
-        chosen = (
-            self.mode(batch) if deterministic else self.sample(batch, np.random.default_rng(seed))
-        )
-        actions = spaces.deliver(self.action_space, chosen)
-        if not single:
-            return actions
-        return actions[0, ...] if isinstance(self.action_space, Box) else actions[0]
+        if self.history > 1:
+            raise SettingError(
+                f"This policy acts on its last {self.history} observations, and predict has only "
+                "one. Use policy.controller(), and call its reset() when an episode starts."
+            )
+        obs, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
+        return self.delivered(obs, single, None if deterministic else np.random.default_rng(seed))
+
+    def controller(self, *, deterministic: bool = True, seed: Seed = None) -> "Controller":
+        """An object that plays episodes step by step, and holds what the policy remembers."""
+        return Controller(self, None if deterministic else np.random.default_rng(seed))
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `tacit.load_policy` opens."""
-        modules.save(self, path)
+        modules.save(self, path, "policy")
 
-    def mode(self, observations: Tree) -> Array:
-        return self.codec.decode(self.distribution(observations).mode())
+    def mode(self, obs: Tree) -> Array:
+        return self.head.decode(self.distribution(obs).mode())
 
-    def sample(self, observations: Tree, source: Randomness) -> Array:
-        return self.codec.decode(self.distribution(observations).sample(source))
+    def sample(self, obs: Tree, key: Randomness) -> Array:
+        return self.head.decode(self.distribution(obs).sample(key))
 
-    def distribution(self, observations: Tree) -> Distribution:
-        return self.given(self.network, self.encoder(observations), self.mask(observations))
+    def distribution(self, obs: Tree) -> Distribution:
+        return self.given(self.encoder(obs), self.mask(obs))
 
-    def played_log_prob(self, observations: Tree, actions: Array) -> Array:
-        """The log-probability that an environment gets these actions, once they are clipped."""
-        distribution = self.distribution(observations)
-        codes = likeliest_codes(self.codec, actions, distribution)
-        if not isinstance(distribution, Gaussian):
-            return distribution.log_prob(codes)
-        low, high = (
-            side.ravel().astype("f4") for side in (self.codec.space.low, self.codec.space.high)
-        )
-        rows = actions.reshape(codes.shape)
-        return distribution.censored_log_prob(codes, rows <= low, rows >= high)
-
-    def given(self, network: Actor, features: Array, mask: Array | None) -> Distribution:
-        """The distribution under other weights, for observations that are already encoded."""
-        codec: Any = self.codec
-        distribution: Distribution = codec.distribution(*network(features), mask)
+    def given(self, features: Array, mask: Array | None) -> Distribution:
+        """`distribution`, for observations that are already encoded."""
+        distribution: Distribution = self.head.distribution(self.torso(features), mask)
         return distribution
 
-    def mask(self, observations: Tree) -> Array | None:
-        return action_mask(observations, self.action_space)
+    def log_prob(self, obs: Tree, actions: Array) -> Array:
+        return self.head.log_prob(self.torso(self.encoder(obs)), self.mask(obs), actions)
+
+    def loss(self, obs: Tree, actions: Array) -> Array:
+        return self.head.loss(self.torso(self.encoder(obs)), self.mask(obs), actions)
+
+    def error(self, obs: Tree, actions: Array) -> Array:
+        return self.head.error(self.torso(self.encoder(obs)), self.mask(obs), actions)
+
+    def mask(self, obs: Tree) -> Array | None:
+        return spaces.action_mask(self.encoder.latest(obs), self.action_space)
+
+    @property
+    def params(self) -> Params:
+        return Params(self.torso, self.head.params)
+
+    def with_params(self, params: Params) -> Self:
+        return dataclasses.replace(
+            self, torso=params.torso, head=self.head.with_params(params.head)
+        )
+
+    def with_std(self, least: float | None = None, most: float | None = None) -> Self:
+        """With the spread of continuous actions within these bounds, where ±1 spans theirs."""
+        return self.replace(head=self.head.with_std(least, most))
+
+    def with_state_dependent_std(self) -> Self:
+        """The same distributions, from a torso that can learn a spread for each state."""
+        head, width = self.head.with_state_dependent_std(), self.head.inputs
+        widening = np.eye(width, head.inputs, dtype=np.float32)
+        torso = (
+            self.torso if head.inputs == width else MLP.around(self.torso, width).times(widening)
+        )
+        return self.replace(torso=torso, head=head)
+
+    def members(self, checkpoints: bool = False) -> dict[str, "Policy"]:
+        """If it is a pool of policies, each of them by its label."""
+        return {}
+
+    def single(self) -> "Policy":
+        """A pool's first member, which it plays as. Any other policy is that itself."""
+        return self
+
+    def for_partner(self, identity: int | None) -> Self:
+        return self.replace(torso=self.torso.for_partner(identity))
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(self, **spellings.policy_fields(self, changes))
 
     def fitted_to(
         self, observation_space: Space, action_space: Space, where: str, *, widen: bool = False
@@ -134,17 +174,46 @@ class Policy(modules.Module):
         With `widen`, for a policy that is to learn on, it can take every action of that space.
         """
         own: Any = self.action_space
-        if not spaces.holds(self.observation_space, observation_space):
-            raise misfit("policy", "observations", self.observation_space, where, observation_space)
+        if not spaces.holds(ours := self.observation_space, observation_space):
+            raise spaces.misfit("policy", "observations", ours, where, observation_space)
         both_boxes = isinstance(own, Box) and isinstance(action_space, Box)
         fits = spaces.holds(action_space, own) and (both_boxes or own.shape == action_space.shape)
         if not fits or (widen and not spaces.holds(own, action_space)):
-            raise misfit("policy", "actions", own, where, action_space)
+            raise spaces.misfit("policy", "actions", own, where, action_space)
         if not both_boxes:
             return self
         if not widen:
             bounds = np.reshape([own.low, own.high], (2, *(action_space.shape or ())))
             low, high = spaces.deliver(action_space, bounds)
             action_space = Box(np.asarray(low), np.asarray(high), dtype=low.dtype.type)
-        frozen = spaces.Frozen(action_space)
-        return self.replace(codec=dataclasses.replace(self.codec, frozen=frozen))
+        return self.replace(head=dataclasses.replace(self.head, frozen=spaces.Frozen(action_space)))
+
+    def delivered(self, obs: Tree, single: bool, rng: np.random.Generator | None) -> Any:
+        """The actions as an environment takes them: drawn with `rng`, or else the likeliest."""
+        chosen = self.mode(obs) if rng is None else self.sample(obs, rng)
+        actions = spaces.deliver(self.action_space, chosen)
+        if not single:
+            return actions
+        return actions[0, ...] if isinstance(self.action_space, Box) else actions[0]
+
+
+class Controller:
+    """A policy in the middle of an episode. `Policy.controller` makes one."""
+
+    def __init__(self, policy: Policy, rng: np.random.Generator | None) -> None:
+        self._policy, self._rng, self._memory = policy, rng, FrameStack(policy.encoder.frozen)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episode so far. Call it at the start of each one."""
+        self._state = self._memory.initial_state(1)
+
+    def act(self, observation: Any) -> Any:
+        """The action for the episode's next observation."""
+        space = self._policy.observation_space
+        obs, single = values.conform_one_or_many(space, observation, "observations")
+        if not single:
+            raise SettingError("A controller takes one observation. Make one for each episode.")
+        # The copy is for simulators that write each observation over the last.
+        self._state, window = self._memory.step(self._state, trees.tree_map(np.array, obs))
+        return self._policy.delivered(window, single, self._rng)

@@ -14,7 +14,6 @@ from tacit.nn.encoder import Encoder
 from tacit.nn.torsos import MLP
 
 
-@modules.storable("reward")
 class Reward(modules.Module):
     """*r*(*s*, *a*), or *r*(*s*) if it has no action encoder.
 
@@ -43,13 +42,13 @@ class Reward(modules.Module):
 
     def save(self, path: PathLike) -> None:
         """Write the reward to a file that `tacit.load_reward` opens."""
-        modules.save(self, path)
+        modules.save(self, path, "reward")
 
     def __call__(self, observations: Tree, actions: Array, terminated: Array) -> Array:
         features = self.encoder(observations)
         if self.action_encoder is not None:
-            played = self.action_encoder(spaces.clip(self.action_encoder.space, actions))
-            features = namespace(features).concatenate([features, played], axis=1)
+            encoded = self.action_encoder(spaces.clip(self.action_encoder.space, actions))
+            features = namespace(features).concatenate([features, encoded], axis=1)
         return self.network(features)[:, 0] + terminated * self.terminal
 
     def check_fits(self, observation_space: Space, action_space: Space, where: str) -> None:

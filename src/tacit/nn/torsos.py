@@ -1,35 +1,47 @@
-"""Networks over batches of rows."""
+"""Torsos: networks from rows of features to rows of outputs. The built-in ones run under NumPy."""
 
+import abc
 import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Self
 
 import equinox as eqx
-import jax.numpy as jnp
+import jax
 import numpy as np
-from jax.scipy.linalg import block_diag
 
 from tacit.core.arrays import Array, namespace
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
+from tacit.core.stacks import member
 from tacit.nn import layers
+from tacit.nn.encoder import Encoder
 from tacit.nn.images import Convolutions
 from tacit.nn.layers import Activation
+from tacit.nn.user_networks import MakeNetwork, UserNetwork
 
-_LOG_STD_RANGE = (-5.0, 2.0)
+
+class Torso(Module):
+    @abc.abstractmethod
+    def __call__(self, rows: Array) -> Array: ...
+
+    def for_partner(self, identity: int | None) -> Self:
+        """As it plays with this partner. With None, it no longer tells its partners apart."""
+        return self
 
 
-@storable("mlp")
-class MLP(Module):
+class MLP(Torso):
     """Layers `x @ weight + bias`, with the activation between them.
 
-    If the rows start with images, each passes through one of the `stems` first.
+    Attributes:
+        stems: If the rows start with images, each passes through one of these first.
+        base: Another network, whose outputs the layers read in place of the rows.
     """
 
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
     activation: Activation = eqx.field(static=True)
     stems: tuple[Convolutions, ...] = ()
+    base: Torso | UserNetwork | None = None
 
     @classmethod
     def create(
@@ -49,11 +61,20 @@ class MLP(Module):
         biases = tuple(np.zeros(size, np.float32) for size in sizes[1:])
         return cls(weights, biases, activation, stems)
 
+    @classmethod
+    def around(cls, base: Torso | UserNetwork, outputs: int) -> Self:
+        """What `base` computes, with a last layer that can be rescaled or widened."""
+        if isinstance(base, cls):
+            return base
+        return cls((np.eye(outputs, dtype="f4"),), (np.zeros(outputs, "f4"),), "tanh", base=base)
+
     def __call__(self, rows: Array) -> Array:
-        return self.head(self.latent(rows))
+        return self.last_layer(self.latent(rows))
 
     def latent(self, rows: Array) -> Array:
-        """The last hidden layer."""
+        """What the last layer reads."""
+        if self.base is not None:
+            rows = self.base(rows)
         if self.stems:
             xp, cuts = namespace(rows), np.cumsum([stem.inputs for stem in self.stems])
             *pixels, rest = xp.split(rows, cuts.tolist(), axis=1)
@@ -63,55 +84,56 @@ class MLP(Module):
             rows = layers.activate(self.activation, layers.product(rows, weight) + bias)
         return rows
 
-    def head(self, latent: Array) -> Array:
+    def last_layer(self, latent: Array) -> Array:
         return layers.product(latent, self.weights[-1]) + self.biases[-1]
 
     def rescaled(self, factor: Array, shift: Array) -> Self:
         """The network that computes `factor * self(x) + shift`."""
-        return self.with_head(self.weights[-1] * factor, self.biases[-1] * factor + shift)
+        return self.with_last_layer(self.weights[-1] * factor, self.biases[-1] * factor + shift)
 
-    def with_head(self, weight: Array, bias: Array) -> Self:
+    def times(self, matrix: Array) -> Self:
+        """The network that computes `self(x) @ matrix`."""
+        return self.with_last_layer(self.weights[-1] @ matrix, self.biases[-1] @ matrix)
+
+    def with_last_layer(self, weight: Array, bias: Array) -> Self:
         weights, biases = (*self.weights[:-1], weight), (*self.biases[:-1], bias)
         return dataclasses.replace(self, weights=weights, biases=biases)
 
 
-@storable("actor")
-class Actor(Module):
-    """The trained part of a policy.
+class Ensemble(Torso):
+    """The mean output of networks whose weights are stacked along a leading axis."""
 
-    Continuous actions have a spread that ignores the state, unless the body has a second output
-    for each of them, which is added to `log_std`.
-    """
+    members: MLP
 
-    body: MLP
-    log_std: Array | None
-
-    def __call__(self, features: Array) -> tuple[Array, Array | None]:
-        """The logits or means, and the logarithms of the standard deviations if there are any."""
-        outputs, log_std = self.body(features), self.log_std
-        if log_std is None or outputs.shape[-1] == (size := log_std.shape[-1]):
-            return outputs, log_std
-        return outputs[..., :size], (log_std + outputs[..., size:]).clip(*_LOG_STD_RANGE)
-
-    def with_varying_spread(self) -> Self:
-        """The same distributions, from a network that can learn a spread for each state."""
-        weight, bias = self.body.weights[-1], self.body.biases[-1]
-        if self.log_std is None or len(bias) > len(self.log_std):
-            return self
-        widened = (np.concatenate([part, 0 * part], axis=-1) for part in (weight, bias))
-        return dataclasses.replace(self, body=self.body.with_head(*widened))
+    def __call__(self, rows: Array) -> Array:
+        return each(self.members, rows).mean(axis=0)
 
 
-def averaged(actors: Sequence[Actor]) -> Actor:
-    """The actor whose outputs are the mean of theirs. They must not read images."""
-    if (count := len(actors)) == 1:
-        return actors[0]
-    bodies = [actor.body for actor in actors]
-    weights = [block_diag(*layer) for layer in zip(*(body.weights for body in bodies), strict=True)]
-    biases = [jnp.concatenate(layer) for layer in zip(*(b.biases for b in bodies), strict=True)]
-    weights[0] = weights[0].reshape(count, -1, len(biases[0])).sum(axis=0)
-    weights[-1] = weights[-1].reshape(len(weights[-1]), count, -1).mean(axis=1)
-    biases[-1] = biases[-1].reshape(count, -1).mean(axis=0)
-    spreads = [actor.log_std for actor in actors if actor.log_std is not None]
-    log_std = jnp.stack(spreads).mean(axis=0) if spreads else None
-    return Actor(MLP(tuple(weights), tuple(biases), bodies[0].activation), log_std)
+def each(stack: MLP, rows: Array) -> Array:
+    """The outputs of networks whose weights are stacked, all for the same rows."""
+    if namespace(rows) is not np:
+        return jax.vmap(lambda network: network(rows))(stack)
+    if stack.stems or stack.base is not None:
+        return np.stack([member(stack, index)(rows) for index in range(len(stack.biases[0]))])
+    for index, (weight, bias) in enumerate(zip(stack.weights, stack.biases, strict=True)):
+        rows = (layers.activate(stack.activation, rows) if index else rows) @ weight + bias[:, None]
+    return rows
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """How an algorithm's settings want a network built: as an MLP, unless the user brings one."""
+
+    hidden: Sequence[int]
+    activation: Activation = "relu"
+    network: MakeNetwork | None = None
+
+    def build(
+        self, encoder: Encoder, outputs: int, rng: np.random.Generator, gain: float, extra: int = 0
+    ) -> MLP:
+        """It reads the encoder's features and then `extra` more. `gain` scales an MLP's outputs."""
+        inputs = encoder.size + extra
+        if self.network is not None:
+            return MLP.around(UserNetwork.create(self.network, inputs, outputs, rng), outputs)
+        sizes = [inputs, *self.hidden, outputs]
+        return MLP.create(sizes, rng, self.activation, gain, encoder.images)

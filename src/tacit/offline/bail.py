@@ -10,12 +10,17 @@ import numpy as np
 from tacit.core.arrays import Array
 from tacit.core.errors import DivergedError
 from tacit.core.settings import setting
-from tacit.data.episodes import Episodes
-from tacit.offline.best_actions import BestActions
+from tacit.imitation.cloning import Clone
 from tacit.offline.envelope import Envelope, Fit, Sample
-from tacit.offline.filtering import Filtering, State
-from tacit.offline.learner import log_of
-from tacit.offline.selection import Selection, automatic_cap, best_of_each_band, scores, threshold
+from tacit.offline.filtering import Filtering
+from tacit.offline.selection import (
+    BestActions,
+    Selection,
+    automatic_cap,
+    best_of_each_band,
+    scores,
+    threshold,
+)
 from tacit.rl.algorithm import Problem
 
 
@@ -28,10 +33,10 @@ class StaticEnvelope(Envelope):
     batch: int = setting(512, "Steps in each gradient update.", at_least=1)
     check_every: int = setting(250, "Updates between checks of the held-out loss.", at_least=1)
 
-    def fitted(self, data: Episodes, returns: np.ndarray, seed: int) -> np.ndarray:
+    def fitted(self, problem: Problem, returns: np.ndarray, seed: int) -> np.ndarray:
         """Its height at each step of the log."""
         rng = np.random.default_rng(seed)
-        sample = Sample.of(data, returns, self.validation, rng)
+        sample = Sample.of(problem, returns, self.validation, rng)
         training = np.flatnonzero(sample.points.weight).astype(np.int32)
         fit, sample = jax.device_put((self.start(sample, rng), sample))
         checks = math.ceil(self.updates / self.check_every)
@@ -54,7 +59,7 @@ def _improve(
 _heights = jax.jit(Sample.heights)
 
 
-class BAIL(BestActions[State], Filtering):
+class BAIL(BestActions[Clone], Filtering):
     """BAIL: find the steps of a log that earned the most from their state, and clone those."""
 
     envelope: StaticEnvelope = setting(StaticEnvelope(), "The upper envelope of the returns.")
@@ -70,11 +75,12 @@ class BAIL(BestActions[State], Filtering):
 
     def select(self, problem: Problem, rng: np.random.Generator) -> Selection:
         returns, seed = self.returns(problem), int(rng.integers(2**31))
-        envelope = problem.recall(
-            "envelope",
-            [returns, self.envelope.to_dict(), seed],
-            lambda: self.envelope.fitted(log_of(problem), returns, seed),
-        )
+        fit = functools.partial(self.envelope.fitted, problem, returns, seed)
+        if self.envelope.critic_network or self.envelope.optimiser:  # Its code may have changed.
+            envelope = fit()
+        else:
+            depends_on = [returns, self.envelope.to_dict(), self.history, seed]
+            envelope = problem.recall("envelope", depends_on, fit)
         cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
         ranked = scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap))
         spared = best_of_each_band(ranked, envelope, self.floor * self.share)

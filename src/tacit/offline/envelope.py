@@ -8,13 +8,14 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.settings import Settings, setting
+from tacit.core.settings import Code, Settings, setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
-from tacit.data.episodes import Episodes
 from tacit.nn.encoder import Encoder
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
+from tacit.rl.algorithm import Problem, critic_network_setting
+from tacit.rl.optimiser import OptState, optimiser_setting
 
 _MOST_HELD_OUT_STEPS = 16_384
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
@@ -45,21 +46,21 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(
-        cls, data: Episodes, returns: np.ndarray, validation: float, rng: np.random.Generator
+        cls, problem: Problem, returns: np.ndarray, validation: float, rng: np.random.Generator
     ) -> Self:
         """The highest return is never held out. If nothing is, the training steps stand in."""
-        mean, scale = returns.mean(), returns.std() or 1.0
+        obs, mean, scale = problem.steps().all().observation, returns.mean(), returns.std() or 1.0
         standard = (np.round((returns - mean) / scale / _GRAIN) * _GRAIN).astype(np.float32)
-        order = rng.permutation(data.steps)
-        held = order[order != returns.argmax()][: int(validation * data.steps)]
-        ones = np.ones(data.steps, np.float32)
+        order = rng.permutation(len(returns))
+        held = order[order != returns.argmax()][: int(validation * len(returns))]
+        ones = np.ones(len(returns), np.float32)
         weight = ones.copy()
         weight[held] = 0
-        checked = (held if len(held) else order)[:_MOST_HELD_OUT_STEPS]
+        probed = (held if len(held) else order)[:_MOST_HELD_OUT_STEPS]
         return cls(
-            Encoder.create(data.spaces()[0]).updated(data.observations),
-            Points(data.observations, standard, weight),
-            trees.take(Points(data.observations, standard, ones), checked),
+            Encoder.create(problem.observation_space).updated(obs),
+            Points(obs, standard, weight),
+            trees.take(Points(obs, standard, ones), probed),
             np.float32(mean),
             np.float32(scale),
         )
@@ -79,7 +80,7 @@ class Sample(NamedTuple):
 
 class Fit(NamedTuple):
     network: MLP
-    moments: optimiser.Moments
+    opt_state: OptState
     best: MLP
     best_loss: Array
     worse_checks: Array
@@ -106,17 +107,20 @@ class Envelope(Settings):
     patience: int = setting(
         4, "Go back to the best weights after this many worse checks in a row.", at_least=1
     )
+    critic_network: Code = critic_network_setting()
+    optimiser: Code = optimiser_setting()
 
     def start(self, sample: Sample, rng: np.random.Generator) -> Fit:
         """A level envelope, at the highest return.
 
         From below, the penalty's first gradients would stall Adam for thousands of updates.
         """
-        sizes = [sample.encoder.size, *self.hidden, 1]
-        network = MLP.create(sizes, rng, "relu", 0.0, sample.encoder.images)
+        network = Architecture(self.hidden, network=self.critic_network).build(
+            sample.encoder, 1, rng, 0.0
+        )
         network = network.rescaled(np.float32(1), sample.points.returns.max())
         unbeaten = np.finfo(np.float32).max
-        return Fit(network, optimiser.fresh_moments(network), network, unbeaten, np.int32(0))
+        return Fit(network, optimiser.init(network, self.optimiser), network, unbeaten, np.int32(0))
 
     def improve(
         self, fit: Fit, sample: Sample, rows: Array, progress: Array
@@ -128,26 +132,26 @@ class Envelope(Settings):
             value = self._loss(network(sample.encoder(points.observations))[:, 0], points)
             return value, value
 
-        network, moments, training_loss = optimiser.descend(
+        network, opt_state, training_loss = optimiser.descend(
             loss,
             fit.network,
-            fit.moments,
+            fit.opt_state,
             rows,
             rate=self.learning_rate * (1 - progress),
             weight_decay=self.weight_decay,
         )
         held_out_loss = self._loss(sample.values(network, sample.held_out), sample.held_out)
-        fit = self.judged(fit._replace(network=network, moments=moments), held_out_loss)
+        fit = self.after_check(fit._replace(network=network, opt_state=opt_state), held_out_loss)
         return fit, training_loss, held_out_loss
 
-    def judged(self, fit: Fit, loss: Array) -> Fit:
+    def after_check(self, fit: Fit, loss: Array) -> Fit:
         """Keep the weights if their held-out `loss` is the best, or go back if patience ran out."""
         better = loss < fit.best_loss
         worse_checks = jnp.where(better, 0, fit.worse_checks + 1)
         best = either(better, fit.network, fit.best)
         network = either(worse_checks == self.patience, best, fit.network)
         best_loss = jnp.minimum(loss, fit.best_loss)
-        return Fit(network, fit.moments, best, best_loss, worse_checks % self.patience)
+        return Fit(network, fit.opt_state, best, best_loss, worse_checks % self.patience)
 
     def _loss(self, values: Array, points: Points) -> Array:
         return envelope_loss(values, points.returns, points.weight, self.penalty)

@@ -11,16 +11,18 @@ from gymnasium.spaces import Box
 
 from tacit.core import compilation, seeds, spaces, trees
 from tacit.core.errors import DivergedError, TacitWarning
+from tacit.core.modules import Module
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
 from tacit.envs import agents
-from tacit.envs.agents import Agent, PolicyLike
+from tacit.envs.agents import PolicyAgent, PolicyLike
 from tacit.envs.factory import EnvFactory
+from tacit.nn.agent import Agent
 from tacit.nn.policy import Policy
-from tacit.offline.checks import bootstrappable, check_log
 from tacit.offline.fqe import FQE, drift, value_bounds
+from tacit.offline.learner import bootstrappable, check_log
 from tacit.offline.monte_carlo import continued_returns, discounted_returns
 from tacit.offline.support import Support
 from tacit.runs import inputs
@@ -110,35 +112,35 @@ def estimate(
     method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
     data = inputs.episodes(data, None)
     check_log(data, _NAME)
-    player, data = _matched(policy, data, deterministic)
-    found = judge(player, data, method, seed, progress=progress)
+    agent, data = _matched(policy, data, deterministic)
+    found = evaluate_on_log(agent, data, method, seed, progress=progress)
     for doubt in found.doubts:
         warnings.warn(f"Don't trust this estimate. {doubt}", TacitWarning, stacklevel=2)
     return found
 
 
-def judge(player: Agent, data: Episodes, method: FQE, seed: int, *, progress: bool) -> Estimate:
-    """`estimate`, for a log that has been checked and fits the player's spaces."""
+def evaluate_on_log(
+    agent: Agent, data: Episodes, method: FQE, seed: int, *, progress: bool
+) -> Estimate:
+    """`estimate`, for a log that has been checked and fits the agent's spaces."""
     compilation.enable_cache()
-    method, steps = method.resolve(data), bootstrappable(data, _NAME)
+    history = agent.policy.history if isinstance(agent, PolicyAgent) else 1
+    method, steps = method.resolve(data), bootstrappable(data, history, _NAME)
     rng = seeds.generator(seed, "estimate")
-
-    def actions(observations: Tree) -> np.ndarray:
-        starts = range(0, len(trees.leaves(observations)[0]), _BLOCK)
-        chosen = [player(trees.take(observations, np.s_[i : i + _BLOCK]), rng) for i in starts]
-        return spaces.clip(data.action_space, np.concatenate(chosen)).astype(data.actions.dtype)
-
-    upcoming = actions(steps.next_observation)
+    chosen, last = np.split(_actions_along(agent, data, rng), [data.steps])
+    upcoming = (
+        data.replace(observations=chosen, final_observations=last).transitions().next_observation
+    )
     with progress_bar("fitted Q evaluation", method.iterations or 0, show=progress) as show:
         critic = method.fit(data, steps, upcoming, seeds.derive(seed, "q"), lambda n: show(n, ""))
-    starts = trees.take(data.observations, data.starts)
-    values = critic(starts, actions(starts)).clip(*value_bounds(steps, method.gamma))
+    starts = Sampler.of(data, history)[data.starts].observation
+    values = critic(starts, chosen[data.starts]).clip(*value_bounds(steps.rows, method.gamma))
     if not np.isfinite(values).all():
         raise DivergedError(f"{_NAME} diverged. Lower its learning rate.")
 
     rows, outcomes = (rng.permutation(count)[:_SAMPLE] for count in (data.steps, steps.size))
-    tried = Support.of(data, rows, actions(trees.take(data.observations, rows)))
-    unsettled = drift(critic, trees.take(steps, outcomes), upcoming[outcomes], method.gamma)
+    tried = Support.of(data, rows, chosen[rows])
+    unsettled = drift(critic, steps[outcomes], upcoming[outcomes], method.gamma)
     return Estimate(
         values.astype(np.float64),
         method.gamma,
@@ -149,25 +151,46 @@ def judge(player: Agent, data: Episodes, method: FQE, seed: int, *, progress: bo
     )
 
 
+def _actions_along(agent: Agent, data: Episodes, rng: np.random.Generator) -> np.ndarray:
+    """What the agent would do at each step of the log, and then after each episode's last."""
+    obs = trees.concatenate([data.observations, data.padded_finals()])
+    actions = np.zeros((data.steps + len(data), *data.actions.shape[1:]), np.float32)
+    if agent.initial_state(1) is None:
+        for rows in (np.s_[first : first + _BLOCK] for first in range(0, len(actions), _BLOCK)):
+            actions[rows] = agent.step(None, trees.take(obs, rows), rng)[1]
+        return spaces.clip(data.action_space, actions).astype(data.actions.dtype)
+    # A user's function with a memory sees one episode after another.
+    for going in np.split(np.arange(len(data)), 1 if isinstance(agent, Module) else len(data)):
+        state, time = agent.initial_state(len(going)), 0
+        while len(going):
+            left = time < data.lengths[going]
+            at = np.where(left, data.starts[going] + time, data.steps + going)
+            state, actions[at] = agent.step(state, trees.take(obs, at), rng)
+            going, state, time = going[left], trees.take(state, left), time + 1
+    return spaces.clip(data.action_space, actions).astype(data.actions.dtype)
+
+
 def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, Episodes]:
-    """The policy as a player, and the log in its spaces."""
-    seen, played = data.spaces()
+    """The policy as an agent, and the log in its spaces."""
+    obs_space, action_space = data.spaces()
     if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().exists():
         policy = agents.as_policy(policy)
     if isinstance(policy, Policy):
-        seen, played = policy.observation_space, policy.action_space
-    elif data.action_space is None and isinstance(played, Box):
-        played = Box(-np.inf, np.inf, played.shape)  # A function may go where the log never did.
-    data = data.fitted_to(seen, played, "the policy")
-    if not np.allclose(spaces.clip(played, data.actions), data.actions, atol=1e-5):
+        obs_space, action_space = policy.observation_space, policy.action_space
+    elif data.action_space is None and isinstance(action_space, Box):
+        action_space = Box(
+            -np.inf, np.inf, action_space.shape
+        )  # A function may go where the log never did.
+    data = data.fitted_to(obs_space, action_space, "the policy")
+    if not np.allclose(spaces.clip(action_space, data.actions), data.actions, atol=1e-5):
         warnings.warn(
-            f"Some of the log's actions lie outside the bounds of {spaces.describe(played)}. They "
+            f"Some of the log's actions lie outside the bounds of {spaces.describe(action_space)}. They "
             "are taken as they were logged. Check that the log and the policy use the same units.",
             TacitWarning,
             stacklevel=3,
         )
-    stand_in = EnvFactory("the log", seen, played, None, None, make=NotImplemented)
-    return agents.player(policy, stand_in, deterministic=deterministic), data
+    stand_in = EnvFactory("the log", obs_space, action_space, None, None, make=NotImplemented)
+    return agents.as_agent(policy, stand_in, deterministic=deterministic), data
 
 
 def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:

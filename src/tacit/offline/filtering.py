@@ -1,4 +1,4 @@
-"""Cloning of steps that are chosen once, before it starts: BAIL and top-share cloning."""
+"""Cloning of steps that are chosen once, before it starts: BAIL, and %BC (Chen et al. 2021)."""
 
 import abc
 from typing import ClassVar, NamedTuple
@@ -6,41 +6,64 @@ from typing import ClassVar, NamedTuple
 import jax
 import numpy as np
 
-from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.data.buffer import Buffer
-from tacit.imitation.cloning import Clone, Examples
+from tacit.core.settings import setting
+from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
+from tacit.imitation.cloning import Clone
 from tacit.nn.policy import Policy
-from tacit.offline.learner import ROUND, OfflineAlgorithm, log_of
-from tacit.offline.selection import Selecting, Selection
-from tacit.rl.algorithm import Constant, Metrics, Problem
+from tacit.offline.learner import ROUND, OfflineAlgorithm, log_of, time_limit
+from tacit.offline.selection import Selecting, Selection, threshold
+from tacit.rl.algorithm import Metrics, Problem
 
 
-class State(NamedTuple):
-    clone: Clone
-    examples: Constant[Buffer]
-    selection: Constant[Selection]
+class Kept(NamedTuple):
+    steps: Sampler
+    selection: Selection
 
 
-class Filtering(OfflineAlgorithm[State], Selecting[State]):
+class Filtering(OfflineAlgorithm[Clone], Selecting[Clone]):
     metrics: ClassVar = {"loss": "The negative log-likelihood of the kept actions."}
 
     @abc.abstractmethod
     def select(self, problem: Problem, rng: np.random.Generator) -> Selection: ...
 
-    def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        examples, selection = Examples.of(log_of(problem)), self.select(problem, rng)
-        kept = Buffer.of(trees.take(examples, selection.kept), padded=True)
-        return State(self.new_clone(problem, examples, rng), Constant(kept), Constant(selection))
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Kept:
+        selection = self.select(problem, rng)
+        return Kept(problem.steps().only(np.flatnonzero(selection.kept)).padded(), selection)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
+        return self.new_clone(problem, problem.steps().all(), rng)
 
     def update(
-        self, state: State, batch: None, key: jax.Array, progress: Array
-    ) -> tuple[State, Metrics]:
-        clone, loss = self.fit(state.clone, state.examples.value, key, ROUND, progress)
-        return state._replace(clone=clone), {"loss": loss}
+        self, state: Clone, batch: Kept, key: jax.Array, progress: Array
+    ) -> tuple[Clone, Metrics]:
+        state, loss = self.fit(
+            state, batch.steps, batch.steps.draw(key, ROUND, self.batch), progress
+        )
+        return state, {"loss": loss}
 
-    def learnt(self, state: State) -> Policy:
-        return state.clone.policy
+    def learnt(self, state: Clone) -> Policy:
+        return state.policy
 
-    def selection(self, state: State) -> Selection:
-        return state.selection.value
+    def selection(self, state: Clone, sampler: Kept) -> Selection:
+        return sampler.selection
+
+
+def merits(data: Episodes, limit: int) -> np.ndarray:
+    """Each episode's return. One that was cut before the limit gains nothing by its brevity."""
+    assert data.returns is not None
+    at_full_length = data.returns * np.maximum(limit / data.lengths, 1)
+    return np.where(data.truncated, np.minimum(data.returns, at_full_length), data.returns)
+
+
+class TopShare(Filtering):
+    """Top-share cloning: copy the episodes of a log that have the highest returns."""
+
+    share: float = setting(0.1, "The share of episodes that are kept.", above=0, at_most=1)
+
+    def select(self, problem: Problem, rng: np.random.Generator) -> Selection:
+        data = log_of(problem)
+        ranked = merits(data, time_limit(problem))
+        least = threshold(ranked, self.share)
+        return Selection(np.repeat(ranked >= least, data.lengths), least)

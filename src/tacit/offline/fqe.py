@@ -10,15 +10,16 @@ import numpy as np
 
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
-from tacit.core.settings import Settings, setting
-from tacit.data.buffer import Buffer
+from tacit.core.settings import Code, Settings, setting
 from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 from tacit.offline.bootstrapping import critic_for
-from tacit.offline.learner import minibatches
 from tacit.rl import optimiser
+from tacit.rl.algorithm import critic_network_setting
 from tacit.rl.critic import QCritic, td_target
+from tacit.rl.optimiser import OptState, minibatches, optimiser_setting
 
 _TOLERANCE = 0.01
 """Iterations go on until the discount has shrunk the first guess's error to this share."""
@@ -29,7 +30,8 @@ _FEWEST_ITERATIONS = 100
 class _Task(NamedTuple):
     """Logged steps, each with the policy's action in the next state, and the values' bounds."""
 
-    steps: Buffer
+    steps: Sampler
+    next_actions: Array
     gamma: Array
     least: Array
     most: Array
@@ -48,6 +50,8 @@ class FQE(Settings):
     batch: int = setting(256, "Steps in each gradient update.", at_least=1)
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
+    critic_network: Code = critic_network_setting()
+    optimiser: Code = optimiser_setting()
 
     def resolve(self, data: Episodes) -> Self:
         needed = math.ceil(math.log(_TOLERANCE) / math.log(self.gamma)) if self.gamma else 1
@@ -57,7 +61,7 @@ class FQE(Settings):
     def fit(
         self,
         data: Episodes,
-        steps: Transitions,
+        steps: Sampler,
         next_actions: Array,
         seed: int,
         report: Callable[[int], None],
@@ -69,15 +73,23 @@ class FQE(Settings):
         """
         assert self.iterations is not None
         rng = np.random.default_rng(seed)
-        critic = critic_for(data, self.gamma, self.hidden, 1, rng)
-        numbers = np.array([self.gamma, *value_bounds(steps, self.gamma)], np.float32)
-        task = _Task(Buffer.of((steps, next_actions), padded=True), *numbers)
-        moments = optimiser.fresh_moments(critic.networks)
-        task, critic, moments = jax.device_put((task, critic, moments))
+        critic = critic_for(
+            data,
+            steps.history,
+            self.gamma,
+            Architecture(self.hidden, network=self.critic_network),
+            1,
+            rng,
+        )
+        numbers = np.array([self.gamma, *value_bounds(steps.rows, self.gamma)], np.float32)
+        steps = steps.padded()
+        task = _Task(steps, np.resize(next_actions, steps.rows.action.shape), *numbers)
+        opt_state = optimiser.init(critic.networks, self.optimiser)
+        task, critic, opt_state = jax.device_put((task, critic, opt_state))
         for done in range(self.iterations):
             rate = np.float32(self.learning_rate * (1 - done / self.iterations))
-            critic, moments = _regress(
-                (self.updates, self.batch), critic, moments, task, seeds.draw_key(rng), rate
+            critic, opt_state = _regress(
+                (self.updates, self.batch), critic, opt_state, task, seeds.draw_key(rng), rate
             )
             report(done + 1)
         fitted: QCritic = arrays.to_host(critic)
@@ -104,18 +116,19 @@ def drift(critic: QCritic, steps: Transitions, next_actions: Array, gamma: float
 def _regress(
     shape: tuple[int, int],
     critic: QCritic,
-    moments: optimiser.Moments,
+    opt_state: OptState,
     task: _Task,
     key: Array,
     rate: Array,
-) -> tuple[QCritic, optimiser.Moments]:
+) -> tuple[QCritic, OptState]:
     def loss(networks: tuple[MLP, ...], minibatch: Any) -> tuple[Array, None]:
         return critic.using(networks).loss(*minibatch), None
 
-    steps, next_actions = task.steps[task.steps.draw(arrays.as_key(key), math.prod(shape))]
+    drawn = task.steps.draw(arrays.as_key(key), math.prod(shape))
+    steps, next_actions = task.steps[drawn], task.next_actions[drawn]
     # Without the bounds, errors at actions that the log lacks could feed on each other for ever.
     next_values = critic(steps.next_observation, next_actions).clip(task.least, task.most)
     targets = td_target(steps.reward, next_values, steps.terminated, task.gamma)
     rows = minibatches((critic.inputs(steps.observation, steps.action), targets), shape[0])
-    networks, moments, _ = optimiser.descend(loss, critic.networks, moments, rows, rate=rate)
-    return critic.using(networks), moments
+    networks, opt_state, _ = optimiser.descend(loss, critic.networks, opt_state, rows, rate=rate)
+    return critic.using(networks), opt_state

@@ -9,20 +9,22 @@ import numpy as np
 
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
 from tacit.data.episodes import Episodes
-from tacit.imitation.cloning import Examples
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
-from tacit.offline.bootstrapping import BLOCK, Bootstrapping, critic_for
-from tacit.offline.learner import log_of, minibatches, weighted_cloning
+from tacit.data.sampler import Sampler
+from tacit.imitation.cloning import cloning_loss
+from tacit.nn.heads import LEAST_CLONED_STD
+from tacit.nn.policy import Params, Policy
+from tacit.nn.torsos import MLP
+from tacit.offline.bootstrapping import BLOCK, Bootstrapping
+from tacit.offline.learner import log_of
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Constant, Metrics, Problem
+from tacit.rl.algorithm import Metrics, Problem
 from tacit.rl.critic import QCritic, polyak_update, td_target
+from tacit.rl.optimiser import OptState, minibatches
 
 
 class Weights(NamedTuple):
-    actor: Actor
+    actor: Params
     critics: tuple[MLP, ...]
     value: MLP
 
@@ -32,9 +34,8 @@ class State(NamedTuple):
     critics: tuple[MLP, ...]
     value: MLP
     target: QCritic
-    moments: optimiser.Moments
+    opt_state: OptState
     reward_scale: Array
-    steps: Constant[Buffer]
 
 
 def expectile_loss(shortfalls: Array, expectile: float) -> Array:
@@ -76,61 +77,63 @@ class IQL(Bootstrapping[State]):
     }
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        data = log_of(problem)
-        policy = self.new_clone(problem, Examples.of(data), rng).policy
-        critic = critic_for(data, self.gamma, self.hidden, 2, rng)
-        sizes = [critic.encoder.size, *self.hidden, 1]
-        value = MLP.create(sizes, rng, "relu", 0.01, critic.encoder.images)
+        policy = self.new_clone(problem, problem.steps().all(), rng).policy
+        critic = self.twin_critics(problem, rng)
+        value = self.critic_architecture.build(critic.encoder, 1, rng, 0.01)
         return State(
             policy,
             critic.networks,
             value,
             critic,
-            optimiser.fresh_moments(Weights(policy.network, critic.networks, value)),
-            np.float32(reward_scale(data)),
-            Constant(self.buffer_of(data)),
+            optimiser.init(Weights(policy.params, critic.networks, value), self.optimiser),
+            np.float32(reward_scale(log_of(problem))),
         )
 
-    def block(self, state: State, key: jax.Array, rate: Array) -> tuple[State, Metrics]:
-        policy, target, log = state.policy, state.target, state.steps.value
+    def block(
+        self, state: State, log: Sampler, key: jax.Array, rate: Array
+    ) -> tuple[State, Metrics]:
+        policy, target = state.policy, state.target
         steps = log[log.draw(key, BLOCK * self.batch)]
 
-        def value_of(network: MLP, observations: Any) -> Array:
-            return target.mean + target.scale * network(target.encoder(observations))[:, 0]
+        def value_of(network: MLP, obs: Any) -> Array:
+            return target.mean + target.scale * network(target.encoder(obs))[:, 0]
 
         def loss(weights: Weights, minibatch: tuple[Any, ...]) -> tuple[Array, Metrics]:
-            examples, q, q_target = minibatch
-            advantages = q - value_of(weights.value, examples.observation)
+            steps, q, q_target = minibatch
+            advantages = q - value_of(weights.value, steps.observation)
             emphasis = advantage_weights(
                 jax.lax.stop_gradient(advantages) * state.reward_scale,
                 self.temperature,
                 self.max_weight,
             )
+            inputs = target.inputs(steps.observation, steps.action)
             losses = {
-                "loss": weighted_cloning(policy, weights.actor, examples, emphasis),
-                "q_loss": target.using(weights.critics).loss(target.inputs(*examples), q_target),
+                "loss": cloning_loss(policy.with_params(weights.actor), steps, emphasis),
+                "q_loss": target.using(weights.critics).loss(inputs, q_target),
                 "value_loss": expectile_loss(advantages / target.scale, self.expectile),
             }
             return sum(losses.values()), {**losses, "weight": emphasis.mean()}
 
-        examples = Examples(steps.observation, steps.action)
-        q, next_values = target(*examples), value_of(state.value, steps.next_observation)
+        q, next_values = (
+            target(steps.observation, steps.action),
+            value_of(state.value, steps.next_observation),
+        )
         q_target = td_target(steps.reward, next_values, steps.terminated, self.gamma)
-        (actor, critics, value), moments, metrics = optimiser.descend(
+        (actor, critics, value), opt_state, metrics = optimiser.descend(
             loss,
-            Weights(policy.network, state.critics, state.value),
-            state.moments,
-            minibatches((examples, q, q_target), BLOCK),
+            Weights(policy.params, state.critics, state.value),
+            state.opt_state,
+            minibatches((steps, q, q_target), BLOCK),
             rate=rate,
             weight_decay=self.weight_decay,
         )
         target = target.using(polyak_update(target.networks, critics, self.target_rate, BLOCK))
         state = state._replace(
-            policy=policy.replace(network=actor),
+            policy=policy.with_params(actor).with_std(least=LEAST_CLONED_STD),
             critics=critics,
             value=value,
             target=target,
-            moments=moments,
+            opt_state=opt_state,
         )
         return state, {**metrics, "q": q.mean()}
 

@@ -1,23 +1,19 @@
-"""What the methods that learn from a log share."""
+"""What the methods that learn from a log share, and what a log can't tell them."""
 
 import abc
-import dataclasses
-import math
-from typing import Any, ClassVar, Self, TypeVar
+import warnings
+from typing import ClassVar, Self, TypeVar
 
-import jax.numpy as jnp
+import numpy as np
 
-from tacit.core import trees
-from tacit.core.arrays import Array, namespace
-from tacit.core.settings import setting
-from tacit.core.trees import Tree
+from tacit.core.errors import DataError, TacitWarning
+from tacit.core.settings import checked, setting
 from tacit.data.episodes import Episodes
-from tacit.imitation.cloning import LEAST_LOG_STD, Cloning, Examples, negative_log_likelihood
+from tacit.data.sampler import Sampler
+from tacit.imitation.cloning import Cloning
 from tacit.nn.layers import Activation
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import Actor
-from tacit.offline.checks import check_log
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Problem
+from tacit.rl.algorithm import Cadence, Input, Inputs, Problem
 
 S = TypeVar("S")
 
@@ -27,15 +23,23 @@ ROUND = 100
 UPDATES = 20_000
 """The updates in a run, by default."""
 
-_MOST_FINAL_LOG_STD = math.log(0.1)
+_MOST_FINAL_STD = 0.1
+
+ESTIMATE = Input(
+    "estimate",
+    "After learning, estimate the policy's return from the log.",
+    lambda given, problem: checked("estimate", given, bool),
+    decides=False,
+)
 
 
-class OfflineAlgorithm(Cloning, Algorithm[S]):
+class OfflineAlgorithm(Cloning[S]):
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
 
-    inputs: ClassVar = Inputs(data=True, reward=True)
+    inputs: ClassVar = Inputs(data=True, reward=True, own=(ESTIMATE,))
+    sections: ClassVar = ("log",)
 
     @abc.abstractmethod
     def learnt(self, state: S) -> Policy:
@@ -54,11 +58,7 @@ class OfflineAlgorithm(Cloning, Algorithm[S]):
         The spread that cloning fits is the noise of whatever made the log. A learner that went on
         from it would see the policy fail as the log did, and unlearn what was gained here.
         """
-        policy = self.learnt(state)
-        if (log_std := policy.network.log_std) is None:
-            return policy
-        narrow = namespace(log_std).clip(log_std, LEAST_LOG_STD, _MOST_FINAL_LOG_STD)
-        return policy.replace(network=dataclasses.replace(policy.network, log_std=narrow))
+        return self.learnt(state).with_std(most=_MOST_FINAL_STD)
 
 
 def log_of(problem: Problem) -> Episodes:
@@ -71,14 +71,53 @@ def time_limit(problem: Problem) -> int:
     return (problem.env and problem.env.time_limit) or int(log_of(problem).lengths.max())
 
 
-def weighted_cloning(policy: Policy, network: Actor, examples: Examples, weights: Array) -> Array:
-    """The weighted mean of the examples' negative log-likelihoods under `network`."""
-    if network.log_std is not None:
-        network = dataclasses.replace(network, log_std=jnp.maximum(network.log_std, LEAST_LOG_STD))
-    losses = negative_log_likelihood(policy.replace(network=network), examples)
-    return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-9)
+def check_log(data: Episodes, reader: str) -> None:
+    """Raise if `reader` can't use the log, and warn if it has little to go on."""
+    if data.rewards is None:
+        raise DataError(
+            f"{reader} needs rewards, and the data has none. If a column holds them, name it with "
+            "--reward (reward= of tacit.load)."
+        )
+    if data.rewards.ndim > 1:
+        raise DataError(
+            f"{reader} needs one reward a step, and the data has {data.rewards[0].size}. "
+            "Weight them, or name one column with --reward."
+        )
+    for doubt in filter(None, (_about_episodes(data), _about_rewards(data, data.rewards))):
+        warnings.warn(doubt, TacitWarning, stacklevel=2)
 
 
-def minibatches(rows: Tree, count: int) -> Any:
-    """`rows` dealt into `count` minibatches along a new first axis."""
-    return trees.tree_map(lambda leaf: leaf.reshape(count, -1, *leaf.shape[1:]), rows)
+def bootstrappable(data: Episodes, history: int, reader: str) -> Sampler:
+    """The steps whose outcome is known."""
+    if not (steps := Sampler.of(data, history, need_next=True)).size:
+        raise DataError(
+            f"{reader} needs next observations, and no step of the data has one. "
+            "Record them, or use BAIL."
+        )
+    return steps
+
+
+def _about_episodes(data: Episodes) -> str | None:
+    if len(data) > 1:
+        return None
+    if data.terminated[0]:
+        return (
+            "The log has one episode only. There is no better or worse one to compare it with, so "
+            "expect little more than a copy of it, and values that hold for its start alone."
+        )
+    return (
+        f"The log has no episode ends, so its {data.steps:,} steps count as one episode that was "
+        "cut short. If the system was ever reset, mark where with --episode, --terminated or "
+        "--truncated: otherwise an action gets credit for the rewards after a reset."
+    )
+
+
+def _about_rewards(data: Episodes, rewards: np.ndarray) -> str | None:
+    if rewards.min() < rewards.max():
+        return None
+    if rewards[0] and data.terminated.any():
+        better = "longer" if rewards[0] > 0 else "shorter"
+        meaning = f"so all that it can teach is that {better} episodes are better."
+    else:
+        meaning = "so it shows no action to be better than another. BC will do as well."
+    return f"The log's rewards are constant, at {float(rewards[0]):g} a step, {meaning}"

@@ -9,24 +9,23 @@ import numpy as np
 
 from tacit.core.arrays import Array, to_host
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
-from tacit.imitation.cloning import Clone, Examples
+from tacit.data.sampler import Sampler
+from tacit.imitation.cloning import Clone
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import Actor
-from tacit.offline.best_actions import BestActions
 from tacit.offline.envelope import Envelope, Fit, Sample
-from tacit.offline.learner import log_of, weighted_cloning
-from tacit.offline.selection import Selection, scores, threshold
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Constant, Metrics, Problem
+from tacit.offline.selection import BestActions, Selection, scores, threshold
+from tacit.rl.algorithm import Cadence, Metrics, Problem
 
 
 class State(NamedTuple):
     clone: Clone
     envelope: Fit
-    examples: Constant[Buffer]
-    returns: Constant[Array]
-    sample: Constant[Sample]
+
+
+class Log(NamedTuple):
+    steps: Sampler
+    returns: Array
+    sample: Sample
 
 
 class ProgressiveBAIL(BestActions[State]):
@@ -55,50 +54,37 @@ class ProgressiveBAIL(BestActions[State]):
     def cadence(self, problem: Problem) -> Cadence:
         return super().cadence(problem)._replace(horizon=self.envelope.check_every)
 
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Log:
+        returns = self.returns(problem)
+        return Log(
+            problem.steps(), returns, Sample.of(problem, returns, self.envelope.validation, rng)
+        )
+
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        data, returns = log_of(problem), self.returns(problem)
-        sample = Sample.of(data, returns, self.envelope.validation, rng)
+        log: Log = problem.sampler
         return State(
-            self.new_clone(problem, Examples.of(data), rng),
-            self.envelope.start(sample, rng),
-            Constant(Buffer.of(Examples.of(data))),
-            Constant(returns),
-            Constant(sample),
+            self.new_clone(problem, log.steps.all(), rng), self.envelope.start(log.sample, rng)
         )
 
     def update(
-        self, state: State, batch: None, key: jax.Array, progress: Array
+        self, state: State, batch: Log, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
         """The updates between two checks.
 
         The best envelope changes only at a check. So the log is ranked once for all of them, and
         the two networks can take their turns one after the other.
         """
-        policy, examples = state.clone.policy, state.examples.value
-        rows = examples.draw(key, self.envelope.check_every, self.batch)
-        envelope, ranked = _rank(self, state)
+        rows = batch.steps.draw(key, self.envelope.check_every, self.batch)
+        envelope, ranked = _rank(self, state, batch)
         share = self.share + (1 - self.share) * (1 - progress) * (self.schedule == "linear")
         least = threshold(ranked[rows] if self.threshold_from == "batch" else ranked, share)
         selected = ranked[rows] >= least[..., None]
 
-        def loss(network: Actor, minibatch: tuple[Array, Array]) -> tuple[Array, Array]:
-            value = weighted_cloning(policy, network, examples[minibatch[0]], minibatch[1])
-            return value, value
-
-        network, moments, cloning_loss = optimiser.descend(
-            loss,
-            policy.network,
-            state.clone.moments,
-            (rows, selected),
-            rate=self.learning_rate * (1 - progress),
-            max_norm=10.0,
-            weight_decay=self.weight_decay,
-        )
+        clone, cloning_loss = self.fit(state.clone, batch.steps, rows, progress, selected)
         fit, envelope_loss, held_out_loss = self.envelope.improve(
-            state.envelope, state.sample.value, rows, progress
+            state.envelope, batch.sample, rows, progress
         )
-        clone = Clone(policy.replace(network=network), moments)
-        return state._replace(clone=clone, envelope=fit), {
+        return State(clone, fit), {
             "loss": cloning_loss,
             "envelope_loss": envelope_loss,
             "held_out_loss": held_out_loss,
@@ -112,15 +98,15 @@ class ProgressiveBAIL(BestActions[State]):
     def learnt(self, state: State) -> Policy:
         return state.clone.policy
 
-    def selection(self, state: State) -> Selection:
+    def selection(self, state: State, sampler: Log) -> Selection:
         """What the best envelope selects from the whole log, at the final share."""
-        envelope, ranked = to_host(_rank(self, state))
+        envelope, ranked = to_host(_rank(self, state, sampler))
         least = threshold(ranked, self.share)
-        return Selection(ranked >= least, least, state.returns.value, envelope)
+        return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _rank(bail: ProgressiveBAIL, state: State) -> tuple[Array, Array]:
+def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array]:
     """The best envelope at each step of the log, and the step's score."""
-    envelope = state.sample.value.heights(state.envelope.best)
-    return envelope, scores(bail.rule, state.returns.value, envelope)
+    envelope = log.sample.heights(state.envelope.best)
+    return envelope, scores(bail.rule, log.returns, envelope)

@@ -1,60 +1,72 @@
 """The report's part on a log: which steps were kept, and what the policy is estimated to earn."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tacit.core import storage
+from tacit.core import arrays, storage
+from tacit.core.errors import TacitWarning
 from tacit.data.episodes import Episodes
 from tacit.envs.agents import PolicyAgent
-from tacit.offline.estimation import judge
+from tacit.offline.estimation import evaluate_on_log
 from tacit.offline.fqe import FQE
 from tacit.offline.learner import log_of
 from tacit.offline.selection import Selecting
 from tacit.report import charts
 from tacit.report.charts import COLOURS, Chart
 from tacit.report.page import Page
-from tacit.rl.algorithm import Algorithm, Problem
+from tacit.report.section import Outcome, Rows, Section
 from tacit.runs.cache import ArrayCache
-
-
-def verdict(
-    algorithm: Algorithm[Any],
-    problem: Problem,
-    state: Any,
-    folder: Path | None,
-    *,
-    seed: int,
-    estimate: bool,
-    progress: bool,
-) -> dict[str, Any]:
-    """What a run on a log adds to `result.json`. A folder also gets the list of kept steps."""
-    if not algorithm.inputs.log:
-        return {}
-    data, found = log_of(problem), dict[str, Any]()
-    if isinstance(problem.recall, ArrayCache) and problem.recall.reused:
-        found["reused"] = problem.recall.reused
-    if isinstance(algorithm, Selecting):
-        selection = algorithm.selection(state)
-        found |= selection.summary()
-        if folder is not None:
-            write_selection(folder, data, **selection._asdict())
-    has_outcomes = (data.terminated | data.has_final | (data.lengths > 1)).any()
-    if estimate and has_outcomes:
-        player = PolicyAgent(algorithm.policy(state))
-        method = FQE(gamma=getattr(algorithm, "gamma", FQE.gamma))
-        found["estimate"] = judge(player, data, method, seed, progress=progress).to_dict()
-    return found
-
 
 SELECTION = "selection.npz"
 
 _MOST_POINTS = 4000
 _BINS = 50
 _KEPT, _DROPPED = COLOURS[1], "#9aa5b1"
+
+
+class LogSection(Section):
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        algorithm, problem, folder = outcome.algorithm, outcome.problem, outcome.folder
+        data, found = log_of(problem), dict[str, Any]()
+        if isinstance(problem.recall, ArrayCache) and problem.recall.reused:
+            found["reused"] = problem.recall.reused
+        if isinstance(algorithm, Selecting):
+            selection = arrays.to_host(algorithm.selection(outcome.state, problem.sampler))
+            found |= selection.summary()
+            outcome.artifacts["selection"] = selection
+            if folder is not None:
+                write_selection(folder, data, **selection._asdict())
+        has_outcomes = (data.terminated | data.has_final | (data.lengths > 1)).any()
+        if problem.inputs.get("estimate", folder is not None) and has_outcomes:
+            method, agent = (
+                FQE(gamma=getattr(algorithm, "gamma", FQE.gamma)),
+                PolicyAgent(outcome.policy),
+            )
+            estimate = evaluate_on_log(agent, data, method, outcome.seed, progress=outcome.progress)
+            for doubt in estimate.doubts:
+                warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
+            found["estimate"] = estimate.to_dict()
+        return found
+
+    def rows(self, result: Mapping[str, Any], config: Mapping[str, Any]) -> Rows:
+        rows = []
+        if "reused" in result:
+            rows.append(("reused", f"the {' and the '.join(result['reused'])} of an earlier run"))
+        if "kept" in result:
+            kept = f"{result['kept']:,} of {config['data']['steps']:,} steps"
+            rows.append(("kept", f"{kept}, at a threshold of {result['threshold']:.4g}"))
+        return rows + (estimate_rows(result["estimate"]) if "estimate" in result else [])
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        if "estimate" in result:
+            show_estimate(page, result["estimate"])
+        if "kept" in result:
+            show_selection(page, folder)
 
 
 def write_selection(folder: Path, data: Episodes, **columns: Any) -> None:

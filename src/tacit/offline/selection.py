@@ -1,11 +1,19 @@
-"""Which steps of a log are worth copying."""
+"""Which steps of a log are worth copying, and what the two forms of BAIL share."""
 
 import abc
-from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+import os
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from tacit.core import storage, values
 from tacit.core.arrays import Array, namespace
+from tacit.core.errors import DataError
+from tacit.core.settings import setting
+from tacit.data.formats import text
+from tacit.offline.learner import ESTIMATE, OfflineAlgorithm, log_of, time_limit
+from tacit.offline.monte_carlo import augmented_returns, discounted_returns
+from tacit.rl.algorithm import Input, Inputs, Problem
 
 S = TypeVar("S")
 
@@ -33,7 +41,7 @@ class Selecting(abc.ABC, Generic[S]):
     """A method that clones some of a log's steps, and can say which."""
 
     @abc.abstractmethod
-    def selection(self, state: S) -> Selection: ...
+    def selection(self, state: S, sampler: Any) -> Selection: ...
 
 
 def scores(rule: Rule, returns: Array, envelope: Array) -> Array:
@@ -74,3 +82,52 @@ def automatic_cap(returns: np.ndarray, envelope: np.ndarray, window: int = _CAP_
     order = np.argsort(-envelope)
     first = np.argmax(returns[order] > envelope[order])
     return float(envelope[order[first - first % window]])
+
+
+def _open_returns(given: Any, problem: Problem) -> np.ndarray:
+    if isinstance(given, str | os.PathLike):
+        with storage.damaged(path := storage.existing(given)):
+            is_array = path.suffix == ".npy"
+            given = np.load(path) if is_array else np.loadtxt(text.read(path).splitlines(), ndmin=1)
+    returns, steps = values.as_numbers(given, "returns"), log_of(problem).steps
+    if returns.shape not in ((steps,), (steps, 1)):
+        raise DataError(
+            f"The returns have the shape {returns.shape}, and the data has {steps:,} steps. "
+            "Give one return for each step, in the data's order."
+        )
+    values.check_finite(returns, "returns")
+    return returns.astype(np.float64).ravel()
+
+
+RETURNS = Input("returns", "Each step's return: an .npy file, or one number a line.", _open_returns)
+
+
+class BestActions(OfflineAlgorithm[S], Selecting[S]):
+    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    augment: bool = setting(True, "Carry on the returns of episodes that were cut short.")
+    horizon: int | None = setting(
+        None,
+        "The fewest terms in an augmented return. Default: the environment's time limit, or else "
+        "the longest episode.",
+        at_least=1,
+    )
+    rule: Rule = setting("ratio", "Rank steps by return over envelope, or return less envelope.")
+    share: float = setting(0.25, "The share of steps that are kept.", above=0, at_most=1)
+
+    inputs: ClassVar = Inputs(data=True, reward=True, own=(ESTIMATE, RETURNS))
+
+    def resolve(self, problem: Problem) -> Self:
+        return super().resolve(problem).fill(horizon=time_limit(problem))
+
+    def returns(self, problem: Problem) -> np.ndarray:
+        """Each step's return: the user's, or else the log's own."""
+        if "returns" in problem.inputs:
+            return np.asarray(problem.inputs["returns"])
+        data, horizon = log_of(problem), self.horizon or time_limit(problem)
+
+        def compute() -> np.ndarray:
+            if self.augment:
+                return augmented_returns(data, self.gamma, horizon)
+            return discounted_returns(data, self.gamma)
+
+        return problem.recall("returns", [self.gamma, self.augment and horizon], compute)

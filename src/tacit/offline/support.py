@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from tacit.core import trees
 from tacit.data.episodes import Episodes
 from tacit.nn.encoder import Encoder
-from tacit.nn.heads import Continuous
+from tacit.nn.heads import GaussianHead
 
 _PROBES, _NEIGHBOURS = 512, 16
 _NEAR_ENOUGH = 0.1
@@ -35,14 +35,14 @@ class Support(NamedTuple):
         What counts is whether the logged actions in similar states lie around the policy's, or
         to one side of them.
         """
-        seen, played = data.spaces()
+        obs_space, action_space = data.spaces()
         observations = trees.take(data.observations, rows)
-        near = _neighbours(Encoder.create(seen).updated(observations)(observations))
+        near = _neighbours(Encoder.create(obs_space).updated(observations)(observations))
         misses = (data.actions[rows] - chosen).reshape(len(rows), -1)
-        if not isinstance(played, Box):
+        if not isinstance(action_space, Box):
             differs = misses.any(axis=1)
             return cls(float(differs.mean()), float(differs[near].all(axis=1).mean()))
-        misses = misses / Continuous.create(played, data.actions).radius
+        misses = misses / GaussianHead.create(action_space, data.actions).radius
         offset, spread = _size(misses[near].mean(axis=1)), _size(misses[near].std(axis=1))
         untried = offset > np.maximum(spread, _NEAR_ENOUGH)
         return cls(float(_size(misses.ravel())), float(untried.mean()))

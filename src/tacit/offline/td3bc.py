@@ -1,6 +1,6 @@
 """TD3+BC (Fujimoto and Gu 2021)."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +10,16 @@ from gymnasium.spaces import Box
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array, in_blocks
 from tacit.core.settings import setting
-from tacit.data.buffer import Buffer
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.imitation.cloning import Clone, Examples
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
-from tacit.offline.bootstrapping import BLOCK, Bootstrapping, critic_for
-from tacit.offline.learner import log_of, minibatches
+from tacit.imitation.cloning import Clone
+from tacit.nn.policy import Params, Policy
+from tacit.nn.torsos import MLP
+from tacit.offline.bootstrapping import BLOCK, Bootstrapping
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Constant, Metrics, Problem
+from tacit.rl.algorithm import Metrics, Problem
 from tacit.rl.critic import QCritic, polyak_update, td_target
+from tacit.rl.optimiser import OptState, minibatches
 
 _DELAY = 2
 """The critics' updates for each of the policy's."""
@@ -28,10 +28,9 @@ _DELAY = 2
 class State(NamedTuple):
     clone: Clone
     critics: tuple[MLP, ...]
-    moments: optimiser.Moments
-    target_actor: Actor
+    opt_state: OptState
+    target_actor: Params
     target: QCritic
-    steps: Constant[Buffer]
 
 
 def policy_loss(q: Array, misses: Array, alpha: float) -> Array:
@@ -57,23 +56,16 @@ class TD3BC(Bootstrapping[State]):
     }
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        data = log_of(problem)
-        clone = self.new_clone(problem, Examples.of(data), rng)
-        critic = critic_for(data, self.gamma, self.hidden, 2, rng)
-        return State(
-            clone,
-            critic.networks,
-            optimiser.fresh_moments(critic.networks),
-            clone.policy.network,
-            critic,
-            Constant(self.buffer_of(data)),
-        )
+        clone = self.new_clone(problem, problem.steps().all(), rng)
+        critic = self.twin_critics(problem, rng)
+        opt_state = optimiser.init(critic.networks, self.optimiser)
+        return State(clone, critic.networks, opt_state, clone.policy.params, critic)
 
-    def block(self, state: State, key: jax.Array, rate: Array) -> tuple[State, Metrics]:
+    def block(
+        self, state: State, log: Sampler, key: jax.Array, rate: Array
+    ) -> tuple[State, Metrics]:
         row_key, noise_key = jax.random.split(key)
-        target, log = state.target, state.steps.value
-        steps = log[log.draw(row_key, BLOCK * self.batch)]
-        examples = Examples(steps.observation, steps.action)
+        target, steps = state.target, log[log.draw(row_key, BLOCK * self.batch)]
 
         def loss(critics: tuple[MLP, ...], minibatch: tuple[Array, Array]) -> tuple[Array, Array]:
             value = target.using(critics).loss(*minibatch)
@@ -81,56 +73,53 @@ class TD3BC(Bootstrapping[State]):
 
         noise = jax.random.normal(noise_key, steps.action.shape)
         targets = in_blocks(lambda rows: self._targets(state, *rows), (steps, noise), self.batch)
-        rows = (target.inputs(*examples), targets)
-        critics, moments, q_loss = optimiser.descend(
-            loss, state.critics, state.moments, minibatches(rows, BLOCK), rate=rate
+        rows = (target.inputs(steps.observation, steps.action), targets)
+        critics, opt_state, q_loss = optimiser.descend(
+            loss, state.critics, state.opt_state, minibatches(rows, BLOCK), rate=rate
         )
-        delayed = trees.take(minibatches(examples, BLOCK), np.s_[::_DELAY])
-        clone, metrics = self._climb(state.clone, target.using(critics[:1]), delayed, rate)
+        delayed = trees.take(minibatches(steps, BLOCK), np.s_[::_DELAY])
+        clone, metrics = self._update_actor(state.clone, target.using(critics[:1]), delayed, rate)
         target_actor, target_critics = polyak_update(
             (state.target_actor, target.networks),
-            (clone.policy.network, critics),
+            (clone.policy.params, critics),
             self.target_rate,
             BLOCK // _DELAY,
         )
         target = target.using(target_critics)
-        state = State(clone, critics, moments, target_actor, target, state.steps)
+        state = State(clone, critics, opt_state, target_actor, target)
         return state, {"q_loss": q_loss, **metrics}
 
     def learnt(self, state: State) -> Policy:
         return state.clone.policy
 
     def _targets(self, state: State, steps: Transitions, noise: Array) -> Array:
-        policy = state.clone.policy.replace(network=state.target_actor)
-        space = policy.action_space
+        policy = state.clone.policy.with_params(state.target_actor)
+        space, head = policy.action_space, policy.head
         noise = (self.target_noise * noise).clip(-self.noise_limit, self.noise_limit)
         chosen = spaces.clip(space, policy.mode(steps.next_observation))
-        chosen = spaces.clip(space, chosen + _radius(policy) * noise)
+        chosen = spaces.clip(
+            space, head.decode(head.encode(chosen) + noise.reshape(len(noise), -1))
+        )
         next_values = state.target(steps.next_observation, chosen)
         return td_target(steps.reward, next_values, steps.terminated, self.gamma)
 
-    def _climb(
-        self, clone: Clone, critic: QCritic, examples: Examples, rate: Array
+    def _update_actor(
+        self, clone: Clone, critic: QCritic, steps: Transitions, rate: Array
     ) -> tuple[Clone, Metrics]:
-        def loss(network: Actor, examples: Examples) -> tuple[Array, Metrics]:
+        def loss(params: Params, steps: Transitions) -> tuple[Array, Metrics]:
             # The critic never sees an action beyond the bounds, and cloning draws one back.
-            chosen = clone.policy.replace(network=network).mode(examples.observation)
-            q = critic(examples.observation, spaces.clip(clone.policy.action_space, chosen))
-            misses = (chosen - examples.action) / _radius(clone.policy)
+            chosen = clone.policy.with_params(params).mode(steps.observation)
+            q = critic(steps.observation, spaces.clip(clone.policy.action_space, chosen))
+            misses = clone.policy.head.encode(chosen) - clone.policy.head.encode(steps.action)
             metrics = {"q": q.mean(), "cloning_error": (misses**2).mean()}
             return policy_loss(q, misses, self.alpha), metrics
 
-        network, moments, metrics = optimiser.descend(
+        params, opt_state, metrics = optimiser.descend(
             loss,
-            clone.policy.network,
-            clone.moments,
-            examples,
+            clone.policy.params,
+            clone.opt_state,
+            steps,
             rate=rate,
             weight_decay=self.weight_decay,
         )
-        return Clone(clone.policy.replace(network=network), moments), metrics
-
-
-def _radius(policy: Policy) -> Array:
-    codec: Any = policy.codec
-    return codec.radius.reshape(codec.space.shape)
+        return Clone(clone.policy.with_params(params), opt_state), metrics

@@ -1,6 +1,7 @@
 """How well players go together: cross-play, and the distance from a game's optimal actions."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,19 +10,20 @@ from tacit.core import values
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.envs.agents import PolicyAgent, as_policy, single
-from tacit.envs.games import seating
-from tacit.envs.games.partners import Partners, members
-from tacit.envs.games.seating import AtGame, FixedPartnerEnv
+from tacit.data.sampler import Sampler
+from tacit.envs import factory
+from tacit.envs.agents import as_policy
+from tacit.envs.games.partners import Partners
+from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn.distributions import FORBIDDEN
-from tacit.nn.modular import Modular
 from tacit.nn.policy import Policy
-from tacit.nn.pool import Population
+from tacit.partners.modular import Modular
 from tacit.report import charts
 from tacit.report.charts import Chart
 from tacit.report.page import Page
+from tacit.report.section import Outcome, Section
 from tacit.runs.evaluation import collect, evaluate
-from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
+from tacit.runs.spec import default_episodes, evaluation_seed
 
 _MOST_IN_A_RUN = 16
 """A run's report leaves out the cross-play of a larger pool."""
@@ -75,7 +77,7 @@ def distance_to_optimal(
     probabilities are those among these actions alone.
     """
     env = _seated(game, partners, seat=1)
-    if (found := _distance(single(policy), env, episodes, actions, seed)) is None:
+    if (found := _distance(as_policy(policy).single(), env, episodes, actions, seed)) is None:
         raise SettingError(
             f"No state of {env.name} that came up tells its optimal actions from the others. "
             "Use Arms or Blocks, or give your game a method `optimal`."
@@ -83,55 +85,59 @@ def distance_to_optimal(
     return found
 
 
-def verdict(job: RunSpec, policy: Policy) -> dict[str, Any]:
-    """What a run on a game adds to its result."""
-    if not isinstance(env := job.problem.env, AtGame):
-        return {}
-    episodes, seed = default_episodes(env), evaluation_seed(job.seed)
-    if not isinstance(env, FixedPartnerEnv):
-        env = _seated(env, policy, seat=1)
-    found: dict[str, Any] = {}
-    if 1 < len(env.partners) <= _MOST_IN_A_RUN:
-        found["cross_play"] = _cross_play(policy, env, episodes, seed)._asdict()
-    if isinstance(policy.network, Modular) and env.seat == 0:
-        distance = _distance(policy, env, episodes, None, seed)
-        found |= {} if distance is None else {"distance_to_optimal": distance._asdict()}
-    return found
+class PartnersSection(Section):
+    """Who plays well with whom, and what each module has learnt."""
+
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        env, policy = outcome.problem.env, outcome.policy
+        if env is None or outcome.folder is None:
+            return {}
+        episodes, seed = default_episodes(env), evaluation_seed(outcome.seed)
+        if not isinstance(env, FixedPartnerEnv):
+            env = _seated(env, policy, seat=1)
+        found: dict[str, Any] = {}
+        if 1 < len(env.partners) <= _MOST_IN_A_RUN:
+            found["cross_play"] = _cross_play(policy, env, episodes, seed)._asdict()
+        if isinstance(policy.torso, Modular) and env.seat == 0:
+            distance = _distance(policy, env, episodes, None, seed)
+            found |= {} if distance is None else {"distance_to_optimal": distance._asdict()}
+        return found
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        _show_pairs(page, result)
 
 
 def _seated(game: Any, partners: Partners, seat: int) -> FixedPartnerEnv:
-    if not isinstance(env := seating.resolve(game, partners, seat), FixedPartnerEnv):
+    if not isinstance(env := factory.resolve(game, partners, seat), FixedPartnerEnv):
         raise SettingError("This needs other players as partners, and not self.")
     return env
 
 
 def _cross_play(policy: Policy, env: FixedPartnerEnv, episodes: int, seed: int) -> CrossPlay:
-    network: Any = policy.network
-    players: list[tuple[str, Any]]
-    if isinstance(network, Modular):
-        names = {network.index(partner.identity): partner.name for partner in env.partners}
+    players = list((policy.members() or {"policy": policy}).items())
+    if isinstance(torso := policy.torso, Modular) and not policy.members():
+        names = {torso.index(partner.identity): f"for {partner.name}" for partner in env.partners}
         players = [
-            (f"module for {names[i]}" if i in names else f"module {i}", network.only(i))
-            for i in range(network.count)
+            (f"module {names.get(i, i)}", policy.replace(torso=torso.only(i)))
+            for i in range(torso.count)
         ]
-    elif isinstance(network, Population):
-        players = [(label, member.network) for label, member in members(policy).items()]
-    else:
-        players = [("policy", network)]
-
-    def score(network: Any, pair: FixedPartnerEnv) -> float:
-        player = policy.replace(network=network)
-        return float(evaluate(player, pair, episodes, seed=seed, deterministic=False).mean)
-
     pairs = env.each()
-    returns = [[score(own, pair) for pair in pairs] for _, own in players]
-    return CrossPlay([name for name, _ in players], [p.name for p in env.partners], returns)
+    returns = [
+        [
+            float(evaluate(agent, pair, episodes, seed=seed, deterministic=False).mean)
+            for pair in pairs
+        ]
+        for _, agent in players
+    ]
+    return CrossPlay(
+        [label for label, _ in players], [partner.name for partner in env.partners], returns
+    )
 
 
 def _distance(
     policy: Policy, env: FixedPartnerEnv, episodes: int, actions: Sequence[int] | None, seed: int
 ) -> Distance | None:
-    game, space = env.venue.compiled, policy.codec.space
+    game, space = env.game.compiled, policy.head.space
     if game is None or game.optimal(values.zeros(game.observation_space, 1)) is None:
         return None
     chosen = np.ones(space.n, bool)
@@ -140,18 +146,18 @@ def _distance(
         chosen = np.isin(np.arange(space.n), listed)
     gaps = []
     for pair in env.each():
-        views = collect(policy, pair, episodes, seed=seed, deterministic=False).observations
-        mask = policy.mask(views)
+        games = collect(policy, pair, episodes, seed=seed, deterministic=False)
+        views, obs = games.observations, Sampler.of(games, policy.history).all().observation
+        mask = policy.mask(obs)
         allowed = chosen & (True if mask is None else mask != 0)
         optimal = np.asarray(game.optimal(views))
         telling = ~optimal.all(axis=1) & (optimal & allowed).any(axis=1)
-        player: Any = pair.partners[0].met_by(PolicyAgent(policy))
-        own, features = player.policy.network, policy.encoder(views)
+        own, features = policy.torso.for_partner(pair.partners[0].identity), policy.encoder(obs)
         if isinstance(own, Modular):
             rules, conventions = own.logits(features)
             logits = np.stack([rules, conventions.mean(axis=0)])
         else:
-            logits = own(features)[0][None]
+            logits = own(features)[None]
         even = _probabilities(0.0, optimal & allowed)
         gaps.append(np.abs(_probabilities(logits, allowed) - even).sum(axis=-1)[:, telling])
     if not (all_gaps := np.concatenate(gaps, axis=1)).size:
@@ -169,7 +175,7 @@ def _probabilities(logits: Any, allowed: np.ndarray) -> np.ndarray:
 _COLOURS = [[0, "#f7f7f5"], [1, "#3d9bd1"]]
 
 
-def show_pairs(page: Page, result: Mapping[str, Any]) -> None:
+def _show_pairs(page: Page, result: Mapping[str, Any]) -> None:
     if "cross_play" in result:
         page.heading("Cross-play")
         page.text(

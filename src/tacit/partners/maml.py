@@ -5,46 +5,54 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.core.stacks import either, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.nn.modular import Modular
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import Actor
-from tacit.partners.informed import Features, PartnerConditioned, first_state, partners_of
-from tacit.rl import optimiser, ppo
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.nn.torsos import Torso
+from tacit.partners.conditioned import (
+    Features,
+    PartnerConditioned,
+    WithPartners,
+    first_state,
+    partners_of,
+)
+from tacit.rl import ppo
+from tacit.rl.algorithm import Cadence, Metrics, Problem
+from tacit.rl.optimiser import OptState
 from tacit.rl.ppo import PPO
 
 
 class Weights(NamedTuple):
     """With partner i, the network's weights are `start + shifts[i]`."""
 
-    start: Actor
-    shifts: Actor
+    start: Torso
+    shifts: Torso
 
 
 class _Agent(PartnerConditioned):
     adapting: Array
     """Whether this round trains the shifts, and not the start."""
 
-    def given(self, network: Any, features: Features, mask: Array | None) -> Any:
+    def given(self, features: Features, mask: Array | None) -> Any:
+        network: Any = self.torso
         held = jax.lax.stop_gradient(network)
         start = either(self.adapting, held.start, network.start)
         adapted = jax.tree.map(jnp.add, start, either(self.adapting, network.shifts, held.shifts))
-        return self.over(features.own(jax.vmap(lambda own: own(features.rows)[0])(adapted)), mask)
+        return self.head.distribution(
+            features.own(jax.vmap(lambda own: own(features.rows))(adapted)), mask
+        )
 
 
 class State(NamedTuple):
     learner: ppo.State
-    outer_moments: optimiser.Moments
+    outer_opt_state: OptState
 
 
-class MAML(Algorithm[State]):
+class MAML(WithPartners[State]):
     """First-order MAML: learn the policy that one round of PPO best adapts to each partner.
 
     Rounds take turns. The first adapts to every partner from the same start. The second plays the
@@ -53,8 +61,6 @@ class MAML(Algorithm[State]):
 
     learner: PPO = setting(PPO(), "The learner of both kinds of round.")
 
-    inputs: ClassVar = Inputs(env=True, reward=True, partners=True)
-    action_spaces: ClassVar = (Discrete, MultiDiscrete, MultiBinary)
     metrics: ClassVar = PPO.metrics
 
     def resolve(self, problem: Problem) -> Self:
@@ -64,32 +70,30 @@ class MAML(Algorithm[State]):
         return self.learner.cadence(problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        start = self.learner.init(problem, rng).policy
-        if isinstance(start.network, Modular):
-            start = start.replace(network=start.network.as_one())
-        still = jax.tree.map(np.zeros_like, start.network)
-        weights = Weights(start.network, stacked([still] * len(partners_of(problem))))
+        start = self.learner.init(problem, rng).policy.for_partner(None)
+        still = jax.tree.map(np.zeros_like, start.torso)
+        weights = Weights(start.torso, stacked([still] * len(partners_of(problem))))
         agent = _Agent.around(start, weights, adapting=np.True_)
         learner = first_state(self.learner, agent, problem, rng)
-        return State(learner, learner.moments)
+        return State(learner, learner.opt_state)
 
-    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
-        return state.learner.policy.sample(observations, key)
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        return state.learner.policy.sample(obs, key)
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
         learner, metrics = self.learner.update(state.learner, batch, key, progress)
         agent: Any = learner.policy
-        (start, shifts), adapting = agent.network, agent.adapting
+        (start, shifts), adapting = agent.torso, agent.adapting
         # Each adaptation begins as a new run would: with no shifts, and no memory in Adam.
-        for_outer = (shifts, state.outer_moments)
-        shifts, moments = either(adapting, for_outer, jax.tree.map(jnp.zeros_like, for_outer))
-        outer_moments = either(adapting, state.outer_moments, learner.moments)
-        policy = agent.replace(network=Weights(start, shifts), adapting=~adapting)
-        return State(learner._replace(policy=policy, moments=moments), outer_moments), metrics
+        for_outer = (shifts, state.outer_opt_state)
+        shifts, opt_state = either(adapting, for_outer, jax.tree.map(jnp.zeros_like, for_outer))
+        outer_opt_state = either(adapting, state.outer_opt_state, learner.opt_state)
+        policy = agent.replace(torso=Weights(start, shifts), adapting=~adapting)
+        return State(learner._replace(policy=policy, opt_state=opt_state), outer_opt_state), metrics
 
     def policy(self, state: State) -> Policy:
         agent: Any = state.learner.policy
-        plain: Policy = agent.plain(agent.network.start)
+        plain: Policy = agent.plain(agent.torso.start)
         return plain

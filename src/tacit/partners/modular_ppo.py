@@ -6,18 +6,24 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
-from tacit.nn.modular import Modular
 from tacit.nn.policy import Policy
 from tacit.nn.torsos import MLP
-from tacit.partners import transfer
-from tacit.partners.informed import Features, PartnerConditioned, first_state, partners_of
-from tacit.rl.algorithm import Inputs, Metrics, Problem
+from tacit.nn.user_networks import UserNetwork
+from tacit.partners import modular
+from tacit.partners.conditioned import (
+    Features,
+    PartnerConditioned,
+    WithPartners,
+    first_state,
+    partners_of,
+)
+from tacit.partners.modular import Modular
+from tacit.rl.algorithm import Metrics, Problem
 from tacit.rl.ppo import PPO, Samples, State, features_of
 
 Part: TypeAlias = Literal["none", "task", "partners"]
@@ -36,12 +42,12 @@ class _Agent(PartnerConditioned):
     known: Array
     """The partners' identities. They are kept apart from the network, which is all weights."""
 
-    def given(self, network: Any, features: Features, mask: Array | None) -> Any:
-        rules, conventions = network.logits(features.rows)
-        return self.over(rules + features.own(conventions), mask)
+    def given(self, features: Features, mask: Array | None) -> Any:
+        rules, conventions = self.torso.logits(features.rows)  # type: ignore[attr-defined]
+        return self.head.distribution(rules + features.own(conventions), mask)
 
 
-class ModularPPO(PPO):
+class ModularPPO(WithPartners[State], PPO):
     """Modular PPO: learn a game's rules once, and each partner's conventions apart from them."""
 
     regularisation: float | None = setting(
@@ -68,8 +74,6 @@ class ModularPPO(PPO):
         0, "Rounds in which only the critic learns; the policy then eases in.", at_least=0
     )
 
-    inputs: ClassVar = Inputs(env=True, reward=True, partners=True)
-    action_spaces: ClassVar = (Discrete, MultiDiscrete, MultiBinary)
     metrics: ClassVar = {
         **PPO.metrics,
         "marginal_distance": "The L1 distance between the task module's own probabilities and "
@@ -94,7 +98,7 @@ class ModularPPO(PPO):
                 )
         filled = self.fill(
             task_logits=earlier is None or earlier.task_logits,
-            partner_hidden=self.hidden if earlier is None else transfer.widths(earlier.partners),
+            partner_hidden=self.hidden if earlier is None else modular.widths(earlier.partners),
         )
         pulls = len(partners) > 1 and filled.task_logits
         filled = filled.fill(regularisation=0.5 if pulls else 0.0)
@@ -104,12 +108,12 @@ class ModularPPO(PPO):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         return first_state(self, self._first_policy(problem, rng), problem, rng)
 
-    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
-        return state.policy.sample(observations, key)
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        return state.policy.sample(obs, key)
 
     def policy(self, state: State) -> Policy:
         agent: Any = state.policy
-        plain: Policy = agent.plain(dataclasses.replace(agent.network, known=agent.known))
+        plain: Policy = agent.plain(dataclasses.replace(agent.torso, known=agent.known))
         return plain
 
     def _first_policy(self, problem: Problem, rng: np.random.Generator) -> _Agent:
@@ -117,33 +121,38 @@ class ModularPPO(PPO):
         spaces = problem.observation_space, problem.action_space
         start, earlier = problem.init, _modular(problem.init)
         if start is None or self.fresh == "task":
-            blank = Policy.create(*spaces, hidden, rng, activation=self.activation)
-            start, task = start or blank, blank.network.body
+            blank: Any = Policy.create(*spaces, hidden, rng, activation=self.activation)
+            start, task = start or blank, blank.torso
+            if self.network is not None:  # It gives z, and one more layer the logits.
+                base = UserNetwork.create(self.network, start.encoder.size, hidden[-1], rng)
+                last = MLP.create([hidden[-1], start.head.inputs], rng, self.activation, 0.01)
+                task = dataclasses.replace(last, base=base)
         else:
-            task = start.network.body if earlier is None else earlier.task
+            task = MLP.around(start.torso, start.head.inputs) if earlier is None else earlier.task
         identities = [partner.identity for partner in partners_of(problem)]
         kept = None if self.fresh == "partners" else earlier
-        partners = transfer.partner_modules(task, self.partner_hidden or (), identities, kept, rng)
+        partners = modular.partner_modules(task, self.partner_hidden or (), identities, kept, rng)
         network = Modular(task, partners, None, bool(self.task_logits))
         return _Agent.around(start, network, known=np.array(identities, np.uint32))
 
     def _loss(
         self, policy: Any, networks: tuple[Any, MLP], samples: Samples
     ) -> tuple[Array, Metrics]:
-        (network, values), features = networks, features_of(policy, samples.inputs)
+        network, values, over = networks[0].torso, networks[1], policy.head.distribution
+        features = features_of(policy, samples.inputs)
         if self.freeze != "none":
             held = jax.lax.stop_gradient(getattr(network, self.freeze))
             network = dataclasses.replace(network, **{self.freeze: held})
         rules, conventions = network.logits(features.rows)
-        played = policy.over(rules + features.own(conventions), samples.mask)
-        total, metrics = self._objective(played, values(features)[:, 0], samples)
+        distribution = over(rules + features.own(conventions), samples.mask)
+        total, metrics = self._objective(distribution, values(features)[:, 0], samples)
 
-        combined = jax.vmap(lambda own: policy.over(rules + own, samples.mask).logits)(conventions)
-        distance = marginal_distance(policy.over(rules, samples.mask).logits, combined)
+        combined = jax.vmap(lambda own: over(rules + own, samples.mask).logits)(conventions)
+        distance = marginal_distance(over(rules, samples.mask).logits, combined)
         if self.regularisation:
             total += self.regularisation * distance
         return total, {**metrics, "marginal_distance": distance}
 
 
 def _modular(policy: Policy | None) -> Modular | None:
-    return policy.network if policy and isinstance(policy.network, Modular) else None
+    return policy.torso if policy and isinstance(policy.torso, Modular) else None

@@ -16,15 +16,36 @@ from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.pool import Population
-from tacit.nn.torsos import Actor
+from tacit.nn.policy import Params, Policy
 from tacit.rl import ppo
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Inputs, Metrics, NeuralAlgorithm, Problem
 from tacit.rl.ppo import PPO
 
 _MEMORY = 0.8
 """A member's return is its mean over about five rounds, so that no lucky one stops it."""
+
+
+class Pool(Policy):
+    """Several policies in one, which plays as the first.
+
+    Attributes:
+        latest: Each member's weights.
+        earlier: For each of some earlier times, the same as they were then.
+    """
+
+    latest: tuple[Params, ...]
+    earlier: tuple[tuple[Params, ...], ...]
+
+    def members(self, checkpoints: bool = False) -> dict[str, Policy]:
+        times = [self.latest, *(self.earlier if checkpoints else ())]
+        return {
+            f"@{index}" + f", checkpoint {time}" * bool(time): self.single().with_params(params)
+            for time, members in enumerate(times)
+            for index, params in enumerate(members)
+        }
+
+    def single(self) -> Policy:
+        return Policy(self.encoder, self.torso, self.head)
 
 
 class State(NamedTuple):
@@ -32,13 +53,13 @@ class State(NamedTuple):
 
     encoder: Encoder
     learners: ppo.State
-    checkpoints: tuple[Actor, ...]
+    checkpoints: tuple[Params, ...]
     tallies: Array
-    """Rewards earned and episodes ended, in sums that forget."""
+    """Rewards returns and episodes ended, in sums that forget."""
     reached: Array
 
 
-class SelfPlay(Algorithm[State]):
+class SelfPlay(NeuralAlgorithm[State]):
     """Self-play: train a pool of partners at once, each from its own start and with itself."""
 
     size: int = setting(4, "The pool's members.", at_least=1)
@@ -69,16 +90,16 @@ class SelfPlay(Algorithm[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         learners = stacked([self.learner.init(problem, rng) for _ in range(self.size)])
-        earlier = (learners.policy.network,) * len(self.checkpoints)
+        earlier = (learners.policy.params,) * len(self.checkpoints)
         tallies, reached = np.zeros((self.size, 2), np.float32), np.zeros(self.size, bool)
         return State(member(learners.policy.encoder, 0), learners, earlier, tallies, reached)
 
-    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
-        def act(policy: Policy, observations: Tree, key: jax.Array) -> Array:
-            return policy.replace(encoder=state.encoder).sample(observations, key)
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        def act(policy: Policy, obs: Tree, key: jax.Array) -> Array:
+            return policy.replace(encoder=state.encoder).sample(obs, key)
 
         keys = jax.random.split(key, self.size)
-        actions = jax.vmap(act)(state.learners.policy, self._shares(observations, 0), keys)
+        actions = jax.vmap(act)(state.learners.policy, self._shares(obs, 0), keys)
         return actions.reshape(-1, *actions.shape[2:])
 
     def update(
@@ -88,8 +109,8 @@ class SelfPlay(Algorithm[State]):
         latest = jnp.stack([shares.reward, shares.ended], axis=-1).sum(axis=(1, 2))
         tallies = _MEMORY * state.tallies + latest
         if self.target is not None:
-            earned, episodes = tallies.T
-            reached |= (episodes > 0) & (earned >= self.target * episodes)
+            returns, episodes = tallies.T
+            reached |= (episodes > 0) & (returns >= self.target * episodes)
         steady = self.learner.replace(normalise=False)
 
         def update(learner: ppo.State, batch: Transitions, key: jax.Array) -> Any:
@@ -106,7 +127,7 @@ class SelfPlay(Algorithm[State]):
             batch_size=None if jax.default_backend() == "cpu" else self.size,
         )
         checkpoints = tuple(
-            either(progress < share, learners.policy.network, kept)
+            either(progress < share, learners.policy.params, kept)
             for share, kept in zip(self.checkpoints, state.checkpoints, strict=True)
         )
         encoder = state.encoder
@@ -126,12 +147,12 @@ class SelfPlay(Algorithm[State]):
         )
         kept = np.flatnonzero(reached | ~reached.any()).tolist()
 
-        def members(stack: Actor) -> tuple[Actor, ...]:
+        def members(stack: Params) -> tuple[Params, ...]:
             return tuple(member(stack, index) for index in kept)
 
-        pool = Population(members(policies.network), tuple(map(members, checkpoints)))
-        first: Policy = member(policies, 0)
-        return first.replace(encoder=state.encoder, network=pool)
+        first: Policy = member(policies, kept[0])
+        pool = members(policies.params), tuple(map(members, checkpoints))
+        return Pool(arrays.to_host(state.encoder), first.torso, first.head, *pool)
 
     def summary(self, state: State) -> dict[str, Any]:
         if self.target is None:

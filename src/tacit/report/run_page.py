@@ -3,22 +3,29 @@
 from pathlib import Path
 from typing import Any
 
+from tacit.compat import migrations
 from tacit.core import journal, storage
+from tacit.core.errors import SettingError
+from tacit.core.registry import SECTIONS
 from tacit.data.wording import counted
-from tacit.inverse import heat_maps
-from tacit.offline import report
-from tacit.partners import cross_play
 from tacit.report import charts
 from tacit.report.charts import Line
 from tacit.report.page import Page
-from tacit.tradeoffs import explorer
 
 _Rows = list[dict[str, Any]]
 
 
+def read_config(folder: Path) -> dict[str, Any]:
+    """The config of the run in a folder. It is empty if there is none."""
+    if not (path := folder / "config.json").is_file():
+        return {}
+    with storage.damaged(path):
+        return migrations.config(storage.read_json(path))
+
+
 def draw_run(folder: Path) -> Path:
     """Write `report.html` for a run, finished or not."""
-    config, rows = storage.read_json(folder / "config.json"), journal.read(folder / "metrics.jsonl")
+    config, rows = read_config(folder), journal.read(folder / "metrics.jsonl")
     finished = (folder / "result.json").exists()
     result = storage.read_json(folder / "result.json") if finished else {}
     with storage.damaged(folder / "config.json"):
@@ -28,17 +35,17 @@ def draw_run(folder: Path) -> Path:
         )
         if not finished:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
-        page.headline(_headline(config, result))
-        if "front" in result:
-            explorer.show_front(page, folder)
-        heat_maps.show_maps(page, folder)
-        if "estimate" in result:
-            report.show_estimate(page, result["estimate"])
-        if "kept" in result:
-            report.show_selection(page, folder)
+        sections = []
+        for name in config["sections"]:
+            try:
+                sections.append(SECTIONS.find(name)())
+            except SettingError:
+                page.warning(f"The part {name!r} is left out, as its package is not installed.")
+        figures = [(k.capitalize(), v) for each in sections for k, v in each.headline(result)]
+        page.headline(figures + _headline(config, result))
+        for section in sections:
+            section.draw(page, folder, result)
         _learning_curve(page, config, rows, result)
-        cross_play.show_pairs(page, result)
-        _front_curve(page, config, rows)
         _diagnostics(page, config, rows)
         _inputs(page, config)
         _settings(page, config, result)
@@ -47,12 +54,10 @@ def draw_run(folder: Path) -> Path:
 
 
 def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str, str]]:
-    found = [(name.capitalize(), value) for name, value in explorer.front_rows(result)]
+    found = []
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
-    if "optimal_return" in result:
-        found.append(("The optimal return", f"{result['optimal_return']:.5g}"))
     if config["expert_return"] is not None:
         found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     found += [
@@ -73,10 +78,10 @@ def _learning_curve(
     if scored:
         low, high = ([r["return_mean"] + s * r["return_std"] for r in scored] for s in (-1, 1))
         curves.append(
-            _line("Evaluation", scored, "return_mean")._replace(low=low, high=high, markers=True)
+            logged("Evaluation", scored, "return_mean")._replace(low=low, high=high, markers=True)
         )
     if any("episode_return" in row for row in rows):
-        curves.append(_line("Training episodes", rows, "episode_return"))
+        curves.append(logged("Training episodes", rows, "episode_return"))
     if not curves or len(curves) == len(scored) == 1:  # The headline shows a lone score.
         return
     expert = config["expert_return"]
@@ -94,24 +99,10 @@ def _learning_curve(
     )
 
 
-def _front_curve(page: Page, config: dict[str, Any], rows: _Rows) -> None:
-    if (curve := _line("", rows, "hypervolume_share")).x:
-        page.heading("Learning curve")
-        page.charts(
-            charts.lines(
-                "",
-                [curve._replace(markers=True)],
-                x_label=config["step_unit"],
-                y_label="hypervolume share",
-                caption="These fronts all play the same few episodes, so their level is rough.",
-            )
-        )
-
-
 def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:
     drawn = [
         charts.lines(
-            _title(name), [_line(name, rows, name)], x_label=config["step_unit"], caption=doc
+            _title(name), [logged(name, rows, name)], x_label=config["step_unit"], caption=doc
         )
         for name, doc in config["metric_docs"].items()
         if any(name in row for row in rows)
@@ -130,7 +121,7 @@ def _inputs(page: Page, config: dict[str, Any]) -> None:
         "Actions": config["action_space"],
         "Data": size,
         "Hash of the data": config["data_hash"],
-        "Related tasks": len(config["related"]),
+        **{f"Hash of {name}": hashed for name, hashed in config["inputs"].items()},
         "Partners": "; ".join(config.get("partner_names", ())),
         "Hash of the starting policy": config["init"],
         "Hash of the learnt reward": config["reward"],
@@ -151,9 +142,10 @@ def _settings(page: Page, config: dict[str, Any], result: dict[str, Any]) -> Non
     page.table(rows, header=("Setting", "Value", "Meaning"))
 
 
-def _line(label: str, rows: _Rows, name: str) -> Line:
-    logged = [row for row in rows if name in row]
-    return Line(label, [row["step"] for row in logged], [row[name] for row in logged])
+def logged(label: str, rows: _Rows, name: str) -> Line:
+    """A metric over the steps at which it was logged."""
+    rows = [row for row in rows if name in row]
+    return Line(label, [row["step"] for row in rows], [row[name] for row in rows])
 
 
 def _title(name: str) -> str:

@@ -2,21 +2,26 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
+import numpy as np
 from gymnasium.spaces import Box, Space
 
+from tacit.compat import spellings
 from tacit.core import spaces
 from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
 from tacit.core.modules import Module
-from tacit.core.settings import Settings
+from tacit.core.settings import Code, Settings, setting
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.envs.factory import EnvFactory
 from tacit.envs.tabular.task import TabularTask
+from tacit.nn.agent import Agent
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
 
@@ -24,23 +29,91 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 Metrics: TypeAlias = dict[str, Array]
+RewardFn: TypeAlias = Callable[[Transitions], tuple[Array, Metrics]]
+"""The rewards of some steps, and any figures about them."""
 Recall: TypeAlias = Callable[[str, Sequence[Any], Callable[[], Array]], Array]
 
 
-class Inputs(NamedTuple):
+class Expert(NamedTuple):
+    """A live expert, and the environment that it acts in."""
+
+    agent: Agent
+    env: EnvFactory
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem(spellings.ReleasedProblem):
+    """What a run starts from. Its episodes, policy and rewards already fit the spaces.
+
+    Attributes:
+        observation_space: What the algorithm observes. With history, that is windows.
+        task: The environment's tables, if it has them at hand or the algorithm needs them.
+        reward: Stands in for the environment's. The loop applies it, and a planner must read it.
+        inputs: The algorithm's own inputs that were given, opened, by their names.
+        sampler: What `Algorithm.sampler` returned, once it has been asked.
+        recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
+            an earlier run with the same data and the same `depends_on`.
+    """
+
+    observation_space: Space
+    action_space: Space
+    env: EnvFactory | None = None
+    data: Episodes | None = None
+    init: Policy | None = None
+    task: TabularTask | None = None
+    reward: Reward | None = None
+    expert: Expert | None = None
+    inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    sampler: Any = None
+    recall: Recall = lambda name, depends_on, compute: compute()
+
+    @property
+    def history(self) -> int:
+        return len(spaces.frames(self.observation_space, self.observation_space))
+
+    @property
+    def has_joints(self) -> bool:
+        """Whether there are three or more continuous actions, which call for other defaults."""
+        return isinstance(self.action_space, Box) and self.action_space.low.size >= 3
+
+    def steps(self, *, need_next: bool = False) -> Sampler:
+        """A sampler of the data's steps, as the algorithm observes them."""
+        assert self.data is not None
+        return Sampler.of(self.data, self.history, need_next=need_next)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+
+class Input(NamedTuple):
+    """An input of an algorithm's own: a keyword of `tacit.train`, and a flag of the command.
+
+    Attributes:
+        open: Makes what the algorithm gets of what the user gave, which from a flag is text.
+        many: It is a list, and `open` is called for each entry.
+        decides: The run depends on it, so it must be the same to resume.
+    """
+
+    name: str
+    help: str
+    open: Callable[[Any, Problem], Any] = lambda given, problem: given
+    required: bool = False
+    many: bool = False
+    decides: bool = True
+
+
+@spellings.released_flags
+@dataclasses.dataclass(frozen=True)
+class Inputs:
     """What an algorithm learns from. It is handed nothing else.
 
     Attributes:
         env: It acts in an environment. Otherwise an environment only serves to score it.
         reward: It reads rewards. Otherwise they are taken out of its batches and its data.
         data: It takes stored episodes.
-        expert: It takes a live expert. One of `data` and `expert` must be given if either can be.
+        expert: It takes a live expert.
         model: It plans with the environment's transition probabilities, and doesn't act in it.
-        related: It needs related tasks, and with them it can do without `data`.
-        returns: It can take each stored step's return from the user.
-        partners: It needs a two-player game, and partners to play it with.
-        objectives: It needs a vector reward, with one number for each objective.
-        weights: It takes a vector reward too, and has a setting that weights it into one number.
+        own: Whatever else it takes.
     """
 
     env: bool = False
@@ -48,11 +121,7 @@ class Inputs(NamedTuple):
     data: bool = False
     expert: bool = False
     model: bool = False
-    related: bool = False
-    returns: bool = False
-    partners: bool = False
-    objectives: bool = False
-    weights: bool = False
+    own: tuple[Input, ...] = ()
 
     @property
     def log(self) -> bool:
@@ -71,38 +140,8 @@ class Cadence(NamedTuple):
     envs: int = 1
 
 
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """What a run starts from. Its episodes, policy and rewards already fit the spaces.
-
-    Attributes:
-        task: The environment's tables, if it has them at hand or the algorithm needs them.
-        reward: Stands in for the environment's. The loop pays it, and a planner must read it.
-        related: For each related task, its demonstrations or the reward inferred from them.
-        returns: The return from each step of `data`, if the user knows them.
-        recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
-            an earlier run with the same data and the same `depends_on`.
-    """
-
-    observation_space: Space
-    action_space: Space
-    env: EnvFactory | None = None
-    data: Episodes | None = None
-    init: Policy | None = None
-    task: TabularTask | None = None
-    reward: Reward | None = None
-    related: tuple[Episodes | Reward, ...] = ()
-    returns: Array | None = None
-    recall: Recall = lambda name, depends_on, compute: compute()
-
-    @property
-    def has_joints(self) -> bool:
-        """Whether there are three or more continuous actions, which call for other defaults."""
-        return isinstance(self.action_space, Box) and self.action_space.low.size >= 3
-
-
 class Constant(Module, Generic[T]):
-    """A part of a state that `update` never changes, such as the data. Checkpoints skip it."""
+    """A part of a state that `update` never changes, such as a model. Checkpoints skip it."""
 
     value: T
 
@@ -112,12 +151,50 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
     The state `S` is a tree of arrays. `act` and `update` are compiled; the other methods run in
     plain Python, where NumPy is the cheaper way to build things.
+
+    Attributes:
+        inputs: What it learns from.
+        metrics: The name and meaning of each number that `update` returns.
+        action_spaces: The kinds of space that it can act in.
+        vector_rewards: Whether it takes a reward with one number for each of several objectives.
+        trainer: What runs its rounds, if they are not a rollout and an update.
+        sections: The names, in the registry, of what it adds to a run's result and report.
     """
 
     inputs: ClassVar[Inputs]
+    metrics: ClassVar[Mapping[str, str]] = {}
     action_spaces: ClassVar[tuple[type[Space], ...]] = spaces.ARRAY_SPACES
-    metrics: ClassVar[Mapping[str, str]]
-    """The name and meaning of each number that `update` returns."""
+    vector_rewards: ClassVar[Literal["never", "too", "only"]] = "never"
+    trainer: ClassVar[type | None] = None
+    sections: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        spellings.heed_released_flags(cls)
+
+    def takes(self, name: str) -> bool:
+        """Whether it can use `data`, `expert`, `reward`, `init`, or an input of that name."""
+        inputs = self.inputs
+        learnt = inputs.reward and (inputs.env or inputs.model) and self.vector_rewards != "only"
+        usual = {"data": inputs.data, "expert": inputs.expert, "init": not inputs.model}
+        return (usual | {"reward": learnt}).get(name, any(own.name == name for own in inputs.own))
+
+    def check_given(self, given: Set[str]) -> None:
+        """Raise if inputs of these names leave it with nothing to learn from, or with too much."""
+        name, teachers = type(self).__name__, [k for k in ("data", "expert") if self.takes(k)]
+        if {"data", "expert"} <= given:
+            raise SettingError(f"{name} learns from stored episodes or a live expert, not both.")
+        if teachers and not given & {*teachers, *(o.name for o in self.inputs.own if o.required)}:
+            flags = " or ".join(f"--{key} ({key}=)" for key in teachers)
+            raise SettingError(f"{name} has nothing to learn from. Give {flags}.")
+
+    def starting_policy(self, given: Policy) -> Policy:
+        """What it goes on from, of the policy that a run is given."""
+        return given.single().for_partner(None)
+
+    def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        """The algorithm and the problem as the run is to have them."""
+        return self.resolve(problem), problem
 
     def resolve(self, problem: Problem) -> Self:
         """With the defaults that depend on the problem filled in. Raises if it is unsuitable."""
@@ -126,20 +203,24 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
     @abc.abstractmethod
     def cadence(self, problem: Problem) -> Cadence: ...
 
-    @abc.abstractmethod
-    def init(self, problem: Problem, rng: Any) -> S:
-        """The first state, drawn with a NumPy generator."""
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Any:
+        """What `update` draws stored steps from: a `Sampler`, or a tree that holds some."""
+        return None
 
-    def act(self, state: S, observations: Tree, key: jax.Array) -> Array:
+    @abc.abstractmethod
+    def init(self, problem: Problem, rng: np.random.Generator) -> S:
+        """The first state."""
+
+    def act(self, state: S, obs: Tree, key: jax.Array) -> Array:
         """Exploring actions for a batch of observations."""
-        return self.policy(state).sample(observations, key)
+        return self.policy(state).sample(obs, key)
 
     @abc.abstractmethod
     def update(self, state: S, batch: Any, key: jax.Array, progress: Array) -> tuple[S, Metrics]:
         """One round of learning.
 
-        `batch` is the round's `Transitions` along the axes (time, environment), or None without
-        an environment. `progress` is the share of the run's rounds that came before this one.
+        `batch` is the round's `Transitions` along the axes (time, environment), or the sampler,
+        or the pair of those if it has both. `progress` is the share of the run that is done.
         """
 
     @abc.abstractmethod
@@ -157,6 +238,64 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         """The reward that has been inferred, if the method infers one."""
         return None
 
+    def metric_docs(self) -> Mapping[str, str]:
+        return self.metrics
+
     def summary(self, state: S) -> dict[str, Any]:
         """Figures about the final policy, for `result.json`."""
         return {}
+
+
+class NeuralAlgorithm(Algorithm[S]):
+    """An algorithm whose policy is a network. A learner within it shares these two settings."""
+
+    history: int | None = setting(
+        None,
+        "How many of an episode's latest observations the policy sees. Default: 1, or as the "
+        "starting policy does.",
+        at_least=1,
+        at_most=64,
+    )
+    network: Code = setting(None, "The policy's network, if your own: make(inputs, outputs, key).")
+
+    def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        shared, init = self._shared("history")._shared("network"), problem.init
+        if init is not None and shared.history not in (None, init.history):
+            raise SettingError(
+                f"The starting policy has a history of {init.history}, which can't become "
+                f"{shared.history}. Leave out --history, or --init."
+            )
+        history = shared.history or (1 if init is None else init.history)
+        windows = spaces.with_history(problem.observation_space, history)
+        filled = shared.replace(history=history)._shared("history")
+        return Algorithm.prepare(filled, problem.replace(observation_space=windows))
+
+    def _shared(self, name: str) -> Self:
+        found = {path: value for path, value, _ in self.documented() if path.split(".")[-1] == name}
+        if len(given := set(found.values()) - {None}) > 1:
+            raise SettingError(f"{' and '.join(found)} are one setting. Give it once.")
+        return self.replace(**dict.fromkeys(found, given.pop())) if given else self
+
+
+class Learner(NeuralAlgorithm[S]):
+    """An algorithm that maximises a reward, and so can maximise one that is still being learnt."""
+
+    inputs: ClassVar = Inputs(env=True, reward=True)
+    off_policy: ClassVar[bool] = False
+
+    def for_learnt_reward(self, problem: Problem) -> Self:
+        """With the defaults that suit a reward which keeps changing."""
+        return self
+
+    def update_with(
+        self, reward_fn: RewardFn, state: S, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[S, Metrics]:
+        """`update`, on steps whose rewards `reward_fn` decides."""
+        rewards, figures = reward_fn(batch.flattened())
+        batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
+        state, metrics = self.update(state, batch, key, progress)
+        return state, metrics | figures
+
+
+def critic_network_setting() -> Any:
+    return setting(None, "The critics' network, if your own: make(inputs, outputs, key).")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import Self, TypeVar
 
 import jax
@@ -13,8 +12,7 @@ from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.nn.encoder import Encoder
-from tacit.nn.layers import Activation
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 
 _ADAPTATION = 0.2
 """The share of the way that the statistics move towards each new batch's."""
@@ -32,12 +30,11 @@ class Critic(Module):
     def create(
         cls,
         encoder: Encoder,
-        hidden: Sequence[int],
-        activation: Activation,
+        architecture: Architecture,
         rng: np.random.Generator,
         outputs: int = 1,
     ) -> Self:
-        network = MLP.create([encoder.size, *hidden, outputs], rng, activation, 0.0, encoder.images)
+        network = architecture.build(encoder, outputs, rng, 0.0)
         return cls(network, np.float32(0), np.float32(1), np.int32(0))
 
     def __call__(self, features: Array) -> Array:
@@ -79,27 +76,27 @@ class QCritic(Module):
         cls,
         encoder: Encoder,
         action_encoder: Encoder,
-        hidden: Sequence[int],
+        architecture: Architecture,
         rng: np.random.Generator,
         *,
         count: int,
         typical: np.ndarray,
     ) -> Self:
         """`count` networks that start near the mean of some `typical` values."""
-        sizes = [encoder.size + action_encoder.size, *hidden, 1]
-        networks = tuple(MLP.create(sizes, rng, "relu", 0.01, encoder.images) for _ in range(count))
+        extra = action_encoder.size
+        networks = tuple(architecture.build(encoder, 1, rng, 0.01, extra) for _ in range(count))
         scale = max(typical.std(), 0.01 * abs(typical.mean())) or 1
         return cls(encoder, action_encoder, networks, np.float32(typical.mean()), np.float32(scale))
 
-    def __call__(self, observations: Tree, actions: Array) -> Array:
+    def __call__(self, obs: Tree, actions: Array) -> Array:
         """The lowest of the estimates, which offsets their bias (Fujimoto et al. 2018)."""
-        inputs = self.inputs(observations, actions)
+        inputs = self.inputs(obs, actions)
         estimates = [network(inputs)[:, 0] for network in self.networks]
         return self.mean + self.scale * functools.reduce(namespace(inputs).minimum, estimates)
 
-    def inputs(self, observations: Tree, actions: Array) -> Array:
-        seen, played = self.encoder(observations), self.action_encoder(actions)
-        return namespace(seen).concatenate([seen, played], axis=1)
+    def inputs(self, obs: Tree, actions: Array) -> Array:
+        parts = [self.encoder(obs), self.action_encoder(actions)]
+        return namespace(*parts).concatenate(parts, axis=1)
 
     def loss(self, inputs: Array, targets: Array) -> Array:
         """The networks' mean squared error, in their own units."""
@@ -112,7 +109,7 @@ class QCritic(Module):
 
 
 def td_target(rewards: Array, next_values: Array, terminated: Array, gamma: Array) -> Array:
-    """The one-step target. A truncated step bootstraps, and a terminated one doesn't."""
+    """*r* + γ·(1 − terminated)·*v*(*s*′). So a truncated step bootstraps."""
     return rewards + gamma * namespace(next_values).where(terminated, 0, next_values)
 
 

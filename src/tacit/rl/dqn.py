@@ -15,10 +15,10 @@ from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.envs.factory import objectives_of
 from tacit.nn.encoder import Encoder, WholeNumberEncoder
-from tacit.nn.heads import Choices, action_mask
+from tacit.nn.heads import CategoricalHead
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import Actor
-from tacit.rl.algorithm import Inputs, Metrics, Problem
+from tacit.nn.torsos import Architecture
+from tacit.rl.algorithm import Metrics, Problem
 from tacit.rl.critic import td_target
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
 from tacit.rl.replay import blank_step
@@ -27,14 +27,14 @@ _WHOLE = np.ones(1, np.float32)
 
 
 class State(NamedTuple):
-    """`worth` is what a unit of each of the environment's rewards counts for."""
+    """`weights` is what a unit of each of the environment's rewards counts for."""
 
     encoder: Encoder
-    codec: Choices
+    head: CategoricalHead
     learning: Learning
     replay: Buffer
-    worth: Array
-    chance: Array
+    weights: Array
+    epsilon: Array
 
 
 class DQN(QLearner[State]):
@@ -44,58 +44,63 @@ class DQN(QLearner[State]):
         (), "For a vector reward: each objective's weight, once divided by its scale.", at_least=0
     )
 
-    inputs: ClassVar = Inputs(env=True, reward=True, weights=True)
+    vector_rewards: ClassVar = "too"
     compiled_steps: ClassVar = 1_000_000
 
+    @property
+    def sections(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("front",) if self.weights else ()
+
     def resolve(self, problem: Problem) -> Self:
-        self._worth(problem)
+        self._weights(problem)
         return super().resolve(problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         encoder = WholeNumberEncoder.create(problem.observation_space)
-        codec = Choices(spaces.Frozen(problem.action_space))
-        values = ActionValues.create(encoder, self.hidden, rng, actions=codec.outputs)
+        head = CategoricalHead(spaces.Frozen(problem.action_space))
+        values = ActionValues.create(
+            encoder, Architecture(self.hidden, network=self.network), rng, actions=head.inputs
+        )
         replay = self.empty_replay(blank_step(problem, 1))
-        worth = self._worth(problem).astype(np.float32)
-        learning = Learning.of(values, self.cadence(problem).envs)
-        return State(encoder, codec, learning, replay, worth, np.float32(1))
+        weights = self._weights(problem).astype(np.float32)
+        learning = Learning.of(values, self.cadence(problem).envs, self.optimiser)
+        return State(encoder, head, learning, replay, weights, np.float32(1))
 
-    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
-        scores = state.learning.online.scores(state.encoder(observations), _WHOLE)
-        mask = action_mask(observations, state.codec.space)
-        return self.explore(scores, mask, state.codec, state.chance, key)
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        scores = state.learning.online.scores(state.encoder(obs), _WHOLE)
+        mask = spaces.action_mask(obs, state.head.space)
+        return self.explore(scores, mask, state.head, state.epsilon, key)
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
         rewards = batch.reward.reshape(*batch.ended.shape, -1)
-        batch = batch._replace(reward=rewards @ state.worth[:, None])
+        batch = batch._replace(reward=rewards @ state.weights[:, None])
         new = batch.flattened()
         encoder, replay = state.encoder.updated(new.observation), state.replay.add(new)
         online, target, *_ = state.learning
 
-        def lesson(steps: Transitions) -> tuple[Array, Array, Array]:
-            reached = encoder(steps.next_observation)
-            mask = action_mask(steps.next_observation, state.codec.space)
-            best = legal(online.scores(reached, _WHOLE), mask).argmax(axis=1)
-            ahead = of_action(target(reached), best)
+        def td_targets(steps: Transitions) -> tuple[Array, Array, Array]:
+            next_obs = encoder(steps.next_observation)
+            mask = spaces.action_mask(steps.next_observation, state.head.space)
+            best = legal(online.scores(next_obs, _WHOLE), mask).argmax(axis=1)
+            ahead = of_action(target(next_obs), best)
             targets = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
-            return encoder(steps.observation), state.codec.encode(steps.action), targets
+            return encoder(steps.observation), state.head.encode(steps.action), targets
 
         inputs, codes, targets = in_blocks(
-            lesson, replay[replay.draw(key, self.updates * self.batch)]
+            td_targets, replay[replay.draw(key, self.updates * self.batch)]
         )
         learning = state.learning.adapted(batch, targets, self.gamma)
         learning, loss = self.fit(learning, inputs, codes, targets, progress)
-        chance = self.chance(progress)
-        state = state._replace(encoder=encoder, learning=learning, replay=replay, chance=chance)
-        return state, {"value_loss": loss, "epsilon": chance}
+        epsilon = self.epsilon_at(progress)
+        state = state._replace(encoder=encoder, learning=learning, replay=replay, epsilon=epsilon)
+        return state, {"value_loss": loss, "epsilon": epsilon}
 
     def policy(self, state: State) -> Policy:
-        network = Actor(state.learning.online.weighted(_WHOLE), None)
-        return Policy(state.encoder, network, state.codec)
+        return Policy(state.encoder, state.learning.online.weighted(_WHOLE), state.head)
 
-    def _worth(self, problem: Problem) -> np.ndarray:
+    def _weights(self, problem: Problem) -> np.ndarray:
         env: Any = problem.env
         if env.reward_space is None or problem.reward is not None:
             if self.weights:
@@ -110,5 +115,5 @@ class DQN(QLearner[State]):
                 f"{env.name} has several objectives ({', '.join(o.name for o in objectives)}). "
                 "Give each a weight with --weights (weights=), or train nsga2 for the whole front."
             )
-        worth: np.ndarray = shares(self.weights, objectives) / scales(objectives)
-        return worth
+        weights: np.ndarray = shares(self.weights, objectives) / scales(objectives)
+        return weights

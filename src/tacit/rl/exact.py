@@ -142,7 +142,7 @@ def _rewards(reward: Any, task: TabularTask, env: EnvFactory) -> np.ndarray:
     if not isinstance(reward, Reward):
         own = validation.numbers(reward, "reward", task.dynamics.shape[1:])
         with _double_precision():
-            return np.asarray(task.dynamics.pay(own))
+            return np.asarray(task.dynamics.action_rewards(own))
     reward.check_fits(env.observation_space, env.action_space, env.name)
     return tabular.step_rewards(reward, task.dynamics, env.observation_space, env.action_space)
 

@@ -1,49 +1,81 @@
-"""Adam over a series of minibatches.
+"""Gradient descent over a series of minibatches: with Adam, or with a user's Optax optimiser.
 
-The weights are laid in one flat vector for the whole series. With networks this small, an update
-for each array would cost more in overhead than in arithmetic.
+For Adam the weights are laid in one flat vector for the whole series. With networks this small, an
+update for each array would cost more in overhead than in arithmetic.
 """
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
+from tacit.compat import spellings
 from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
+from tacit.core.modules import Module
+from tacit.core.settings import setting
+from tacit.core.stacks import either
 
 W = TypeVar("W")
+Loss: TypeAlias = Callable[[W, Any], tuple[Array, Any]]
 
-Moments: TypeAlias = optax.ScaleByAdamState
+
+def optimiser_setting() -> Any:
+    return setting(
+        None,
+        "An Optax optimiser in place of Adam. It takes no weight decay from here, and no step size "
+        "either unless it is a function of that, such as optax:lion.",
+    )
 
 
-def fresh_moments(weights: Any) -> Moments:
-    zeros = np.zeros(sum(leaf.size for leaf in jax.tree.leaves(weights)), np.float32)
-    return optax.ScaleByAdamState(count=np.int32(0), mu=zeros, nu=zeros)
+class UserOptState(Module):
+    optimiser: Any = eqx.field(static=True)
+    state: Any
+
+
+OptState: TypeAlias = optax.ScaleByAdamState | UserOptState
+
+
+def init(weights: Any, optimiser: Any = None) -> OptState:
+    """The first state of Adam, or of `optimiser`. `descend` tells from it which to use."""
+    if optimiser is None:
+        zeros = np.zeros(sum(leaf.size for leaf in jax.tree.leaves(weights)), np.float32)
+        return optax.ScaleByAdamState(count=np.int32(0), mu=zeros, nu=zeros)
+    try:
+        return UserOptState(optimiser, _transformation(optimiser, 1.0).init(weights))
+    except (AttributeError, TypeError) as error:
+        raise SettingError(
+            "optimiser must be an Optax transformation, such as optax.adamw(3e-4), or a function "
+            f"from a step size to one, such as optax.adamw: {error}."
+        ) from error
 
 
 def descend(
-    loss: Callable[[W, Any], tuple[Array, Any]],
+    loss: Loss[W],
     weights: W,
-    moments: Moments,
+    moments: OptState,
     minibatches: Any,
     *,
     rate: Array,
     max_norm: float | None = None,
     weight_decay: float = 0.0,
-) -> tuple[W, Moments, Any]:
-    """One step for each entry along the first axis of `minibatches`.
+) -> tuple[W, OptState, Any]:
+    """One step for each entry along the first axis of `minibatches`. At a rate of 0 none moves.
 
     `loss(weights, minibatch)` returns a number and metrics, whose means are returned last.
     """
+    if isinstance(moments, UserOptState):
+        return _descend_with(loss, weights, moments, minibatches, rate, max_norm)
     flat, unflatten = ravel_pytree(weights)
     gradient_of = jax.grad(lambda flat, minibatch: loss(unflatten(flat), minibatch), has_aux=True)
     adam = optax.scale_by_adam(eps=1e-6)
 
-    def step(carry: tuple[Array, Moments], minibatch: Any) -> tuple[tuple[Array, Moments], Any]:
+    def step(carry: tuple[Array, Any], minibatch: Any) -> tuple[tuple[Array, Any], Any]:
         flat, moments = carry
         gradient, metrics = gradient_of(flat, minibatch)
         if max_norm is not None:
@@ -57,6 +89,34 @@ def descend(
     return unflatten(flat), moments, jax.tree.map(jnp.mean, metrics)
 
 
+def _descend_with(
+    loss: Loss[W], weights: W, own: UserOptState, minibatches: Any, rate: Array, max_norm: Any
+) -> tuple[W, UserOptState, Any]:
+    """On the tree of weights, since an optimiser may treat each layer by itself."""
+    optimiser = _transformation(own.optimiser, rate)
+
+    def step(carry: tuple[Any, Any], minibatch: Any) -> tuple[tuple[Any, Any], Any]:
+        weights, state = carry
+        (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(weights, minibatch)
+        extra = {"value": value, "grad": gradient, "value_fn": lambda w: loss(w, minibatch)[0]}
+        if max_norm is not None:
+            gradient, _ = optax.clip_by_global_norm(max_norm).update(gradient, optax.EmptyState())
+        updates, state = optimiser.update(gradient, state, weights, **extra)
+        return (either(rate > 0, optax.apply_updates(weights, updates), weights), state), metrics
+
+    (weights, state), metrics = jax.lax.scan(step, (weights, own.state), minibatches)
+    return weights, UserOptState(own.optimiser, state), jax.tree.map(jnp.mean, metrics)
+
+
+def _transformation(optimiser: Any, rate: Array) -> Any:
+    return optax.with_extra_args_support(optimiser(rate) if callable(optimiser) else optimiser)
+
+
+def minibatches(rows: Any, count: int) -> Any:
+    """`rows` dealt into `count` minibatches along a new first axis."""
+    return jax.tree.map(lambda leaf: leaf.reshape(count, -1, *leaf.shape[1:]), rows)
+
+
 def shuffled(key: jax.Array, rows: int, epochs: int, size: int) -> Array:
     """Row numbers for `epochs` passes in minibatches of about `size`, one minibatch a row.
 
@@ -68,3 +128,6 @@ def shuffled(key: jax.Array, rows: int, epochs: int, size: int) -> Array:
     turns = jax.random.randint(key, (epochs, 1), 0, rows)
     order = jnp.asarray(outer)[(inner[: rows // count * count] + turns) % rows]
     return order.reshape(epochs * count, rows // count)
+
+
+__getattr__ = spellings.of_module(__name__)

@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.envs.tabular.dynamics import Dynamics
-from tacit.envs.tabular.sparse import fold
+from tacit.envs.tabular.dynamics import Dynamics, fold
 
 Backup: TypeAlias = Literal["optimal", "causal", "maxent"]
 """Bellman's, that of maximum causal entropy (Ziebart 2010), or of maximum entropy (2008)."""

@@ -11,17 +11,23 @@ from gymnasium.spaces import Box
 
 from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.settings import setting
+from tacit.core.settings import Code, setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.nn.distributions import Distribution
-from tacit.nn.heads import likeliest_codes
 from tacit.nn.layers import Activation
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.policy import Params, Policy
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.algorithm import (
+    Cadence,
+    Learner,
+    Metrics,
+    Problem,
+    critic_network_setting,
+)
 from tacit.rl.critic import Critic
+from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.returns import generalised_advantages
 
 _LEAST_STARTING_STD = 0.15
@@ -31,7 +37,7 @@ _LEAST_STARTING_STD = 0.15
 class State(NamedTuple):
     policy: Policy
     critic: Critic
-    moments: optimiser.Moments
+    opt_state: OptState
     rounds: Array
 
 
@@ -50,17 +56,18 @@ def features_of(policy: Policy, inputs: Tree) -> Array:
 
 
 def clipped_surrogate(log_ratios: Array, advantages: Array, clip: float) -> Array:
+    """−mean(min(ρ·*A*, clip(ρ, 1 − ε, 1 + ε)·*A*)), the paper's *L*^CLIP as a loss."""
     ratios = jnp.exp(log_ratios)
     return -jnp.minimum(ratios * advantages, ratios.clip(1 - clip, 1 + clip) * advantages).mean()
 
 
-class PPO(Algorithm[State]):
+class PPO(Learner[State]):
     """Proximal policy optimisation: learn from a reward, on-policy."""
 
-    envs: int = setting(16, "Environments that run side by side.", at_least=1)
-    horizon: int = setting(128, "Steps of each environment in a round.", at_least=1)
-    epochs: int = setting(4, "Passes over each round's steps.", at_least=1)
-    minibatch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    envs: int = setting(16, "Environments that run side by side (n_envs).", at_least=1)
+    horizon: int = setting(128, "Steps of each environment in a round (n_steps).", at_least=1)
+    epochs: int = setting(4, "Passes over each round's steps (n_epochs).", at_least=1)
+    minibatch: int = setting(256, "Steps in each gradient update (batch_size).", at_least=1)
     learning_rate: float | None = setting(
         None,
         "Adam's step size at the start. Default: 0.001. It is 0.0004 for discrete actions when a "
@@ -71,10 +78,12 @@ class PPO(Algorithm[State]):
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     gae_lambda: float = setting(0.95, "GAE's trade of bias for variance.", at_least=0, at_most=1)
-    clip: float = setting(0.2, "How far an action's probability ratio may leave 1.", above=0)
+    clip: float = setting(
+        0.2, "How far an action's probability ratio may leave 1 (clip_range).", above=0
+    )
     entropy: float | None = setting(
         None,
-        "The weight of the entropy bonus. Default: 0.01 for discrete actions, and 0 for "
+        "The weight of the entropy bonus (ent_coef). Default: 0.01 for discrete actions, and 0 for "
         "continuous ones or when a discriminator sets the reward.",
         at_least=0,
     )
@@ -93,8 +102,9 @@ class PPO(Algorithm[State]):
         "Default: 10 if started from a policy, else 0.",
         at_least=0,
     )
+    critic_network: Code = critic_network_setting()
+    optimiser: Code = optimiser_setting()
 
-    inputs: ClassVar = Inputs(env=True, reward=True)
     metrics: ClassVar = {
         "value_loss": "The critic's squared error, as a share of the returns' variance.",
         "entropy": "The policy's entropy, in nats.",
@@ -112,24 +122,36 @@ class PPO(Algorithm[State]):
             learning_rate=rate, entropy=entropy, normalise=not started, warmup=10 if started else 0
         )
 
+    def for_learnt_reward(self, problem: Problem) -> Self:
+        # A policy over choices changes quickly, and would outrun a discriminator.
+        rate = None if isinstance(problem.action_space, Box) else 4e-4
+        return self.fill(entropy=0.0, learning_rate=rate)
+
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=500_000, horizon=self.horizon, envs=self.envs)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        policy = problem.init or Policy.create(
+        if problem.init is not None:
+            return self.first_state(problem.init.with_std(least=_LEAST_STARTING_STD), rng)
+        policy = Policy.create(
             problem.observation_space,
             problem.action_space,
             self.hidden,
             rng,
             activation=self.activation,
+            network=self.network,
             log_std=math.log(self.initial_std),
         )
-        if problem.init is not None and (log_std := policy.network.log_std) is not None:
-            log_std = np.maximum(log_std, np.float32(math.log(_LEAST_STARTING_STD)))
-            policy = policy.replace(network=dataclasses.replace(policy.network, log_std=log_std))
-        critic = Critic.create(policy.encoder, self.hidden, self.activation, rng)
-        moments = optimiser.fresh_moments((policy.network, critic.network))
-        return State(policy, critic, moments, np.int32(0))
+        return self.first_state(policy, rng)
+
+    def first_state(self, policy: Policy, rng: np.random.Generator) -> State:
+        critic = Critic.create(policy.encoder, self.critic_architecture, rng)
+        opt_state = optimiser.init((policy.params, critic.network), self.optimiser)
+        return State(policy, critic, opt_state, np.int32(0))
+
+    @property
+    def critic_architecture(self) -> Architecture:
+        return Architecture(self.hidden, self.activation, self.critic_network)
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
@@ -137,29 +159,29 @@ class PPO(Algorithm[State]):
         policy = state.policy
         critic, samples = self._samples(state, batch)
 
-        def loss(networks: tuple[Actor, MLP], rows: Array) -> tuple[Array, None]:
+        def loss(networks: tuple[Params, MLP], rows: Array) -> tuple[Array, None]:
             return self._loss(policy, networks, trees.take(samples, rows))[0], None
 
-        (actor, values), moments, _ = optimiser.descend(
+        (actor, values), opt_state, _ = optimiser.descend(
             loss,
-            (policy.network, critic.network),
-            state.moments,
+            (policy.params, critic.network),
+            state.opt_state,
             optimiser.shuffled(key, batch.size, self.epochs, self.minibatch),
             rate=self.learning_rate * (1 - progress * self.anneal),
             max_norm=self.max_grad_norm,
         )
         if self.warmup:
             share = jnp.clip((state.rounds + 1) / self.warmup - 1, 0, 1)
-            actor = jax.tree.map(lambda old, new: old + share * (new - old), policy.network, actor)
+            actor = jax.tree.map(lambda old, new: old + share * (new - old), policy.params, actor)
         probe = trees.take(samples, optimiser.shuffled(key, batch.size, 1, 512)[0])
         _, metrics = self._loss(policy, (actor, values), probe)
 
         encoder = policy.encoder
         if self.normalise:
             encoder = encoder.updated(batch.flattened().observation)
-        policy = policy.replace(encoder=encoder, network=actor)
+        policy = policy.with_params(actor).replace(encoder=encoder)
         critic = dataclasses.replace(critic, network=values)
-        return State(policy, critic, moments, state.rounds + 1), metrics
+        return State(policy, critic, opt_state, state.rounds + 1), metrics
 
     def policy(self, state: State) -> Policy:
         return state.policy
@@ -170,16 +192,15 @@ class PPO(Algorithm[State]):
         inputs = steps.observation if policy.encoder.images else policy.encoder(steps.observation)
         mask = policy.mask(steps.observation)
 
-        def assess(rows: tuple[Array, ...]) -> tuple[Array, ...]:
-            inputs, mask, actions, reached = rows
+        def evaluate(rows: tuple[Array, ...]) -> tuple[Array, ...]:
+            inputs, mask, actions, next_obs = rows
             features = features_of(policy, inputs)
-            distribution = policy.given(policy.network, features, mask)
-            codes = likeliest_codes(policy.codec, actions, distribution)
-            values = state.critic(features), state.critic(policy.encoder(reached))
+            distribution, codes = policy.given(features, mask), policy.head.encode(actions)
+            values = state.critic(features), state.critic(policy.encoder(next_obs))
             return codes, distribution.log_prob(codes), *values
 
         codes, log_probs, values, next_values = in_blocks(
-            assess, (inputs, mask, steps.action, steps.next_observation)
+            evaluate, (inputs, mask, steps.action, steps.next_observation)
         )
         advantages = generalised_advantages(
             batch.reward,
@@ -206,10 +227,10 @@ class PPO(Algorithm[State]):
         )
 
     def _loss(
-        self, policy: Policy, networks: tuple[Actor, MLP], samples: Samples
+        self, policy: Policy, networks: tuple[Params, MLP], samples: Samples
     ) -> tuple[Array, Metrics]:
         (actor, values), features = networks, features_of(policy, samples.inputs)
-        distribution = policy.given(actor, features, samples.mask)
+        distribution = policy.with_params(actor).given(features, samples.mask)
         return self._objective(distribution, values(features)[:, 0], samples)
 
     def _objective(

@@ -1,7 +1,6 @@
 """What DQN and its goal-conditioned form share: their settings, their network and their update."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import equinox as eqx
@@ -12,17 +11,22 @@ from gymnasium.spaces import Discrete
 
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
-from tacit.core.modules import Module, storable
-from tacit.core.settings import setting
+from tacit.core.modules import Module
+from tacit.core.settings import Code, setting
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.nn.distributions import FORBIDDEN
 from tacit.nn.encoder import Encoder
-from tacit.nn.heads import Choices
-from tacit.nn.torsos import MLP
+from tacit.nn.heads import CategoricalHead
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Algorithm, Cadence, Problem
+from tacit.rl.algorithm import (
+    Cadence,
+    Learner,
+    Problem,
+)
 from tacit.rl.critic import polyak_update
+from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.replay import blank_step, default_capacity
 
 S = TypeVar("S")
@@ -36,7 +40,6 @@ _GAP = 0.25
 """Actions differ by far less than states do, so the network's advantages count for this little."""
 
 
-@storable("action-values")
 class ActionValues(Module):
     """Each objective's value of each action: a state's value plus an advantage (Wang et al. 2016).
 
@@ -52,15 +55,14 @@ class ActionValues(Module):
     def create(
         cls,
         encoder: Encoder,
-        hidden: Sequence[int],
+        architecture: Architecture,
         rng: np.random.Generator,
         *,
         actions: int,
         objectives: int = 1,
         goal_size: int = 0,
     ) -> Self:
-        sizes = [encoder.size + goal_size, *hidden, objectives * (1 + actions)]
-        network = MLP.create(sizes, rng, "relu", 0.0, encoder.images)
+        network = architecture.build(encoder, objectives * (1 + actions), rng, 0.0, goal_size)
         return cls(network, np.zeros(objectives, "f4"), np.full(objectives, _TINY, "f4"), actions)
 
     def __call__(self, inputs: Array) -> Array:
@@ -69,7 +71,7 @@ class ActionValues(Module):
 
     def standard(self, network: MLP, inputs: Array) -> Array:
         """The values under other weights, in the units that they are learnt in."""
-        outputs = _ending_with(network, self._combination())(inputs)
+        outputs = network.times(self._combination())(inputs)
         return outputs.reshape(len(inputs), -1, self.actions)
 
     def scores(self, inputs: Array, weights: Array) -> Array:
@@ -79,7 +81,7 @@ class ActionValues(Module):
     def weighted(self, weights: Array) -> MLP:
         """The network that computes `scores` for these weights."""
         mixing = self._mixture(weights)[:, None, None] * np.eye(self.actions, dtype="f4")
-        return _ending_with(self.network, self._combination() @ mixing.reshape(-1, self.actions))
+        return self.network.times(self._combination() @ mixing.reshape(-1, self.actions))
 
     def in_units(self, mean: Array, scale: Array) -> Self:
         """The same values, learnt in other units (van Hasselt et al. 2016)."""
@@ -98,11 +100,6 @@ class ActionValues(Module):
         return np.kron(np.eye(len(self.scale)), one).astype(np.float32)
 
 
-def _ending_with(network: MLP, matrix: Array) -> MLP:
-    """The network that computes `network(x) @ matrix`."""
-    return network.with_head(network.weights[-1] @ matrix, network.biases[-1] @ matrix)
-
-
 class Learning(NamedTuple):
     """Action values in training.
 
@@ -113,14 +110,16 @@ class Learning(NamedTuple):
 
     online: ActionValues
     target: ActionValues
-    moments: optimiser.Moments
+    opt_state: OptState
     discounted: Array
     largest: Array
 
     @classmethod
-    def of(cls, fresh: ActionValues, envs: int) -> Self:
+    def of(cls, fresh: ActionValues, envs: int, own_optimiser: Any) -> Self:
         discounted = np.zeros((envs, len(fresh.scale)), np.float32)
-        return cls(fresh, fresh, optimiser.fresh_moments(fresh.network), discounted, fresh.scale)
+        return cls(
+            fresh, fresh, optimiser.init(fresh.network, own_optimiser), discounted, fresh.scale
+        )
 
     def adapted(self, batch: Transitions, targets: Array, gamma: Array) -> Self:
         """In units that follow the targets, within bounds that the real returns set.
@@ -133,7 +132,7 @@ class Learning(NamedTuple):
         spread = (1 - _ADAPTATION) * old.scale**2 + _ADAPTATION * (targets.var(axis=0) + shift**2)
         units = old.mean + _ADAPTATION * shift, jnp.sqrt(spread).clip(largest / 100, largest / 5)
         online, target = old.in_units(*units), self.target.in_units(*units)
-        return type(self)(online, target, self.moments, discounted, largest)
+        return type(self)(online, target, self.opt_state, discounted, largest)
 
 
 def running_sums(before: Array, batch: Transitions, gamma: float = 1) -> tuple[Array, Array]:
@@ -159,7 +158,7 @@ def of_action(table: Array, codes: Array) -> Array:
     return jnp.where(chosen, table, 0).sum(axis=-1)
 
 
-class QLearner(Algorithm[S]):
+class QLearner(Learner[S]):
     """Double Q-learning from a replay buffer."""
 
     envs: int | None = setting(
@@ -187,7 +186,9 @@ class QLearner(Algorithm[S]):
         None, "Updates by which the target trails. Default: 50 if compiled, else 200.", at_least=1
     )
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers.", at_least=1)
+    optimiser: Code = optimiser_setting()
 
+    off_policy: ClassVar = True
     action_spaces: ClassVar = (Discrete,)
     compiled_steps: ClassVar[int]
     host_steps: ClassVar = 50_000
@@ -221,8 +222,7 @@ class QLearner(Algorithm[S]):
         assert self.replay is not None
         return Buffer.empty(like, self.replay)
 
-    def chance(self, progress: Array) -> Array:
-        """Of a random action."""
+    def epsilon_at(self, progress: Array) -> Array:
         falling = jnp.maximum(0, 1 - progress / max(self.exploration, 1e-9))
         return self.epsilon + (1 - self.epsilon) * falling
 
@@ -230,36 +230,40 @@ class QLearner(Algorithm[S]):
         return self.learning_rate * (1 - progress * self.anneal)
 
     def explore(
-        self, scores: Array, mask: Array | None, codec: Choices, chance: Array, key: jax.Array
+        self,
+        scores: Array,
+        mask: Array | None,
+        head: CategoricalHead,
+        chance: Array,
+        key: jax.Array,
     ) -> Array:
         """The legal action with the highest score, or by chance any legal one."""
         draws = jax.random.uniform(key, (len(scores), 1 + scores.shape[1]))
         scores = jnp.where(draws[:, :1] < chance, draws[:, 1:], scores)
-        return codec.decode(legal(scores, mask).argmax(axis=1)[:, None])
-
-    def minibatches(self, rows: Any) -> Any:
-        return jax.tree.map(lambda x: x.reshape(self.updates, self.batch, *x.shape[1:]), rows)
+        return head.decode(legal(scores, mask).argmax(axis=1)[:, None])
 
     def fit(
         self, learning: Learning, inputs: Array, codes: Array, targets: Array, progress: Array
     ) -> tuple[Learning, Array]:
         """A round's updates towards `targets`, which have a column for each objective."""
-        online, target, moments, *_ = learning
+        online, target, opt_state, *_ = learning
 
         def loss(network: MLP, rows: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             inputs, codes, targets = rows
             error = ((of_action(online.standard(network, inputs), codes) - targets) ** 2).mean()
             return error, error
 
-        minibatches = self.minibatches((inputs, codes, (targets - online.mean) / online.scale))
-        network, moments, error = optimiser.descend(
-            loss, online.network, moments, minibatches, rate=self.rate(progress)
+        minibatches = optimiser.minibatches(
+            (inputs, codes, (targets - online.mean) / online.scale), self.updates
+        )
+        network, opt_state, error = optimiser.descend(
+            loss, online.network, opt_state, minibatches, rate=self.rate(progress)
         )
         online = dataclasses.replace(online, network=network)
         return learning._replace(
-            online=online, target=self.trail(target, online), moments=moments
+            online=online, target=self.polyak(target, online), opt_state=opt_state
         ), error
 
-    def trail(self, target: Any, online: Any) -> Any:
+    def polyak(self, target: Any, online: Any) -> Any:
         assert self.target_lag is not None
         return polyak_update(target, online, 1 / self.target_lag, self.updates)

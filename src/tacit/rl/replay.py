@@ -11,9 +11,9 @@ _MOST_STEPS, _MOST_BYTES = 200_000, 2**29
 
 def blank_step(problem: Problem, *reward_shape: int) -> Transitions:
     """A batch of one step, with the shapes and types of the problem's."""
-    seen, flag = values.zeros(problem.observation_space, 1), np.zeros(1, bool)
+    obs, flag = values.zeros(problem.observation_space, 1), np.zeros(1, bool)
     action, reward = values.zeros(problem.action_space, 1), np.zeros((1, *reward_shape), "f4")
-    return Transitions(seen, action, reward, seen, flag, flag)
+    return Transitions(obs, action, reward, obs, flag, flag)
 
 
 def default_capacity(step: Transitions) -> int:

@@ -13,22 +13,44 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from tacit.core import arrays
+from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
+from tacit.core.modules import Module
+from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.envs.agents import Agent
-from tacit.envs.host.pools import HostPool
+from tacit.envs.host.host_vec import HostVecEnv
+from tacit.nn.agent import Agent, reset_where
 from tacit.nn.reward import Reward
 from tacit.rl.algorithm import Algorithm, Metrics
-from tacit.rl.exploring import explorer
 
 LONGEST_CHUNK = 256
 
 
+class Side(NamedTuple):
+    """Where the learner's or the expert's episodes stand. `frames` is the state of `memory`."""
+
+    envs: Any
+    agent: Tree
+    frames: Tree
+
+
 class Collector(NamedTuple):
-    pool: Any
+    """`memory` makes the algorithm's windows. With no `agent`, the algorithm itself acts."""
+
+    envs: Any
     horizon: int
-    player: Agent | None
+    memory: Agent
+    agent: Agent | None
+
+    def start(self, key: Array) -> Side:
+        states = (
+            a.initial_state(self.envs.width) for a in (self.agent or self.memory, self.memory)
+        )
+        return Side(self.envs.reset(key), *states)
+
+    def collect(self, side: Side, agent: Any, key: Array) -> tuple[Side, Transitions]:
+        envs, state, steps = self.envs.rollout(side.envs, agent, side.agent, self.horizon, key)
+        return Side(envs, state, side.frames), steps
 
 
 class Plan(NamedTuple):
@@ -37,37 +59,90 @@ class Plan(NamedTuple):
     algorithm: Algorithm[Any]
     learner: Collector | None
     expert: Collector | None
+    sampler: Any
     reward: Reward | None
     key: Array
     rounds: Array
 
 
 class Carry(NamedTuple):
+    """`returns` has the true return so far of each of the learner's open episodes."""
+
     state: Any
-    learner_position: Any
-    expert_position: Any
-    earned: Array
-    """The true return so far of each of the learner's open episodes."""
+    learner: Any
+    expert: Any
+    returns: Array
 
 
 def run_round(
     plan: Plan, carry: Carry, number: Array, record: Callable[[Transitions], None] | None = None
 ) -> tuple[Carry, Metrics]:
-    state, position, expert_position, earned = carry
+    state, learner, expert, returns = carry
     learner_key, expert_key, update_key = _keys(plan.key, number)
-    batch = shown = None
-    if (expert := plan.expert) is not None:
-        expert_position, shown = expert.pool.rollout(
-            expert_position, expert.player, expert.horizon, expert_key
-        )
-    if (learner := plan.learner) is not None:
-        player = explorer(plan.algorithm, state, on_host=isinstance(learner.pool, HostPool))
-        position, batch = learner.pool.rollout(position, player, learner.horizon, learner_key)
+    batch = observed = shown = None
+    if plan.expert is not None:
+        expert, shown = plan.expert.collect(expert, plan.expert.agent, expert_key)
+        expert, shown = _windowed(plan.expert.memory, expert, shown._replace(reward=None))
+    if plan.learner is not None:
+        explorer = _explorer(plan.algorithm, state, plan.learner)
+        learner, batch = plan.learner.collect(learner, explorer, learner_key)
         if record is not None:
             record(batch)
-    given = (plan.algorithm, plan.reward, batch, shown, update_key, number / plan.rounds)
-    (state, earned), metrics = _learn(given, (state, earned))
-    return Carry(state, position, expert_position, earned), metrics
+        learner, observed = _windowed(plan.learner.memory, learner, batch)
+    given = (plan.algorithm, plan.reward, plan.sampler, batch, observed, shown)
+    (state, returns), metrics = _learn((*given, update_key, number / plan.rounds), (state, returns))
+    return Carry(state, learner, expert, returns), metrics
+
+
+class _Explorer(Module):
+    """An algorithm's `act`, as an agent."""
+
+    act: Callable[[Tree, Any], Array]
+    memory: Agent
+
+    def initial_state(self, copies: int) -> Tree:
+        return self.memory.initial_state(copies)
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
+        state, window = self.memory.step(state, obs, key)
+        return state, self.act(window, key)
+
+
+def _explorer(algorithm: Algorithm[Any], state: Any, collector: Collector) -> Agent:
+    if not isinstance(collector.envs, HostVecEnv):
+        return _Explorer(eqx.Partial(type(algorithm).act, algorithm, state), collector.memory)
+    if type(algorithm).act is Algorithm.act:  # NumPy is quicker, and never waits for a device.
+        return _Explorer(arrays.to_host(algorithm.policy(state)).sample, collector.memory)
+    leaves, structure = jax.tree.flatten(state)  # Once, and not at every step.
+    act = _flat_act(algorithm, structure)
+    return _Explorer(lambda obs, rng: act(leaves, obs, seeds.draw_key(rng)), collector.memory)
+
+
+@functools.lru_cache(maxsize=32)
+def _flat_act(algorithm: Algorithm[Any], structure: Any) -> Any:
+    def act(leaves: list[Array], obs: Tree, key: Array) -> Array:
+        return algorithm.act(structure.unflatten(leaves), obs, arrays.as_key(key))
+
+    return jax.jit(act)
+
+
+def _windowed(memory: Agent, side: Side, steps: Transitions) -> tuple[Side, Transitions]:
+    """A rollout as an algorithm with history observes it."""
+    if side.frames is None:
+        return side, steps
+    frames, steps = _windows(memory, side.frames, steps)
+    return side._replace(frames=frames), steps
+
+
+@eqx.filter_jit
+def _windows(memory: Agent, frames: Tree, steps: Transitions) -> tuple[Tree, Transitions]:
+    def one(frames: Tree, step: Transitions) -> tuple[Tree, Transitions]:
+        frames, obs = memory.step(frames, step.observation, None)
+        _, next_obs = memory.step(frames, step.next_observation, None)
+        windowed = step._replace(observation=obs, next_observation=next_obs)
+        return reset_where(step.ended, memory, frames), windowed
+
+    return jax.lax.scan(one, frames, steps)
 
 
 @jax.jit
@@ -78,32 +153,34 @@ def _keys(key: Array, number: Array) -> tuple[Array, ...]:
 
 @eqx.filter_jit(donate="all-except-first")
 def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Metrics]:
-    algorithm, reward, batch, shown, key, progress = given
-    state, earned = changing
+    algorithm, reward, sampler, steps, batch, shown, key, progress = given
+    state, returns = changing
     tallies: Metrics = {}
     if shown is not None:
-        state = algorithm.watch(state, shown._replace(reward=None))
-    if batch is not None:
-        earned, tallies = _tally(earned, batch)
+        state = algorithm.watch(state, shown)
+    if steps is not None:
+        returns, tallies = _tally(returns, steps)
         if reward is not None:
-            steps = batch.flattened()
-            paid = reward(steps.observation, steps.action, steps.terminated)
-            batch = batch._replace(reward=paid.reshape(batch.terminated.shape))
+            flat = steps.flattened()
+            rewards = reward(flat.observation, flat.action, flat.terminated)
+            batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
         if not algorithm.inputs.reward:
             batch = batch._replace(reward=None)
+    if sampler is not None:
+        batch = sampler if batch is None else (batch, sampler)
     state, metrics = algorithm.update(state, batch, arrays.as_key(key), progress.astype("f4"))
-    return (state, earned), {**metrics, **tallies}
+    return (state, returns), {**metrics, **tallies}
 
 
-def _tally(earned: Array, batch: Transitions) -> tuple[Array, Metrics]:
+def _tally(returns: Array, batch: Transitions) -> tuple[Array, Metrics]:
     """Count the episodes that end in this batch, and sum their true returns."""
     if batch.reward.ndim > batch.terminated.ndim:
-        return earned, {}
+        return returns, {}
     last_end = jnp.where(batch.ended, jnp.arange(len(batch.ended))[:, None], -1).max(axis=0)
     still_open = jnp.arange(len(batch.ended))[:, None] > last_end
-    closed = jnp.where(last_end >= 0, earned, 0).sum() + (batch.reward * ~still_open).sum()
-    earned = jnp.where(last_end >= 0, 0, earned) + (batch.reward * still_open).sum(axis=0)
-    return earned, {"episodes": batch.ended.sum(), "episode_return": closed}
+    closed = jnp.where(last_end >= 0, returns, 0).sum() + (batch.reward * ~still_open).sum()
+    returns = jnp.where(last_end >= 0, 0, returns) + (batch.reward * still_open).sum(axis=0)
+    return returns, {"episodes": batch.ended.sum(), "episode_return": closed}
 
 
 @eqx.filter_jit(donate="all-except-first")

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,28 +14,39 @@ from gymnasium.spaces import Box, Space
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import SpaceError
-from tacit.core.settings import setting
+from tacit.core.settings import Code, setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.nn.distributions import FORBIDDEN, Categorical
 from tacit.nn.encoder import Encoder, Normaliser
-from tacit.nn.heads import squashed
 from tacit.nn.layers import Activation
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.policy import Params, Policy
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Algorithm, Cadence, Inputs, Metrics, Problem
+from tacit.rl.algorithm import (
+    Cadence,
+    Learner,
+    Metrics,
+    Problem,
+    RewardFn,
+    critic_network_setting,
+)
 from tacit.rl.critic import QCritic, polyak_update, td_target
+from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.replay import blank_step, default_capacity
 
+Penalty: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
+"""A further term of the policy's loss, given a key, and any figures about it."""
 
-class Outlook(NamedTuple):
-    """For each state, what the policy can expect.
+_MOST_COMBINATIONS = 256
+
+
+class SoftValue(NamedTuple):
+    """For each state, the parts of *V*(*s*) = E[*Q*(*s*, *a*) − α·log π(*a* | *s*)].
 
     Attributes:
-        q: The value of its action.
-        entropy: Its entropy, in nats. Continuous actions are measured with their bounds at ±1.
+        entropy: In nats. Continuous actions are measured with their bounds at ±1.
         most_entropy: That of a uniform choice among the legal actions. Zero for continuous ones.
         excess: The squared distance by which an action leaves its bounds.
     """
@@ -46,79 +57,53 @@ class Outlook(NamedTuple):
     excess: Array
 
 
-def combinations(space: Space) -> int:
-    return math.prod(spaces.choices(space)[1].tolist())  # type: ignore[arg-type]
-
-
-def log_tanh_slope(codes: Array) -> Array:
-    """log(1 − tanh² *u*), in a form that stays finite where tanh rounds to ±1."""
-    return 2 * (math.log(2) - codes - jax.nn.softplus(-2 * codes))
-
-
-def outlook(policy: Policy, critic: QCritic, observations: Tree, noise: Array) -> Outlook:
+def soft_value(policy: Policy, critic: QCritic, obs: Tree, noise: Array) -> SoftValue:
     """Exact for choices. For continuous actions, from the one draw that `noise` decides."""
-    distribution, codec = policy.distribution(observations), policy.codec
+    distribution, head = policy.distribution(obs), policy.head
     if isinstance(distribution, Categorical):
-        return _enumerated(policy, distribution, critic, observations)
-    codes = distribution.mean + jnp.exp(distribution.log_std) * noise
-    entropy, drawn = -distribution.log_prob(codes), codec.decode(codes)
-    nothing = jnp.zeros_like(entropy)
-    if getattr(codec, "squash", False):
-        entropy += log_tanh_slope(codes).sum(axis=1)
-        return Outlook(critic(observations, drawn), entropy, nothing, nothing)
+        return _enumerated(policy, distribution, critic, obs)
+    codes, log_prob = distribution.rsample(noise)
     # A policy from another learner is clipped, not squashed, and could earn entropy for nothing
     # beyond its bounds.
-    box: Any = codec.space
-    played = drawn.clip(box.low.astype("f4"), box.high.astype("f4"))
-    excess = jnp.square(codes - codec.encode(played)).sum(axis=1)
-    return Outlook(critic(observations, played), entropy, nothing, excess)
+    action = head.decode(codes).clip(head.space.low.astype("f4"), head.space.high.astype("f4"))
+    excess = jnp.square(codes - head.encode(action)).sum(axis=1)
+    return SoftValue(critic(obs, action), -log_prob, jnp.zeros_like(log_prob), excess)
 
 
-def _enumerated(
-    policy: Policy, distribution: Categorical, critic: QCritic, observations: Tree
-) -> Outlook:
-    _, sizes = spaces.choices(policy.codec.space)
+def _enumerated(policy: Policy, distribution: Categorical, critic: QCritic, obs: Tree) -> SoftValue:
+    _, sizes = spaces.choices(policy.head.space)
     codes = np.array(list(itertools.product(*map(range, sizes))), np.int32)
     log_probs = jax.vmap(distribution.log_prob, out_axes=1)(codes[:, None])
     rows = len(log_probs)
     values = critic(
-        trees.tree_map(lambda leaf: jnp.repeat(leaf, len(codes), axis=0), observations),
-        jnp.tile(policy.codec.decode(codes), (rows, *[1] * len(policy.action_space.shape or ()))),
+        trees.tree_map(lambda leaf: jnp.repeat(leaf, len(codes), axis=0), obs),
+        jnp.tile(policy.head.decode(codes), (rows, *[1] * len(policy.action_space.shape or ()))),
     )
     q = (jnp.exp(log_probs) * values.reshape(rows, len(codes))).sum(axis=1)
     legal = (log_probs > FORBIDDEN / 2).sum(axis=1)
-    return Outlook(q, distribution.entropy(), jnp.log(legal), jnp.zeros(rows))
+    return SoftValue(q, distribution.entropy(), jnp.log(legal), jnp.zeros(rows))
 
 
-Pay: TypeAlias = Callable[[Transitions], tuple[Array, Metrics]]
-"""The rewards of replayed steps, and any figures about them."""
-
-Guide: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
-"""A further term of the policy's loss, given a key, and any figures about it."""
-
-_MOST_COMBINATIONS = 256
-
-
-class Learner(NamedTuple):
+class Networks(NamedTuple):
     """What a gradient update changes."""
 
-    actor: Actor
+    actor: Params
     log_temperature: Array
-    actor_moments: optimiser.Moments
+    actor_opt_state: OptState
     critics: tuple[MLP, ...]
-    critic_moments: optimiser.Moments
+    critic_opt_state: OptState
     targets: tuple[MLP, ...]
 
 
 class State(NamedTuple):
     policy: Policy
     critic: QCritic
-    learner: Learner
+    networks: Networks
     replay: Buffer
     rewards: Normaliser
 
 
-class SAC(Algorithm[State]):
+class SAC(Learner[State]):
     """Soft actor-critic: learn from a reward, off-policy, in few steps."""
 
     envs: int = setting(4, "Environments that run side by side.", at_least=1)
@@ -133,7 +118,10 @@ class SAC(Algorithm[State]):
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
     target_rate: float = setting(
-        0.01, "The share of the way that target networks move in an update.", above=0, at_most=1
+        0.01,
+        "The share of the way that target networks move in an update (tau).",
+        above=0,
+        at_most=1,
     )
     temperature: float = setting(
         0.1, "The entropy's weight at the start, for rewards of size 1. It is then learnt.", above=0
@@ -153,8 +141,10 @@ class SAC(Algorithm[State]):
         "Steps in which only the critics learn. Default: 500, or 5,000 if started from a policy.",
         at_least=0,
     )
+    critic_network: Code = critic_network_setting()
+    optimiser: Code = optimiser_setting()
 
-    inputs: ClassVar = Inputs(env=True, reward=True)
+    off_policy: ClassVar = True
     metrics: ClassVar = {
         "q_loss": "The critics' squared error, in units of the rewards' size.",
         "q": "The mean value of the policy's actions, in the same units.",
@@ -163,15 +153,16 @@ class SAC(Algorithm[State]):
     }
 
     def resolve(self, problem: Problem) -> Self:
-        played, started = problem.action_space, problem.init is not None
-        if not isinstance(played, Box) and combinations(played) > _MOST_COMBINATIONS:
+        action_space, started = problem.action_space, problem.init is not None
+        sizes = [] if isinstance(action_space, Box) else spaces.choices(action_space)[1].tolist()  # type: ignore[arg-type]
+        if math.prod(sizes) > _MOST_COMBINATIONS:
             raise SpaceError(
-                f"SAC weighs every action, and {spaces.describe(played)} has more than "
+                f"SAC weighs every action, and {spaces.describe(action_space)} has more than "
                 f"{_MOST_COMBINATIONS} of them. Use PPO, or GAIL in place of DAC."
             )
         return self.fill(
             replay=default_capacity(_blank(problem)),
-            entropy=-1.0 if isinstance(played, Box) else 0.4,
+            entropy=-1.0 if isinstance(action_space, Box) else 0.4,
             normalise=not started,
             warmup=5000 if started else 500,
         )
@@ -181,25 +172,30 @@ class SAC(Algorithm[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         assert self.replay is not None
-        policy = problem.init or self._new_policy(problem, rng)
-        if isinstance(policy.network, Actor):
-            policy = policy.replace(network=policy.network.with_varying_spread())
-        seen, played = map(Encoder.create, (problem.observation_space, problem.action_space))
-        critic = QCritic.create(seen, played, self.hidden, rng, count=2, typical=np.zeros(1))
-        log_temperature = np.float32(math.log(self.temperature))
-        learner = Learner(
-            policy.network,
+        both = (problem.observation_space, problem.action_space)
+        options = {"activation": self.activation, "network": self.network, "squash": True}
+        policy = problem.init or Policy.create(
+            *both, self.hidden, rng, state_dependent_std=True, **options
+        )
+        policy, log_temperature = (
+            policy.with_state_dependent_std(),
+            np.float32(math.log(self.temperature)),
+        )
+        architecture = Architecture(self.hidden, network=self.critic_network)
+        obs, action = map(Encoder.create, both)
+        critic = QCritic.create(obs, action, architecture, rng, count=2, typical=np.zeros(1))
+        networks = Networks(
+            policy.params,
             log_temperature,
-            optimiser.fresh_moments((policy.network, log_temperature)),
+            optimiser.init((policy.params, log_temperature), self.optimiser),
             critic.networks,
-            optimiser.fresh_moments(critic.networks),
+            optimiser.init(critic.networks, self.optimiser),
             critic.networks,
         )
+        # The weights live in `networks` alone.
+        bare = policy.with_params(Params(None, None)), critic.using(())  # type: ignore[arg-type]
         replay = Buffer.empty(_blank(problem), self.replay)
-        # The networks live in `learner` alone.
-        return State(
-            policy.replace(network=None), critic.using(()), learner, replay, Normaliser.create(1)
-        )
+        return State(*bare, networks, replay, Normaliser.create(1))
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
@@ -209,8 +205,14 @@ class SAC(Algorithm[State]):
         unit = jnp.where(size > 0, size, 1)
         return self.learn(state, key, progress, lambda steps: (steps.reward / unit, {}))
 
+    def update_with(
+        self, reward_fn: RewardFn, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        """Every old step is learnt from again, with today's reward."""
+        return self.learn(self.remember(state, batch), key, progress, reward_fn)
+
     def policy(self, state: State) -> Policy:
-        return state.policy.replace(network=state.learner.actor)
+        return state.policy.with_params(state.networks.actor)
 
     def remember(self, state: State, batch: Transitions) -> State:
         """With a round's steps in the replay buffer and the normalisers. They may lack rewards."""
@@ -228,83 +230,97 @@ class SAC(Algorithm[State]):
             action_encoder=critic.action_encoder.updated(steps.action),
         )
         rewards = state.rewards.updated(steps.reward[:, None])
-        return State(policy, critic, state.learner, state.replay.add(steps), rewards)
+        return State(policy, critic, state.networks, state.replay.add(steps), rewards)
 
     def learn(
-        self, state: State, key: jax.Array, progress: Array, pay: Pay, guide: Guide | None = None
+        self,
+        state: State,
+        key: jax.Array,
+        progress: Array,
+        reward_fn: RewardFn,
+        penalty: Penalty | None = None,
     ) -> tuple[State, Metrics]:
-        """A round's updates, on replayed steps whose rewards `pay` decides."""
+        """A round's updates, on replayed steps whose rewards `reward_fn` decides."""
         rate = self.learning_rate * (1 - progress * self.anneal)
         actor_rate = rate * (state.rewards.count > self.warmup)
 
-        def turn(learner: Learner, draws: tuple[Array, ...]) -> tuple[Learner, Metrics]:
+        def turn(networks: Networks, draws: tuple[Array, ...]) -> tuple[Networks, Metrics]:
             rows, noise, keys = draws
             steps = state.replay[rows]
-            rewards, paid = pay(steps.flattened())
+            rewards, figures = reward_fn(steps.flattened())
             steps = steps._replace(reward=rewards.reshape(rows.shape))
-            learner, q_loss = self._fit_critics(state, learner, (steps, noise[1:]), rate)
+            networks, q_loss = self._fit_critics(state, networks, (steps, noise[1:]), rate)
             first = (trees.take(steps.observation, np.s_[:1]), noise[:1], keys)
-            learner, metrics = self._fit_actor(state, learner, first, actor_rate, guide)
-            return learner, {"q_loss": q_loss, **metrics, **paid}
+            networks, metrics = self._fit_actor(state, networks, first, actor_rate, penalty)
+            return networks, {"q_loss": q_loss, **metrics, **figures}
 
         keys, turns = jax.random.split(key, 3), math.ceil(self.updates / self.delay)
-        width = state.policy.codec.outputs if isinstance(state.policy.action_space, Box) else 0
+        width = _components(state.policy.action_space)
         draws = (
             state.replay.draw(keys[0], turns, self.delay, self.batch),
             jax.random.normal(keys[1], (turns, 1 + self.delay, self.batch, width)),
             jax.random.split(keys[2], (turns, 1)),
         )
-        learner, metrics = jax.lax.scan(turn, state.learner, draws)
-        return state._replace(learner=learner), jax.tree.map(jnp.mean, metrics)
+        networks, metrics = jax.lax.scan(turn, state.networks, draws)
+        return state._replace(networks=networks), jax.tree.map(jnp.mean, metrics)
 
     def _fit_critics(
-        self, state: State, learner: Learner, minibatches: Tree, rate: Array
-    ) -> tuple[Learner, Array]:
-        policy, critic = self.policy(state._replace(learner=learner)), state.critic
+        self, state: State, networks: Networks, minibatches: Tree, rate: Array
+    ) -> tuple[Networks, Array]:
+        policy, critic = self.policy(state._replace(networks=networks)), state.critic
 
         def loss(critics: tuple[MLP, ...], minibatch: Tree) -> tuple[Array, Array]:
             steps, noise = minibatch
-            ahead = outlook(policy, critic.using(learner.targets), steps.next_observation, noise)
-            soft = ahead.q + jnp.exp(learner.log_temperature) * ahead.entropy
+            ahead = soft_value(
+                policy, critic.using(networks.targets), steps.next_observation, noise
+            )
+            soft = ahead.q + jnp.exp(networks.log_temperature) * ahead.entropy
             targets = td_target(steps.reward, soft, steps.terminated, self.gamma)
             inputs = critic.inputs(steps.observation, steps.action)
             value = critic.using(critics).loss(inputs, targets)
             return value, value
 
-        critics, moments, q_loss = optimiser.descend(
-            loss, learner.critics, learner.critic_moments, minibatches, rate=rate
+        critics, opt_state, q_loss = optimiser.descend(
+            loss, networks.critics, networks.critic_opt_state, minibatches, rate=rate
         )
-        targets = polyak_update(learner.targets, critics, self.target_rate, self.delay)
-        return learner._replace(critics=critics, critic_moments=moments, targets=targets), q_loss
+        targets = polyak_update(networks.targets, critics, self.target_rate, self.delay)
+        return networks._replace(
+            critics=critics, critic_opt_state=opt_state, targets=targets
+        ), q_loss
 
     def _fit_actor(
-        self, state: State, learner: Learner, minibatches: Tree, rate: Array, guide: Guide | None
-    ) -> tuple[Learner, Metrics]:
-        critic, codec = state.critic.using(learner.critics), state.policy.codec
+        self,
+        state: State,
+        networks: Networks,
+        minibatches: Tree,
+        rate: Array,
+        penalty: Penalty | None,
+    ) -> tuple[Networks, Metrics]:
+        critic, width = state.critic.using(networks.critics), _components(state.policy.action_space)
 
-        def loss(weights: tuple[Actor, Array], minibatch: Tree) -> tuple[Array, Metrics]:
+        def loss(weights: tuple[Params, Array], minibatch: Tree) -> tuple[Array, Metrics]:
             assert self.entropy is not None
-            (actor, log_temperature), (seen, noise, key) = weights, minibatch
-            policy = state.policy.replace(network=actor)
-            q, entropy, most, excess = map(jnp.mean, outlook(policy, critic, seen, noise))
-            aim = self.entropy * (codec.outputs if isinstance(codec.space, Box) else most)
+            (actor, log_temperature), (obs, noise, key) = weights, minibatch
+            policy = state.policy.with_params(actor)
+            q, entropy, most, excess = map(jnp.mean, soft_value(policy, critic, obs, noise))
+            aim = self.entropy * (width or most)
             temperature = jax.lax.stop_gradient(jnp.exp(log_temperature))
-            total, guided = (0, {}) if guide is None else guide(policy, key)
+            total, figures = (0, {}) if penalty is None else penalty(policy, key)
             total += excess - q - temperature * entropy
             total += log_temperature * jax.lax.stop_gradient(entropy - aim)
-            return total, {"q": q, "entropy": entropy, "temperature": temperature, **guided}
+            return total, {"q": q, "entropy": entropy, "temperature": temperature, **figures}
 
-        weights = (learner.actor, learner.log_temperature)
-        (actor, log_temperature), moments, metrics = optimiser.descend(
-            loss, weights, learner.actor_moments, minibatches, rate=rate
+        weights = (networks.actor, networks.log_temperature)
+        (actor, log_temperature), opt_state, metrics = optimiser.descend(
+            loss, weights, networks.actor_opt_state, minibatches, rate=rate
         )
-        changed = {"actor": actor, "log_temperature": log_temperature, "actor_moments": moments}
-        return learner._replace(**changed), metrics
+        changed = {"actor": actor, "log_temperature": log_temperature, "actor_opt_state": opt_state}
+        return networks._replace(**changed), metrics
 
-    def _new_policy(self, problem: Problem, rng: np.random.Generator) -> Policy:
-        both = (problem.observation_space, problem.action_space)
-        policy = Policy.create(*both, self.hidden, rng, activation=self.activation)
-        return policy.replace(codec=squashed(policy.codec))
+
+def _components(action_space: Space) -> int:
+    """How many continuous numbers an action has."""
+    return action_space.low.size if isinstance(action_space, Box) else 0
 
 
 def _blank(problem: Problem) -> Transitions:

@@ -8,76 +8,83 @@ from gymnasium.spaces import Space
 
 from tacit.core import spaces
 from tacit.core.arrays import Array
+from tacit.core.errors import SettingError
 from tacit.envs.tabular.dynamics import Dynamics
 from tacit.nn.distributions import FORBIDDEN
 from tacit.nn.encoder import Encoder
-from tacit.nn.heads import Choices
+from tacit.nn.heads import CategoricalHead
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.torsos import MLP
 
 _ROWS = 512
 """States are encoded one-hot, so all of them at once would take the square of their number."""
 
 
-def as_policy(probabilities: Array, seen: Space, played: Space) -> Policy:
+def as_policy(probabilities: Array, obs_space: Space, action_space: Space) -> Policy:
     with np.errstate(divide="ignore"):
         logits = np.maximum(np.log(np.asarray(probabilities)), FORBIDDEN)
     return Policy(
-        Encoder.create(seen), Actor(_linear(logits.T), None), Choices(spaces.Frozen(played))
+        Encoder.create(obs_space), _linear(logits.T), CategoricalHead(spaces.Frozen(action_space))
     )
 
 
-def as_reward(rewards: Array, dynamics: Dynamics, seen: Space, played: Space) -> Reward:
-    """The reward that pays what `dynamics.pay` does.
+def as_reward(rewards: Array, dynamics: Dynamics, obs_space: Space, action_space: Space) -> Reward:
+    """The reward that pays what `dynamics.action_rewards` does.
 
     A `Reward` can't see the next state, so that of a terminal one is paid in expectation, by the
     action that may lead there. Each action has a pair of rectifiers that only it switches on.
     """
     rewards, nothing = np.asarray(rewards), np.float32(0)
     if not dynamics.terminal.any():
-        return Reward(Encoder.create(seen), None, _linear(rewards[:, None]), nothing)
+        return Reward(Encoder.create(obs_space), None, _linear(rewards[:, None]), nothing)
     arrivals = np.where(dynamics.terminal, 0, dynamics.expect(dynamics.terminal * rewards))
     parts = np.vstack([arrivals, rewards]).T
     switches = np.abs(arrivals).max() * np.eye(len(arrivals), len(arrivals) + 1)
     first = np.block([[parts, -parts], [switches, switches]])
     closed, signs = -np.tile(switches.sum(axis=0), 2), np.repeat([[1], [-1]], parts.shape[1], 0)
     network = MLP(_single(first, signs), _single(closed, np.zeros(1)), "relu")
-    return Reward(Encoder.create(seen), Encoder.create(played), network, nothing)
+    return Reward(Encoder.create(obs_space), Encoder.create(action_space), network, nothing)
 
 
-def action_probabilities(policy: Policy, seen: Space, played: Space) -> np.ndarray:
+def action_probabilities(policy: Policy, obs_space: Space, action_space: Space) -> np.ndarray:
+    if policy.history > 1:
+        raise SettingError("A policy with history has no exact value. Use tacit.evaluate instead.")
     distribution: Any = policy.distribution
-    logits = _each_state(lambda states: distribution(states).logits[:, 0], seen).T
+    logits = _each_state(lambda states: distribution(states).logits[:, 0], obs_space).T
     odds = np.exp(logits - logits.max(axis=0))
-    table = np.zeros((len(_values(played)), odds.shape[1]))
-    table[_values(policy.action_space) - _values(played)[0]] = odds / odds.sum(axis=0)
+    table = np.zeros((len(_values(action_space)), odds.shape[1]))
+    table[_values(policy.action_space) - _values(action_space)[0]] = odds / odds.sum(axis=0)
     return table
 
 
-def step_rewards(reward: Reward, dynamics: Dynamics, seen: Space, played: Space) -> np.ndarray:
+def step_rewards(
+    reward: Reward, dynamics: Dynamics, obs_space: Space, action_space: Space
+) -> np.ndarray:
     """What each action in each state is expected to earn under `reward`."""
 
-    def paid(action: int) -> np.ndarray:
-        return _each_state(lambda states: reward(states, np.full_like(states, action), False), seen)
+    def rewards(action: int) -> np.ndarray:
+        return _each_state(
+            lambda states: reward(states, np.full_like(states, action), False), obs_space
+        )
 
-    table = np.array([paid(action) for action in _values(played)])
+    table = np.array([rewards(action) for action in _values(action_space)])
     ending = np.asarray(dynamics.expect(dynamics.terminal * 1.0))
     return np.where(dynamics.terminal, 0, table + ending * reward.terminal)
 
 
-def state_rewards(reward: Reward, seen: Space) -> np.ndarray:
+def state_rewards(reward: Reward, obs_space: Space) -> np.ndarray:
     """Each state's own reward: the network's output when it is shown no action."""
     blank = 0 if reward.action_encoder is None else reward.action_encoder.size
 
-    def paid(states: np.ndarray) -> Array:
+    def rewards(states: np.ndarray) -> Array:
         return reward.network(np.pad(reward.encoder(states), [(0, 0), (0, blank)]))[:, 0]
 
-    return _each_state(paid, seen)
+    return _each_state(rewards, obs_space)
 
 
-def _each_state(function: Callable[[np.ndarray], Array], seen: Space) -> np.ndarray:
-    states = _values(seen)
+def _each_state(function: Callable[[np.ndarray], Array], obs_space: Space) -> np.ndarray:
+    states = _values(obs_space)
     parts = [function(states[first : first + _ROWS]) for first in range(0, len(states), _ROWS)]
     return np.concatenate(parts, dtype=np.float64)
 

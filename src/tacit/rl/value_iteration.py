@@ -21,8 +21,8 @@ from tacit.rl.planning import Backup
 class Model(Module):
     dynamics: Dynamics
     rewards: Array
-    seen: spaces.Frozen = eqx.field(static=True)
-    played: spaces.Frozen = eqx.field(static=True)
+    obs_space: spaces.Frozen = eqx.field(static=True)
+    action_space: spaces.Frozen = eqx.field(static=True)
 
 
 class State(NamedTuple):
@@ -42,6 +42,7 @@ class ValueIteration(Algorithm[State]):
     gamma: float = setting(1.0, "The discount.", at_least=0, at_most=1)
 
     inputs: ClassVar = Inputs(model=True, reward=True)
+    sections: ClassVar = ("tabular",)
     action_spaces: ClassVar = (Discrete,)
     metrics: ClassVar = {
         "start_value": "The value of an episode's start, with as many steps to go as backups made."
@@ -74,4 +75,4 @@ class ValueIteration(Algorithm[State]):
         probabilities, model = np.asarray(state.probabilities), state.model.value
         if self.backup == "optimal":
             probabilities = planning.prompt(probabilities, np.asarray(state.chosen))
-        return tabular.as_policy(probabilities, model.seen.space, model.played.space)
+        return tabular.as_policy(probabilities, model.obs_space.space, model.action_space.space)

@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tacit.core import trees, values
 from tacit.core.errors import FileError
 from tacit.core.storage import PathLike
 from tacit.data.formats import onnx
 from tacit.envs.agents import as_policy
+from tacit.nn.agent import FrameStack, reset_where
 from tacit.nn.policy import Policy
 
 
@@ -14,7 +18,8 @@ def export(policy: Policy | PathLike, path: PathLike) -> None:
     """Write a policy as an ONNX model, whose actions are those of `predict`.
 
     The input `observation` and the output `action` have a leading batch axis. A Dict or Tuple
-    observation has an input for each part, such as `observation.angle`.
+    observation has an input for each part, such as `observation.angle`. With history, each input's
+    second axis holds the window's frames, oldest first.
 
     Args:
         policy: A policy, its file, or a run folder.
@@ -43,6 +48,17 @@ class AsSB3:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
-    ) -> tuple[Any, None]:
-        """The actions, and no recurrent state."""
-        return self._policy.predict(observation, deterministic=deterministic), None
+    ) -> tuple[Any, Any]:
+        """The actions, and the state to pass back with the next observations."""
+        policy, memory = self._policy, FrameStack(self._policy.encoder.frozen)
+        obs, single = values.conform_one_or_many(
+            self.observation_space, observation, "observations"
+        )
+        if state is None:
+            state = memory.initial_state(len(trees.leaves(obs)[0]))
+        elif episode_start is not None:
+            state = reset_where(np.atleast_1d(episode_start).astype(bool), memory, state)
+        state, window = memory.step(state, trees.tree_map(np.array, obs))
+        return policy.delivered(
+            window, single, None if deterministic else np.random.default_rng()
+        ), state

@@ -12,22 +12,21 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from tacit.compat import migrations
 from tacit.core import arrays
 from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
+from tacit.core.registry import SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.imitation.aggregation import Aggregation
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
-from tacit.report.run_page import draw_run
-from tacit.rl.loop import Loop
+from tacit.report.run_page import draw_run, read_config
+from tacit.report.section import Outcome
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
 from tacit.runs.recording import Recording
-from tacit.runs.run import Run, conclusions
+from tacit.runs.run import Run
 from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
-from tacit.runs.trainer import trainer_for
-from tacit.tradeoffs import measuring
 
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
@@ -38,13 +37,12 @@ class Driver:
 
     def __init__(
         self,
-        job: RunSpec,
+        spec: RunSpec,
         out: PathLike | None = None,
         *,
         resume: bool = False,
         episodes: int | None = None,
         evaluations: int = 20,
-        estimate: bool | None = None,
         record: PathLike | None = None,
         command: list[str] | None = None,
     ) -> None:
@@ -52,14 +50,10 @@ class Driver:
             raise SettingError("To resume, name the run's folder with --out (out=).")
         self._episodes = checked("episodes", episodes, int | None, at_least=1)
         self._evaluations = checked("evaluations", evaluations, int, at_least=0)
-        if checked("estimate", estimate, bool | None) and not job.algorithm.inputs.log:
-            raise SettingError(
-                "Only a run on a log ends with an estimate. Use `tacit evaluate --data` afterwards."
-            )
-        self._estimate = out is not None if estimate is None else estimate
+        self.sections = [SECTIONS.find(name)() for name in spec.sections]
         resumed = out if resume else None
-        self._recording = None if record is None else Recording(record, job, resumed)
-        self._job, self._rows, self._written = job, list[dict[str, Any]](), 0
+        self._recording = None if record is None else Recording(record, spec, resumed)
+        self._spec, self._rows, self._written = spec, list[dict[str, Any]](), 0
         self.score: Score | None = None
         self._started = time.monotonic()
         self._saved_round: int | None = None
@@ -126,19 +120,14 @@ class Driver:
     def finish(self, *, progress: bool = False) -> Run:
         """Score the policy, and write the result and the report."""
         self.checkpoint()
-        job, trainer, seconds = self._job, self.trainer, self._seconds
-        env, state = job.scored_in, arrays.to_host(trainer.state)
+        spec, trainer, seconds = self._spec, self.trainer, self._seconds
+        env, state = spec.scored_in, arrays.to_host(trainer.state)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))
         if self._recording is not None:
             self._recording.save()
-        found, front = conclusions(
-            job,
-            state,
-            self.path,
-            episodes=self._episodes,
-            estimate=self._estimate,
-            progress=progress,
-        )
+        outcome, found = self._outcome(state, progress), spec.algorithm.summary(state)
+        for section in self.sections:
+            found |= section.conclude(outcome)
         result = {
             **({} if score is None else score.to_dict()),
             **found,
@@ -149,8 +138,8 @@ class Driver:
         if self._folder is not None:
             self._folder.write_result(result)
             draw_run(self._folder.path)
-        made = (self.policy, self._reward(), front)
-        return Run(*made, score, result, self._rows, self.config, self.path, state, job)
+        written = (result, self._rows, self.config, self.path)
+        return Run(outcome.policy, self._reward(), score, *written, state, outcome.artifacts, spec)
 
     def how_to_resume(self) -> str:
         if self.path is None:
@@ -168,7 +157,7 @@ class Driver:
 
     @property
     def policy(self) -> Policy:
-        policy: Policy = arrays.to_host(self._job.algorithm.policy(self.trainer.state))
+        policy: Policy = arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
         return policy
 
     @property
@@ -181,22 +170,34 @@ class Driver:
         return math.ceil(self.trainer.rounds / self._evaluations) if self._evaluations else math.inf
 
     def _reward(self) -> Reward | None:
-        reward: Reward | None = arrays.to_host(self._job.algorithm.reward(self.trainer.state))
+        reward: Reward | None = arrays.to_host(self._spec.algorithm.reward(self.trainer.state))
         return reward
 
     def _open(self, stack: contextlib.ExitStack, command: list[str] | None) -> None:
         """Build the trainer, and bring it to where the folder's run stopped."""
-        job, folder = self._job, self._folder
-        identity = job.identity()
-        stored = folder and folder.stored_config(identity)
-        description = job.description()
-        self.trainer = trainer_for(job, self.path, self._recording)
+        spec, folder = self._spec, self._folder
+        if stored := folder and read_config(folder.path):
+            folder.check_same(stored, spec.identity(migrations.fingerprint_paths(stored)))
+        description, record = (
+            spec.description(),
+            None if self._recording is None else self._recording.add,
+        )
+        self.trainer = spec.trainer(
+            spec.algorithm, spec.problem, spec.steps, spec.seed, self.path, record
+        )
         stack.callback(self.trainer.close)
-        self.config = {**identity, **description, "path": self.trainer.path, "command": command}
+        self.config = {
+            **spec.identity(),
+            **description,
+            "path": self.trainer.path,
+            "command": command,
+        }
         if folder is None:
             return
         if stored and (checkpoint := folder.read_checkpoint()) is not None:
-            self.trainer.restore(checkpoint.header["rounds"], checkpoint.arrays)
+            self.trainer.restore(
+                checkpoint.header["rounds"], migrations.checkpoint(*checkpoint, stored)
+            )
             self._started -= checkpoint.header["seconds"]
             self._saved_round = self.trainer.done
             self._check_length(stored)
@@ -209,8 +210,8 @@ class Driver:
             self.checkpoint()
 
     def _check_length(self, stored: Mapping[str, Any]) -> None:
-        planned, steps = stored["steps"], self._job.steps
-        if steps == planned or isinstance(self.trainer, Aggregation):  # DAgger has no schedule.
+        planned, steps = stored["steps"], self._spec.steps
+        if steps == planned or not self.trainer.scheduled:
             return
         if self.trainer.rounds < self.trainer.done:
             raise RunError(f"The run is already past {steps:,} steps. Ask for {planned:,} or more.")
@@ -222,24 +223,34 @@ class Driver:
         )
 
     def _interim_score(self) -> dict[str, Any]:
-        env = self._job.scored_in
+        env = self._spec.scored_in
         # The only instance of an environment is in the middle of a training episode.
-        if env is None or (
-            env.borrowed and isinstance(self.trainer, Loop) and self._job.algorithm.inputs.env
-        ):
+        if env is None or (env.borrowed and self.trainer.holds_env):
             return {}
         episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
             self.score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
-        front = measuring.interim(self._job, self.trainer.state, self.path)
-        return {"return_mean": self.score.mean, "return_std": self.score.std, **front}
+            found = {"return_mean": self.score.mean, "return_std": self.score.std}
+            for section in self.sections:
+                found |= section.interim(self._outcome(self.trainer.state))
+        return found
+
+    def _outcome(self, state: Any, progress: bool = False) -> Outcome:
+        spec = self._spec
+        problem, given = (
+            spec.problem.replace(sampler=self.trainer.sampler),
+            (self._episodes, progress),
+        )
+        return Outcome(
+            spec.algorithm, problem, state, self.policy, spec.seed, self.path, *given, {}
+        )
 
     def _evaluate(self, episodes: int) -> Score:
-        policy, env = self.policy, self._job.problem.env
+        policy, env = self.policy, self._spec.problem.env
         assert env is not None
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(policy)):
             raise self._diverged(self.trainer.done, "the policy's weights are not finite")
-        return evaluate(policy, env, episodes, seed=evaluation_seed(self._job.seed))
+        return evaluate(policy, env, episodes, seed=evaluation_seed(self._spec.seed))
 
     def _diverged(self, number: int, symptom: str) -> DivergedError:
         kept = ""

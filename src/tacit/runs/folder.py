@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tacit.compat import migrations
 from tacit.core import journal, locks, storage
 from tacit.core.errors import FileError, RunError, TacitWarning
 from tacit.core.storage import Archive, PathLike
@@ -37,24 +38,23 @@ class RunFolder:
     def release(self) -> None:
         self._held.close()
 
-    def stored_config(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
-        """The config of the run that is here, if any. Raises if that is another run."""
-        if not self._config.exists():
-            return None
-        stored = storage.read_json(self._config)
-        was, now = ({**c, **c["settings"]} for c in (stored, identity))
+    def check_same(self, stored: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
+        """Raise if the run that is here, whose config is `stored`, is another."""
+        settings = migrations.settings(stored["settings"], identity["settings"])
+        inputs = dict.fromkeys([*stored["inputs"], *identity["inputs"]])
+        was = {**stored, **inputs, **stored["inputs"], **settings}
+        now = {**identity, **inputs, **identity["inputs"], **identity["settings"]}
         changes = [
             f"{name} was {was.get(name)}, and is now {value}"
             for name, value in now.items()
-            # A setting that a later release added has no stored value to differ from.
-            if name != "settings" and was.get(name, value) != value
+            # What only a later release records has no stored value to differ from.
+            if name not in ("settings", "inputs") and was.get(name, value) != value
         ]
         if changes:
             raise RunError(
                 f"{self.path} holds a different run: {'; '.join(changes[:3])}. Resume it as it was "
                 "started, or start from its policy in a new folder with --init."
             )
-        return stored
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         storage.write_json(self._config, config)

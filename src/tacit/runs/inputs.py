@@ -1,23 +1,16 @@
-"""A run's inputs, opened and fitted to one pair of spaces."""
+"""A run's inputs: whether they suit its algorithm, and then opened and fitted to its spaces."""
 
-import contextlib
 import os
 import warnings
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Dict, Space
 
-from tacit.core import spaces, storage, values
-from tacit.core.errors import (
-    DataError,
-    EnvError,
-    FileError,
-    SettingError,
-    SpaceError,
-    TacitWarning,
-)
+from tacit.core import spaces
+from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning, suggest
+from tacit.core.registry import ALGORITHMS
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
@@ -25,48 +18,88 @@ from tacit.data.formats.policies import load_reward
 from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
-from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
-from tacit.nn.modular import Modular
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
-from tacit.rl.algorithm import Algorithm, Problem
-from tacit.rl.loop import Demonstrator
+from tacit.nn.user_networks import attached
+from tacit.rl.algorithm import Algorithm, Expert, Problem
 from tacit.runs.cache import ArrayCache
-from tacit.runs.request import Related, Request
+
+_FOR_ALL = ("env", "steps", "seed", "expert_env", "partners", "seat", "workers", "timeout")
+_REFUSALS = {
+    "data": "stored episodes. To start from them, clone them and use --init.",
+    "expert": "a live expert. Record it with `tacit collect` instead.",
+    "reward": "a reward file. Give that to PPO instead.",
+    "init": "a starting policy. Leave out --init.",
+}
 
 
-def problem(request: Request, env: EnvFactory | None, data: Episodes | None) -> Problem:
-    """`env` and `data` are the request's, opened."""
-    algorithm, reward = request.algorithm, request.reward
-    init = None if request.init is None else agents.single(request.init)
+def check(algorithm: Algorithm[Any], given: Mapping[str, Any]) -> None:
+    """Raise if the algorithm lacks an input that it needs, or has one that it can't use."""
+    if not isinstance(algorithm, Algorithm):
+        raise SettingError(f"Expected an algorithm, such as tacit.GAIL(), not {algorithm!r}.")
+    name, inputs = type(algorithm).__name__, algorithm.inputs
+    has = {key for key, value in given.items() if _is_given(value)}
+    if getattr(given.get("env"), "partner_names", ()):
+        has.add("partners")
+    if "env" not in has and (inputs.env or inputs.model):
+        need = "an environment to act in" if inputs.env else "a task to plan in"
+        raise SettingError(f"{name} needs {need}. Give one with --env (env=).")
+    if "env" not in has and "partners" in has:
+        raise SettingError("Partners need a game to play. Give one with --env (env=).")
+    for own in inputs.own:
+        if own.required and own.name not in has:
+            raise SettingError(f"{name} needs {_flag(own.name)}. {own.help}")
+    for key in sorted(has.difference(_FOR_ALL)):
+        if key in _REFUSALS and not algorithm.takes(key):
+            raise SettingError(f"{name} doesn't learn from {_REFUSALS[key]}")
+        if not algorithm.takes(key) and given[key] is not False:
+            raise _not_taken(name, key)
+    if "expert_env" in has and "expert" not in has:
+        raise SettingError("An expert's environment was given with no expert. Add --expert.")
+    algorithm.check_given(has)
+
+
+def problem(
+    algorithm: Algorithm[Any],
+    env: EnvFactory | None,
+    data: Episodes | None,
+    *,
+    init: Policy | PathLike | None = None,
+    reward: Reward | PathLike | None = None,
+    expert: PolicyLike | None = None,
+    expert_env: EnvLike | None = None,
+    **given: Any,
+) -> Problem:
+    start = None if init is None else algorithm.starting_policy(attached(agents.as_policy(init)))
     if reward is not None and not isinstance(reward, Reward):
         reward = load_reward(reward)
-    seen, played, where = _spaces(env, data, init)
-    _check_spaces(algorithm, played, env, has_reward=reward is not None)
-    _check_mask(seen, played)
+    obs_space, action_space, where = _spaces(env, data, start)
+    _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
+    _check_mask(obs_space, action_space)
     if data is not None:
-        data = _for_algorithm(algorithm, data.fitted_to(seen, played, where))
+        data = _for_algorithm(algorithm, clipped(data.fitted_to(obs_space, action_space, where)))
     if reward is not None:
-        reward.check_fits(seen, played, where)
-    if algorithm.inputs.partners:
-        env = _introducing(algorithm, env)
-    elif init is not None and isinstance(init.network, Modular):
-        init = init.replace(network=init.network.as_one())
-    related = (_related(algorithm, task, env) for task in request.related_tasks if env is not None)
-    return Problem(
-        seen,
-        played,
+        reward.check_fits(obs_space, action_space, where)
+    found = Problem(
+        obs_space,
+        action_space,
         env,
         data,
-        init and init.fitted_to(seen, played, where, widen=True),
+        start and start.fitted_to(obs_space, action_space, where, widen=True),
         None if env is None else _task(algorithm, env, has_reward=reward is not None),
         reward,
-        tuple(related),
-        None if request.returns is None or data is None else _returns(request.returns, data),
-        ArrayCache(data),
+        None if expert is None or env is None else _expert(expert, env, expert_env),
+        recall=ArrayCache(data),
     )
+    opened = {}
+    for own in algorithm.inputs.own:
+        if _is_given(value := given.get(own.name)):
+            entries = value if own.many and isinstance(value, list | tuple) else [value]
+            each = tuple(own.open(entry, found) for entry in entries)
+            opened[own.name] = each if own.many else each[0]
+    return found.replace(inputs=opened)
 
 
 def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
@@ -81,28 +114,39 @@ def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
     return found if env is None else found.with_time_limit(env.time_limit)
 
 
-def _returns(given: Any, data: Episodes) -> np.ndarray:
-    """One return for each step, from an array, an `.npy` file, or a text file with one a line."""
-    if isinstance(given, str | os.PathLike):
-        with storage.damaged(path := storage.existing(given)):
-            given = np.load(path) if path.suffix == ".npy" else np.loadtxt(path, ndmin=1)
-    returns = values.as_numbers(given, "returns")
-    if returns.shape not in ((data.steps,), (data.steps, 1)):
-        raise DataError(
-            f"The returns have the shape {returns.shape}, and the data has {data.steps:,} steps. "
-            "Give one return for each step, in the data's order."
+def clipped(data: Episodes) -> Episodes:
+    """With its actions within their bounds, as an environment would take them."""
+    actions = spaces.clip(data.action_space, data.actions)
+    moved = np.abs(actions - data.actions).reshape(data.steps, -1) > 1e-5
+    if outside := int(moved.any(axis=1).sum()):
+        warnings.warn(
+            f"{outside:,} of the data's {data.steps:,} actions lie outside the bounds of "
+            f"{spaces.describe(data.spaces()[1])}. They are clipped, as the environment would.",
+            TacitWarning,
+            stacklevel=4,
         )
-    values.check_finite(returns, "returns")
-    return returns.astype(np.float64).ravel()
+    return data.replace(actions=actions)
 
 
-def _introducing(algorithm: Algorithm[Any], env: EnvFactory | None) -> EnvFactory:
-    if not isinstance(env, FixedPartnerEnv):
-        raise SettingError(
-            f"{type(algorithm).__name__} learns from other players, and not from itself. For "
-            "self-play train self-play, and then give that run's folder to --partners."
+def _is_given(value: Any) -> bool:
+    return value is not None and not (isinstance(value, list | tuple) and not value)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')} ({name}=)"
+
+
+def _not_taken(algorithm: str, key: str) -> SettingError:
+    takers: dict[str, list[str]] = {}
+    for name in list(ALGORITHMS):
+        for own in ALGORITHMS.find(name).inputs.own:
+            takers.setdefault(own.name, []).append(name)
+    if key in takers:
+        return SettingError(
+            f"{algorithm} doesn't take {_flag(key)}. These do: {', '.join(takers[key])}."
         )
-    return env.introducing()
+    known = [*_FOR_ALL, *_REFUSALS, *takers]
+    return SettingError(f"train has no argument {key!r} for {algorithm}. {suggest(key, known)}")
 
 
 def _task(algorithm: Algorithm[Any], env: EnvFactory, has_reward: bool) -> TabularTask | None:
@@ -115,26 +159,6 @@ def _task(algorithm: Algorithm[Any], env: EnvFactory, has_reward: bool) -> Tabul
             "its rewards, or give an inferred one with --reward-file (reward=)."
         )
     return task
-
-
-def _related(algorithm: Algorithm[Any], given: Related, env: EnvFactory) -> Episodes | Reward:
-    """A related task's demonstrations, or the reward that a file or a run's folder holds."""
-    if isinstance(given, str | os.PathLike) and holds_reward(given):
-        given = load_reward(given)
-    if isinstance(given, Reward):
-        given.check_fits(env.observation_space, env.action_space, env.name)
-        return given
-    data = episodes(given, env).fitted_to(env.observation_space, env.action_space, env.name)
-    return _for_algorithm(algorithm, data)
-
-
-def holds_reward(given: PathLike) -> bool:
-    """Whether a path is a reward file or a run's folder, and not episodes."""
-    if not storage.is_archive(path := Path(given).expanduser()):
-        return (path / "config.json").is_file() and (path / "policy").is_file()
-    with contextlib.suppress(FileError):
-        return bool(storage.read_archive(path, "reward"))
-    return False
 
 
 def _spaces(
@@ -150,39 +174,36 @@ def _spaces(
 
 
 def _check_spaces(
-    algorithm: Algorithm[Any], played: Space, env: EnvFactory | None, has_reward: bool
+    algorithm: Algorithm[Any], action_space: Space, env: EnvFactory | None, has_reward: bool
 ) -> None:
     name = type(algorithm).__name__
-    if not isinstance(played, algorithm.action_spaces):
+    if not isinstance(action_space, algorithm.action_spaces):
         kinds = ", ".join(kind.__name__ for kind in algorithm.action_spaces)
         raise SpaceError(
-            f"{name} can't act in {spaces.describe(played)}. It takes {kinds} actions; "
+            f"{name} can't act in {spaces.describe(action_space)}. It takes {kinds} actions; "
             "`tacit list` shows the other algorithms."
         )
     reads_env_reward = algorithm.inputs.env and algorithm.inputs.reward and not has_reward
     if env is None or not reads_env_reward:
         return
-    if algorithm.inputs.objectives and env.reward_space is None:
+    if algorithm.vector_rewards == "only" and env.reward_space is None:
         raise EnvError(
             f"{env.name} has one reward, and {name} needs several objectives. Give it a "
             "reward_space and a vector reward, as in MO-Gymnasium, or train PPO instead."
         )
-    if (
-        not (algorithm.inputs.objectives or algorithm.inputs.weights)
-        and env.reward_space is not None
-    ):
+    if algorithm.vector_rewards == "never" and env.reward_space is not None:
         raise EnvError(
             f"{env.name} has several objectives, and {name} needs one. Train goal-dqn or nsga2 "
             "for the whole front, or dqn with --weights for one point of it."
         )
 
 
-def _check_mask(seen: Space, played: Space) -> None:
-    mask = seen.spaces.get("action_mask") if isinstance(seen, Dict) else None
-    if mask is not None and not spaces.is_mask(mask.shape, played):
+def _check_mask(obs_space: Space, action_space: Space) -> None:
+    mask = obs_space.spaces.get("action_mask") if isinstance(obs_space, Dict) else None
+    if mask is not None and not spaces.is_mask(mask.shape, action_space):
         warnings.warn(
             f"The observation's action_mask, {spaces.describe(mask)}, is ignored: a mask needs one "
-            f"entry for each Discrete action, and the actions are {spaces.describe(played)}. "
+            f"entry for each Discrete action, and the actions are {spaces.describe(action_space)}. "
             "Number the actions as one Discrete, or rename the mask to make it an input.",
             TacitWarning,
             stacklevel=2,
@@ -190,26 +211,17 @@ def _check_mask(seen: Space, played: Space) -> None:
 
 
 def _for_algorithm(algorithm: Algorithm[Any], data: Episodes) -> Episodes:
-    clipped = spaces.clip(data.action_space, data.actions)
-    moved = np.abs(clipped - data.actions).reshape(data.steps, -1) > 1e-5
-    if outside := int(moved.any(axis=1).sum()):
-        warnings.warn(
-            f"{outside:,} of the data's {data.steps:,} actions lie outside the bounds of "
-            f"{spaces.describe(data.spaces()[1])}. They are clipped, as the environment would.",
-            TacitWarning,
-            stacklevel=4,
-        )
     if not algorithm.inputs.reward:
-        return data.replace(actions=clipped, rewards=None)
+        return data.replace(rewards=None)
     if data.rewards is None:
         raise DataError(
             f"{type(algorithm).__name__} needs rewards, and the data has none. If a column holds "
             "them, name it with --reward (reward= of tacit.load). Otherwise use BC."
         )
-    return data.replace(actions=clipped)
+    return data
 
 
-def demonstrator(expert: PolicyLike, env: EnvFactory, expert_env: EnvLike | None) -> Demonstrator:
+def _expert(expert: PolicyLike, env: EnvFactory, expert_env: EnvLike | None) -> Expert:
     own = env if expert_env is None else factory.resolve(expert_env)
     for what, ours, theirs in (
         ("observations", env.observation_space, own.observation_space),
@@ -217,4 +229,4 @@ def demonstrator(expert: PolicyLike, env: EnvFactory, expert_env: EnvLike | None
     ):
         if not spaces.holds(ours, theirs):
             raise spaces.misfit("demonstrator", what, theirs, env.name, ours)
-    return Demonstrator(agents.player(expert, own), own)
+    return Expert(agents.as_agent(expert, own), own)

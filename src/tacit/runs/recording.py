@@ -13,9 +13,7 @@ from tacit.core.errors import FileError, RunError, SettingError
 from tacit.core.storage import PathLike
 from tacit.data.transitions import Transitions
 from tacit.envs.rollouts import as_episodes
-from tacit.imitation.dagger import DAgger
 from tacit.runs.spec import RunSpec
-from tacit.tradeoffs.nsga2 import NSGA2
 
 
 class Recording:
@@ -24,13 +22,11 @@ class Recording:
     The file may exist only if the run whose folder is `resumed` has written it.
     """
 
-    def __init__(self, path: PathLike, job: RunSpec, resumed: PathLike | None) -> None:
-        self._path, name = Path(path).expanduser(), type(job.algorithm).__name__
-        if isinstance(job.algorithm, DAgger):
-            raise SettingError("DAgger keeps its rounds in the run's folder. Leave out --record.")
-        if isinstance(job.algorithm, NSGA2):
-            raise SettingError("NSGA2 keeps no steps to record. Use `tacit collect` on a point.")
-        if job.problem.env is None or not job.algorithm.inputs.env:
+    def __init__(self, path: PathLike, spec: RunSpec, resumed: PathLike | None) -> None:
+        self._path, name = Path(path).expanduser(), type(spec.algorithm).__name__
+        if reason := spec.trainer.cannot_record:
+            raise SettingError(f"{name} {reason}.")
+        if spec.problem.env is None or not spec.algorithm.inputs.env:
             raise SettingError(
                 f"{name} takes no steps in an environment, so there is nothing to record. "
                 "Use `tacit collect` on its policy."
@@ -42,7 +38,7 @@ class Recording:
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
             raise storage.write_error(path, error) from error
-        self._env, self._rounds, self._saved = job.problem.env, list[Transitions](), 0
+        self._env, self._rounds, self._saved = spec.problem.env, list[Transitions](), 0
 
     def add(self, batch: Transitions) -> None:
         self._rounds.append(arrays.to_host(batch))
@@ -56,8 +52,8 @@ class Recording:
 
     def restore(self, folder: Path, rounds: int) -> None:
         """Take up the first `rounds` rounds again."""
-        seen = values.zeros(self._env.observation_space, 1)
-        structure: Any = jax.tree.structure(Transitions(seen, 0, 0, seen, 0, 0))
+        obs = values.zeros(self._env.observation_space, 1)
+        structure: Any = jax.tree.structure(Transitions(obs, 0, 0, obs, 0, 0))
         while len(self._rounds) < rounds:
             if not (path := _part(folder, len(self._rounds))).exists():
                 raise RunError(
@@ -74,10 +70,10 @@ class Recording:
         """The episodes, in the order in which they ended. Any left open count as truncated."""
         steps = trees.concatenate(self._rounds)
         # A simulator that couldn't be resumed has dropped its episode, with no flag to say so.
-        for reached, seen in zip(
+        for next_obs, obs in zip(
             trees.leaves(steps.next_observation), trees.leaves(steps.observation), strict=True
         ):
-            jumped = (reached[:-1] != seen[1:]).any(axis=tuple(range(2, seen.ndim)))
+            jumped = (next_obs[:-1] != obs[1:]).any(axis=tuple(range(2, obs.ndim)))
             steps.truncated[:-1] |= jumped & ~steps.terminated[:-1]
         length, width = steps.terminated.shape
         data = as_episodes(self._env, [trees.take(steps, np.s_[:, i]) for i in range(width)])

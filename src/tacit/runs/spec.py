@@ -3,26 +3,27 @@
 import dataclasses
 import importlib.metadata
 import platform
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
 import numpy as np
 
-from tacit.core import registry, seeds, spaces, storage
+from tacit.core import seeds, spaces, storage
+from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.version import __version__
 from tacit.data.episodes import Episodes
+from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, PolicyAgent
 from tacit.envs.factory import EnvFactory
-from tacit.envs.games import seating
-from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.rl import snapshots
+from tacit.nn import user_networks
 from tacit.rl.algorithm import Algorithm, Problem
-from tacit.rl.loop import Demonstrator
+from tacit.rl.loop import Loop
+from tacit.rl.trainer import Trainer, capture
 from tacit.runs import inputs
 from tacit.runs.cache import ArrayCache
 from tacit.runs.evaluation import evaluate
-from tacit.runs.request import Request
 
 _LIBRARIES = ("jax", "equinox", "optax", "gymnasium", "numpy")
 
@@ -40,39 +41,66 @@ class RunSpec:
     problem: Problem
     steps: int
     seed: int
-    demonstrator: Demonstrator | None
     data_return: float | None = None
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def prepare(cls, *arguments: Any, **keywords: Any) -> Self:
-        """The arguments are those of `Request`."""
-        (request := Request(*arguments, **keywords)).check()
-        steps = checked("steps", request.steps, int | None, at_least=1, below=2**62)
-        seed = checked("seed", request.seed, int, at_least=0)
-        env = demonstrator = None
-        if request.env is not None:
-            env = seating.resolve(request.env, request.partners, request.seat)
-            env = env.hosted(request.workers, request.timeout)
-        data = None if request.data is None else inputs.episodes(request.data, env)
-        problem = inputs.problem(request, env, data)
-        algorithm = request.algorithm.resolve(problem)
-        if request.expert is not None and env is not None:
-            demonstrator = inputs.demonstrator(request.expert, env, request.expert_env)
-        job = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed, demonstrator)
+    def prepare(
+        cls, algorithm: Algorithm[Any], env: Any = None, data: Any = None, **given: Any
+    ) -> Self:
+        """From those arguments of `tacit.train` that say what to learn, and from what."""
+        inputs.check(algorithm, {"env": env, "data": data, **given})
+        own = [code for name, code in algorithm.code().items() if name.endswith("network")]
+        with user_networks.offered(*own):
+            return cls.open(algorithm, env, data, **given)
+
+    @classmethod
+    def open(
+        cls,
+        algorithm: Algorithm[Any],
+        env: Any = None,
+        data: Any = None,
+        *,
+        steps: int | None = None,
+        seed: int = 0,
+        partners: Any = None,
+        seat: int = 1,
+        workers: int | None = None,
+        timeout: float = 120,
+        **given: Any,
+    ) -> Self:
+        steps = checked("steps", steps, int | None, at_least=1, below=2**62)
+        seed = checked("seed", seed, int, at_least=0)
+        env = None if env is None else factory.resolve(env, partners, seat).hosted(workers, timeout)
+        data = None if data is None else inputs.episodes(data, env)
+        opened = inputs.problem(algorithm, env, data, **given)
+        algorithm, problem = algorithm.prepare(opened)
+        spec = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed)
         if data is None:
-            return job
+            return spec
         if env is not None or problem.init is not None:  # Then its spaces are not guessed.
-            seen, played = problem.observation_space, problem.action_space
-            data = data.replace(observation_space=seen, action_space=played)
+            data = data.replace(
+                observation_space=opened.observation_space, action_space=opened.action_space
+            )
         if algorithm.inputs.model:  # The task itself says which episodes ended.
             data = data.replace(end_assumed=np.zeros(len(data), bool))
-        return dataclasses.replace(job, data_return=_mean_return(data), notes=tuple(data.guesses()))
+        return dataclasses.replace(
+            spec, data_return=_mean_return(data), notes=tuple(data.guesses())
+        )
 
     def with_seed(self, seed: int) -> Self:
-        """It has a shelf of its own, so that its result names only what this seed reused."""
-        problem = dataclasses.replace(self.problem, recall=ArrayCache(self.problem.data))
+        """It has a cache of its own, so that its result names only what this seed reused."""
+        problem = self.problem.replace(recall=ArrayCache(self.problem.data))
         return dataclasses.replace(self, problem=problem, seed=seed)
+
+    @property
+    def trainer(self) -> type[Trainer]:
+        return self.algorithm.trainer or Loop
+
+    @property
+    def sections(self) -> list[str]:
+        env = self.problem.env
+        return list(dict.fromkeys([*self.algorithm.sections, *(env.sections if env else ())]))
 
     @property
     def scored_in(self) -> EnvFactory | None:
@@ -80,56 +108,55 @@ class RunSpec:
         task = self.problem.task
         return self.problem.env if task is None or task.rewarded else None
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""
-        problem, live, seated = self.problem, self.demonstrator, self._seated
+        problem, expert = self.problem, self.problem.expert
+        deciding = {own.name for own in self.algorithm.inputs.own if own.decides}
+        hashed = {
+            "data_hash": problem.data,
+            "init": problem.init,
+            "expert": expert and expert.agent,
+            "reward": problem.reward,
+            "task": problem.task,
+            **(problem.env.identity() if problem.env else {}),
+            "inputs": {name: value for name, value in problem.inputs.items() if name in deciding},
+        }
         return {
-            "algorithm": registry.name_of(self.algorithm),
+            "algorithm": ALGORITHMS.name_of(type(self.algorithm)),
             "settings": self.algorithm.to_dict(),
             "seed": self.seed,
             "env": problem.env and problem.env.name,
-            "data_hash": None if problem.data is None else problem.data.fingerprint(),
-            "init": _fingerprint(problem.init),
-            "expert": live and _fingerprint(live.player),
-            "expert_env": live and live.env.name,
-            "reward": _fingerprint(problem.reward),
-            "task": _fingerprint(problem.task),
-            "related": [_fingerprint(other) for other in problem.related],
-            "returns": _fingerprint(problem.returns),
-            "partners": [_fingerprint(each.player) for each in seated.partners] if seated else [],
-            "seat": seated and seated.seat + 1,
+            "expert_env": expert and expert.env.name,
+            **_fingerprint(hashed, rename),
         }
 
     def description(self) -> dict[str, Any]:
         """What a reader of the run wants to know besides."""
-        problem = self.problem
+        algorithm, problem = self.algorithm, self.problem
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         return {
             "steps": self.steps,
-            "step_unit": "environment steps" if self.algorithm.inputs.env else "updates",
-            "observation_space": spaces.describe(problem.observation_space),
+            "step_unit": "environment steps" if algorithm.inputs.env else "updates",
+            "observation_space": spaces.describe(spaces.frame_space(problem.observation_space)),
             "action_space": spaces.describe(problem.action_space),
             "data": problem.data and {"episodes": len(problem.data), "steps": problem.data.steps},
-            "partner_names": [each.name for each in self._seated.partners] if self._seated else [],
+            "partner_names": list(problem.env.partner_names) if problem.env else [],
             "expert_return": self._expert_return(),
-            "teacher": "log" if self.algorithm.inputs.log else "expert",
+            "teacher": "log" if algorithm.inputs.log else "expert",
             "notes": list(self.notes),
+            "sections": self.sections,
             "device": jax.devices()[0].device_kind,
             "versions": {"tacit": __version__, "python": platform.python_version(), **versions},
-            "setting_docs": {name: doc for name, _, doc in self.algorithm.documented()},
-            "metric_docs": dict(self.algorithm.metrics),
+            "setting_docs": {name: doc for name, _, doc in algorithm.documented()},
+            "metric_docs": dict(algorithm.metric_docs()),
         }
-
-    @property
-    def _seated(self) -> FixedPartnerEnv | None:
-        return self.problem.env if isinstance(self.problem.env, FixedPartnerEnv) else None
 
     def _expert_return(self) -> float | None:
         # A function is not asked for more than training needs: it may be a person.
-        if self.demonstrator is None or not isinstance(self.demonstrator.player, PolicyAgent):
+        if (expert := self.problem.expert) is None or not isinstance(expert.agent, PolicyAgent):
             return self.data_return
-        policy, env = self.demonstrator.player.policy, self.demonstrator.env
-        score = evaluate(policy, env, default_episodes(env), seed=evaluation_seed(self.seed))
+        episodes, seed = default_episodes(expert.env), evaluation_seed(self.seed)
+        score = evaluate(expert.agent.policy, expert.env, episodes, seed=seed)
         return score.mean if score.returns.ndim == 1 else None
 
 
@@ -146,11 +173,20 @@ def _mean_return(data: Episodes) -> float | None:
     return float(returns.mean()) if returns is not None and returns.ndim == 1 else None
 
 
-def _fingerprint(value: Any) -> str | None:
-    if value is None:
-        return None
-    if isinstance(value, Episodes):
-        return value.fingerprint()
-    if isinstance(value, FunctionAgent):
-        return getattr(value.function, "__qualname__", type(value.function).__name__)
-    return f"{storage.checksum(snapshots.capture(value)):08x}"
+def _fingerprint(value: Any, rename: Callable[[str], str]) -> Any:
+    """As JSON. Code is known by its name, and arrays by a checksum."""
+    match value:
+        case None | str() | int() | float():
+            return value
+        case Mapping():
+            return {name: _fingerprint(part, rename) for name, part in value.items()}
+        case list() | tuple():
+            return [_fingerprint(part, rename) for part in value]
+        case Episodes():
+            return value.fingerprint()
+        case FunctionAgent():
+            value = value.function
+    arrays = {rename(path): array for path, array in capture(value).items()}
+    if any(array.dtype == object for array in arrays.values()):
+        return getattr(value, "__qualname__", type(value).__name__)
+    return f"{storage.checksum(arrays):08x}"

@@ -1,33 +1,34 @@
 """`tacit.train` and `tacit.train_seeds`."""
 
 import contextlib
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 from numpy.typing import ArrayLike
 
-from tacit.core.errors import SettingError, suggest
+from tacit.compat import migrations
+from tacit.core.errors import SettingError
+from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners
-from tacit.envs.rollouts import compiles
-from tacit.imitation.dagger import DAgger
 from tacit.nn.policy import Policy
 from tacit.nn.reward import Reward
+from tacit.report.run_page import read_config
 from tacit.rl.algorithm import Algorithm
 from tacit.runs import tensorboard as boards
 from tacit.runs.chunking import Callback, drive
 from tacit.runs.driver import Driver
-from tacit.runs.request import Related, Request
 from tacit.runs.run import Run
 from tacit.runs.spec import RunSpec
-from tacit.tradeoffs.nsga2 import NSGA2
+
+_HOW = ("resume", "episodes", "evaluations", "record", "tensorboard", "callback", "progress")
+"""The arguments of `train` that say how to drive a run, and not what it is."""
 
 
 def train(
@@ -41,7 +42,7 @@ def train(
     expert: PolicyLike | None = None,
     expert_env: EnvLike | None = None,
     reward: Reward | PathLike | None = None,
-    related: Sequence[Related] | None = None,
+    related: Sequence[Episodes | Reward | PathLike] | None = None,
     returns: ArrayLike | PathLike | None = None,
     partners: Partners | None = None,
     seat: int = 1,
@@ -56,6 +57,7 @@ def train(
     tensorboard: bool = False,
     callback: Callback | None = None,
     progress: bool = True,
+    **inputs: Any,
 ) -> Run:
     """Train a policy.
 
@@ -82,7 +84,8 @@ def train(
             many as pay.
         timeout: Seconds after which a simulator's step counts as hung; 0 waits for ever.
         out: The folder for checkpoints, metrics and the report. Without it nothing is written.
-        resume: Continue the run in `out` if there is one, and otherwise start it.
+        resume: Continue the run in `out` if there is one, and otherwise start it. Settings and
+            `steps` that are left unset take the values that it had.
         episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
         evaluations: How often the policy is scored along the way, for the learning curve.
         estimate: After learning from a log, estimate the policy's return from that log, as
@@ -91,9 +94,12 @@ def train(
         tensorboard: Log the metrics for TensorBoard too, in the folder `tensorboard` of `out`.
         callback: Is given each row of metrics. If it raises, the run is saved and stops.
         progress: Show a progress bar, if standard error is a terminal.
+        inputs: Any other input that the algorithm declares.
     """
-    job, options = _prepared(locals())
-    return train_jobs([(job, out)], **options)[0]
+    given = dict(locals())
+    options = {name: given.pop(name) for name in _HOW}
+    specs = planned(**given.pop("inputs"), **given, resume=resume)
+    return train_all(specs, **options)[0]
 
 
 def train_seeds(
@@ -114,31 +120,35 @@ def train_seeds(
             differently, so a seed's bits differ from those that it has alone. Default: on an
             accelerator, if the run is compiled.
     """
-    accepted = inspect.signature(train).parameters
-    for name in options.keys() - accepted.keys():
-        raise SettingError(f"train has no argument {name!r}. {suggest(name, accepted)}")
-    job, options = _prepared({"algorithm": algorithm, "env": env, "data": data, **options})
-    return train_jobs(seeded(job, seeds, out), batched=batched, **options)
+    how = {name: options.pop(name) for name in _HOW if name in options}
+    count, resume = checked("seeds", seeds, int, at_least=1), how.get("resume", False)
+    specs = planned(algorithm, env=env, data=data, out=out, seeds=count, resume=resume, **options)
+    return train_all(specs, batched=batched, **how)
 
 
-def _prepared(arguments: Mapping[str, Any]) -> tuple[RunSpec, dict[str, Any]]:
-    """The job that `train`'s arguments make, and those of them that say how to drive it."""
-    request = {name: value for name, value in arguments.items() if name in Request._fields}
-    options = {name: value for name, value in arguments.items() if name not in (*request, "out")}
-    return RunSpec.prepare(**request), options
+def planned(
+    algorithm: Algorithm[Any],
+    *,
+    out: PathLike | None,
+    resume: bool,
+    seeds: int | None = None,
+    seed: int = 0,
+    **given: Any,
+) -> list[tuple[RunSpec, PathLike | None]]:
+    """A run with its folder, or with `seeds`, that many from `seed` on."""
+    numbers = range(checked("seed", seed, int, at_least=0), seed + (seeds or 1))
+    folders = [out if None in (out, seeds) else Path(out or "", f"seed-{n}") for n in numbers]
+    stored = resume and folders[0] and read_config(Path(folders[0]).expanduser())
+    if stored and stored["algorithm"] == ALGORITHMS.name_of(type(algorithm)):
+        unset = algorithm.unset(migrations.settings(stored["settings"], algorithm.to_dict()))
+        algorithm = algorithm.replace(**{k: unset[k] for k in unset.keys() - algorithm.code()})
+        given["steps"] = given.get("steps") or stored["steps"]
+    spec = RunSpec.prepare(algorithm, seed=seed, **given)
+    return [(spec.with_seed(n), folder) for n, folder in zip(numbers, folders, strict=True)]
 
 
-def seeded(job: RunSpec, count: int, out: PathLike | None) -> list[tuple[RunSpec, PathLike | None]]:
-    """The job with each of `count` seeds from its own on, and the folder for that seed."""
-    numbers = range(job.seed, job.seed + checked("seeds", count, int, at_least=1))
-    return [
-        (job.with_seed(seed), None if out is None else Path(out, f"seed-{seed}"))
-        for seed in numbers
-    ]
-
-
-def train_jobs(
-    jobs: Sequence[tuple[RunSpec, PathLike | None]],
+def train_all(
+    specs: Sequence[tuple[RunSpec, PathLike | None]],
     *,
     batched: bool | None = None,
     tensorboard: bool = False,
@@ -146,21 +156,23 @@ def train_jobs(
     progress: bool = True,
     **options: Any,
 ) -> list[Run]:
-    """Each job, in its folder. They differ only in their seeds. `options` are for `Driver`."""
+    """Each run, in its folder. They differ only in their seeds. `options` are for `Driver`."""
     if checked("tensorboard", tensorboard, bool):
-        if jobs[0][1] is None:
+        if specs[0][1] is None:
             raise SettingError("TensorBoard's logs go in the run's folder. Name one with out=.")
         boards.library()
-    if len(jobs) > 1 and options.get("record") is not None:
+    if len(specs) > 1 and options.get("record") is not None:
         raise SettingError("A recording is of one run. Leave out --record, or --seeds.")
-    if batched and not _compiles(jobs[0][0]):
+    first = specs[0][0]
+    compiles = first.trainer.batches(first.algorithm, first.problem)
+    if batched and not compiles:
         raise SettingError("Only runs in a compiled environment batch. Leave out --batched.")
     if checked("batched", batched, bool | None) is None:
-        batched = jax.default_backend() != "cpu" and _compiles(jobs[0][0])
+        batched = jax.default_backend() != "cpu" and compiles
     runs = []
-    for group in [jobs] if batched else [[job] for job in jobs]:
+    for group in [specs] if batched else [[spec] for spec in specs]:
         with contextlib.ExitStack() as stack:
-            drivers = [stack.enter_context(Driver(*job, **options)) for job in group]
+            drivers = [stack.enter_context(Driver(*spec, **options)) for spec in group]
             callbacks = [[] if callback is None else [callback] for _ in drivers]
             for driver, own in zip(drivers, callbacks, strict=True):
                 if tensorboard and driver.path is not None:
@@ -170,12 +182,3 @@ def train_jobs(
             drive(drivers, callbacks, progress=progress)
             runs += [driver.finish(progress=progress) for driver in drivers]
     return runs
-
-
-def _compiles(job: RunSpec) -> bool:
-    """Whether every round is one compiled call, whose arrays have one shape for every seed."""
-    inputs, env = job.algorithm.inputs, job.problem.env
-    if isinstance(job.algorithm, DAgger | NSGA2) or not inputs.env or env is None:
-        return False
-    live = job.demonstrator
-    return env.compiled is not None and (live is None or compiles(live.env, live.player))

@@ -14,15 +14,16 @@ from typing import Any
 
 import numpy as np
 
+import tacit
 from tacit.core import storage
 from tacit.core.errors import DataError, FileError, TacitWarning, suggest
 from tacit.report.charts import Chart
 
 _INDEX = "result"
 _KINDS = {
-    "policy": ("tacit.nn.policy", "Policy", "tacit:load_policy"),
-    "reward": ("tacit.nn.reward", "Reward", "tacit:load_reward"),
-    "dataset": ("tacit.data.episodes", "Episodes", "tacit:load"),
+    "policy": ("tacit.nn.policy", "Policy"),
+    "reward": ("tacit.nn.reward", "Reward"),
+    "dataset": ("tacit.data.episodes", "Episodes"),
 }
 
 Keys = Sequence[str | int]
@@ -79,7 +80,12 @@ def read(folder: Path, path: Keys = ()) -> Any:
             case {"array": name}:
                 return arrays[name]
             case {"file": name, "kind": kind}:
-                return pkgutil.resolve_name(_KINDS[kind][2])(folder / Path(name).name)
+                if kind == "dataset":
+                    return tacit.load(folder / Path(name).name)
+                # A user's network gets its code from the run that goes on with it.
+                return pkgutil.resolve_name("tacit.core.modules:load")(
+                    folder / Path(name).name, kind
+                )
         return layout
 
     layout, rest = _descend(header["layout"], path)
@@ -103,7 +109,7 @@ def _layout(folder: Path) -> Any:
 
 
 def _kind(value: Any) -> str | None:
-    for kind, (module, name, _) in _KINDS.items():
+    for kind, (module, name) in _KINDS.items():
         if module in sys.modules and isinstance(value, getattr(sys.modules[module], name)):
             return kind
     return None

@@ -22,7 +22,7 @@ from tacit.envs import factory
 from tacit.envs.factory import EnvLike
 from tacit.rl.algorithm import Algorithm
 from tacit.runs import spec
-from tacit.runs.request import Request
+from tacit.runs.inputs import check
 from tacit.studies.plan import Plan
 from tacit.studies.stage import Stage
 from tacit.studies.stages import tracked
@@ -75,8 +75,8 @@ class FiveSteps:
         for env in self.tasks.values():
             factory.resolve(env)
         for name, method in self.methods.items():
-            related = "related" if method.algorithm.inputs.related else None
-            Request(method.algorithm, "env", "data", related=related).check()
+            related = "related" if method.algorithm.takes("related") else None
+            check(method.algorithm, {"env": "env", "data": "data", "related": related})
             if related and not (self.n and all(self.tests.values())):
                 raise SettingError(f"{name} needs n, and training tasks for every test task.")
 
@@ -86,7 +86,7 @@ class FiveSteps:
             labels: dict[str, Any] = {"task": task, "seed": seed}
             plan.record(self._expert(task, seed)["value"], method="expert", metric=RETURN, **labels)
             for name, method in self.methods.items():
-                across = method.algorithm.inputs.related
+                across = method.algorithm.takes("related")
                 for n in self.n if across else [None]:
                     for m in (m for m in self.m if m or across):
                         labels |= {"method": name, "n": n, "m": m}

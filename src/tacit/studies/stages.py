@@ -27,14 +27,14 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
     """A stage that is the run `tacit.train(algorithm, env, seed=seed, **options)`.
 
     The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `related`,
-    `returns`, `partners`, `seat`, `episodes` and `evaluations` (default 0), and any of them may
-    come from another stage. What can be checked without those is checked before the study starts.
+    `returns`, `partners`, `seat`, `episodes` and `evaluations` (default 0), and the algorithm's own
+    inputs. Any of them may come from another stage. What can be checked without those is checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation.
     """
     for name in options:
-        if name not in _OPTIONS:
+        if name not in _OPTIONS and not algorithm.takes(name):
             raise SettingError(f"Training has no option {name!r}. {suggest(name, _OPTIONS)}")
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
     if "partners" in given:
@@ -126,17 +126,19 @@ def _stamps(values: Iterable[Any]) -> list[int]:
 def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -> None:
     from tacit.envs import factory
     from tacit.envs.games import seating
-    from tacit.runs.request import Request
+    from tacit.runs.inputs import check
     from tacit.runs.spec import RunSpec
 
     for name, least in _COUNTS.items():
         if not _is_pending(count := options.get(name)):
             checked(name, count, int | None, at_least=least)
-    inputs = {name: value for name, value in options.items() if name in Request._fields}
+    inputs = {
+        name: value for name, value in options.items() if name not in ("episodes", "evaluations")
+    }
     if not _is_pending([env, *inputs.values()]):
-        RunSpec.prepare(algorithm, env, **inputs)
+        RunSpec.prepare(algorithm, env=env, **inputs)
         return
-    Request(algorithm, env, **inputs).check()
+    check(algorithm, {"env": env, **inputs})
     if env is not None and not _is_pending(env):
         (seating.open_game if "partners" in options else factory.resolve)(env)
 

@@ -17,7 +17,6 @@ from tacit.core.settings import checked, setting
 from tacit.data.formats import text
 from tacit.envs import factory
 from tacit.imitation.dagger import DAgger
-from tacit.runs.request import takes
 from tacit.studies.plan import Plan, Study, record_curve, record_scores
 from tacit.studies.stage import Pending, Stage, TaskFile
 from tacit.studies.stages import demonstrate, scoring, tracked, training
@@ -118,14 +117,14 @@ class Grid(Study):
             algorithm,
             task.env,
             expert=task.expert if method.asks_expert else None,
-            reward=task.reward if takes(algorithm, "reward") else None,
-            init=task.init if takes(algorithm, "init") else None,
+            reward=task.reward if algorithm.takes("reward") else None,
+            init=task.init if algorithm.takes("init") else None,
             steps=method.steps,
             episodes=self.episodes,
             evaluations=self.evaluations or None,
             seed=seed,
         )
-        if method.asks_expert or not takes(algorithm, "data"):
+        if method.asks_expert or not algorithm.takes("data"):
             return run()
         if task.data is None:
             if task.expert is None:

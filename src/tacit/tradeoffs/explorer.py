@@ -16,7 +16,7 @@ from tacit.envs.factory import EnvFactory
 from tacit.envs.trials import EpisodeTrace
 from tacit.report import charts
 from tacit.report.page import Page
-from tacit.tradeoffs.front import FINAL, load_front
+from tacit.tradeoffs.front import FINAL, read_front
 
 STORIES = "stories.json"
 
@@ -39,7 +39,7 @@ def write_stories(
 
 
 def show_front(page: Page, folder: Path) -> None:
-    front, told = load_front(folder / FINAL), storage.read_json(folder / STORIES)
+    front, told = read_front(folder / FINAL), storage.read_json(folder / STORIES)
     if front.caveat:
         page.warning(front.caveat)
     page.heading("The front")
@@ -68,15 +68,6 @@ def show_front(page: Page, folder: Path) -> None:
         "explorer",
         {"objectives": objectives, "points": points, "episodes": front.episodes, **told, **looks},
     )
-
-
-def front_rows(result: dict[str, Any]) -> list[tuple[str, str]]:
-    """What `result.json` says of a front, for a reader."""
-    if (front := result.get("front")) is None:
-        return []
-    rows = [("undominated points", f"{front['undominated']} of {front['points']}")]
-    share = front["hypervolume_share"]
-    return rows if share is None else [*rows, ("hypervolume share", f"{share:.3f}")]
 
 
 def _drawn(story: EpisodeTrace, objectives: Sequence[Objective], env: EnvFactory) -> dict[str, Any]:

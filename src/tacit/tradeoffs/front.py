@@ -10,7 +10,7 @@ import numpy as np
 from tacit.core import modules, storage
 from tacit.core.arrays import Array
 from tacit.core.errors import FileError, SettingError
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, shares, signs
 from tacit.core.settings import checked
 from tacit.core.stacks import alike
@@ -19,6 +19,7 @@ from tacit.envs import agents, factory
 from tacit.envs.factory import EnvLike, objectives_of
 from tacit.envs.trials import trials
 from tacit.nn.policy import Policy
+from tacit.nn.user_networks import MakeNetwork, attached
 from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
 from tacit.tradeoffs.goals import GoalAgent, Goals
@@ -27,7 +28,6 @@ FINAL, BEST = "front", "best-front"
 """The files in a run's folder."""
 
 
-@storable("point")
 class Point(Module):
     """A policy and what it earned. Amounts are in the objectives' own terms: costs are positive.
 
@@ -55,7 +55,6 @@ class Point(Module):
         return f"<Point: {', '.join(pairs)} over {len(self.totals)} episodes>"
 
 
-@storable("front")
 class Front(Module):
     """Policies that were measured on the same episodes, dominated or not.
 
@@ -88,7 +87,7 @@ class Front(Module):
         episodes = checked("episodes", episodes, int | None, at_least=1)
         episodes = episodes or (10 if found.compiled is None else 1000)
         totals = np.zeros((len(listed), episodes, len(objectives)), np.float32)
-        for places, stack in alike([agents.player(policy, found) for policy in listed]):
+        for places, stack in alike([agents.as_agent(policy, found) for policy in listed]):
             returns = trials(found, stack, episodes, checked("seed", seed, int, at_least=0))
             totals[places] = returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
         caveat = "" if found.compiled is None else found.compiled.caveat
@@ -169,7 +168,7 @@ class Front(Module):
         objectives that the budget leaves free.
         """
         budget, means = Budget.of(self.objectives, at_most, at_least), self.means
-        worth = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
+        factors = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
         if not (allowed := budget.allows(means)).any():
             nearest = self._lowest(
                 np.linalg.norm(budget.excess(means) / scales(self.objectives), axis=1)
@@ -178,7 +177,7 @@ class Front(Module):
                 f"No point has {budget.describe(self.objectives)}. The nearest has "
                 f"{self.describe(nearest)}. Widen the budget."
             )
-        return self._lowest(np.where(allowed, -means @ worth, np.inf))
+        return self._lowest(np.where(allowed, -means @ factors, np.inf))
 
     def nearest(self, amounts: Amounts) -> Point:
         """The undominated point whose means are nearest to these, each divided by its scale."""
@@ -221,7 +220,7 @@ class Front(Module):
 
     def save(self, path: PathLike) -> None:
         """Write the front to a file that `tacit.load_front` opens."""
-        modules.save(self, path)
+        modules.save(self, path, "front")
 
     def __repr__(self) -> str:
         return f"<Front: {len(self.points)} points in {', '.join(self.names)}>"
@@ -243,8 +242,8 @@ class Front(Module):
             )
 
 
-def load_front(path: PathLike) -> Front:
-    """Open a front's file, or the front in a run folder."""
+def load_front(path: PathLike, *, network: MakeNetwork | str | None = None) -> Front:
+    """Open a front's file, or the front in a run folder. `network` is as for `load_policy`."""
     if (found := storage.existing(path)).is_dir():
         if not (found / FINAL).is_file() and (found / BEST).is_file():
             raise FileError(
@@ -256,4 +255,10 @@ def load_front(path: PathLike) -> Front:
                 f"The folder {path} holds no front. Give a finished run of nsga2, of goal-dqn, or "
                 "of dqn with --weights."
             )
-    return modules.load(Front, found)
+    return attached(read_front(found), network)
+
+
+def read_front(path: PathLike) -> Front:
+    """Enough for its figures. A policy with a user's network can't act until that is attached."""
+    front: Front = modules.load(path, "front")
+    return front

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -19,12 +20,16 @@ from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.envs.factory import objectives_of
 from tacit.nn.encoder import WholeNumberEncoder
-from tacit.nn.heads import Choices, action_mask
+from tacit.nn.heads import CategoricalHead
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP
+from tacit.nn.torsos import MLP, Architecture
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Inputs, Metrics, Problem
+from tacit.rl.algorithm import (
+    Metrics,
+    Problem,
+)
 from tacit.rl.critic import td_target
+from tacit.rl.optimiser import OptState
 from tacit.rl.q_learning import (
     ActionValues,
     Learning,
@@ -43,7 +48,7 @@ class State(NamedTuple):
     Attributes:
         replay: Steps, each with its episode's returns up to its end.
         goals: The goal of each environment's episode.
-        earned: The returns of each of those episodes so far.
+        returns: The returns of each of those episodes so far.
         ended: Whether any episode has, and so given the limits a range.
         falling: Whether an objective's rewards are never positive, so a broken limit stays broken.
     """
@@ -51,16 +56,16 @@ class State(NamedTuple):
     agent: GoalAgent
     learning: Learning
     target_risks: tuple[MLP, ...]
-    risk_moments: optimiser.Moments
+    risk_opt_state: OptState
     replay: Buffer
     goals: Goals
-    earned: Array
+    returns: Array
     ended: Array
     falling: Array
-    chance: Array
+    epsilon: Array
 
 
-class Lesson(NamedTuple):
+class TDTargets(NamedTuple):
     features: Array
     goals: Goals
     codes: Array
@@ -88,7 +93,8 @@ class GoalDQN(QLearner[State]):
     points: int = setting(100, "Evenly spread goals at which the front is measured.", at_least=2)
     midpoints: int = setting(40, "Further goals, put where that front has gaps.", at_least=0)
 
-    inputs: ClassVar = Inputs(env=True, reward=True, objectives=True)
+    vector_rewards: ClassVar = "only"
+    sections: ClassVar = ("front",)
     compiled_steps: ClassVar = 4_000_000
     metrics: ClassVar = QLearner.metrics | {"risk_loss": "The loss of the limits' critics."}
 
@@ -101,23 +107,23 @@ class GoalDQN(QLearner[State]):
         env: Any = problem.env
         objectives, envs = objectives_of(env), self.cadence(problem).envs
         encoder = WholeNumberEncoder.create(problem.observation_space)
-        codec, count = Choices(spaces.Frozen(problem.action_space)), len(objectives)
+        head, count = CategoricalHead(spaces.Frozen(problem.action_space)), len(objectives)
         goal_size = count * (3 if self.constrained else 1)
+        architecture = Architecture(self.hidden, network=self.network)
         values = ActionValues.create(
-            encoder, self.hidden, rng, actions=codec.outputs, objectives=count, goal_size=goal_size
+            encoder, architecture, rng, actions=head.inputs, objectives=count, goal_size=goal_size
         )
-        sizes = [encoder.size + 1, *self.hidden, codec.outputs]
         limited = objectives if self.constrained else ()
-        risks = tuple(MLP.create(sizes, rng, "relu", 0.0, encoder.images) for _ in limited)
+        risks = tuple(architecture.build(encoder, head.inputs, rng, 0.0, 1) for _ in limited)
         tolerance = 1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
         guard = (risks, np.float32(tolerance), *_range(objectives))
-        agent = GoalAgent(encoder, codec, values, *guard, objectives, self.conditioned)
+        agent = GoalAgent(encoder, head, values, *guard, objectives, self.conditioned)
         step = blank_step(problem, count)
         return State(
             agent,
-            Learning.of(values, envs),
+            Learning.of(values, envs, self.optimiser),
             risks,
-            optimiser.fresh_moments(risks),
+            optimiser.init(risks, self.optimiser),
             self.empty_replay((step, step.reward)),
             Goals.from_cube(rng.random((envs, 2 * count), np.float32), self.constrained),
             np.zeros((envs, count), np.float32),
@@ -126,11 +132,11 @@ class GoalDQN(QLearner[State]):
             np.float32(1),
         )
 
-    def act(self, state: State, observations: Tree, key: jax.Array) -> Array:
-        agent, features = state.agent, state.agent.encoder(observations)
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        agent, features = state.agent, state.agent.encoder(obs)
         scores, _ = agent.assess(features, Goals(*(part[: len(features)] for part in state.goals)))
-        mask = action_mask(observations, agent.codec.space)
-        return self.explore(scores, mask, agent.codec, state.chance, key)
+        mask = spaces.action_mask(obs, agent.head.space)
+        return self.explore(scores, mask, agent.head, state.epsilon, key)
 
     def update(
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
@@ -140,16 +146,16 @@ class GoalDQN(QLearner[State]):
         # What an action leads to doesn't depend on the goal, so any step can teach any goal.
         rows = state.replay[state.replay.draw(rows_key, size)]
         goals = draw_goals(goals_key, size, state.agent)
-        lesson = in_blocks(lambda block: self._lesson(state, *block), (*rows, goals))
+        targets = in_blocks(lambda block: self._td_targets(state, *block), (*rows, goals))
 
-        inputs = state.agent.value_inputs(lesson.features, lesson.goals)
-        learning = state.learning.adapted(batch, lesson.values, self.gamma)
-        learning, loss = self.fit(learning, inputs, lesson.codes, lesson.values, progress)
+        inputs = state.agent.value_inputs(targets.features, targets.goals)
+        learning = state.learning.adapted(batch, targets.values, self.gamma)
+        learning, loss = self.fit(learning, inputs, targets.codes, targets.values, progress)
         agent = dataclasses.replace(state.agent, values=learning.online)
-        state = state._replace(agent=agent, learning=learning, chance=self.chance(progress))
-        metrics = {"value_loss": loss, "epsilon": state.chance}
+        state = state._replace(agent=agent, learning=learning, epsilon=self.epsilon_at(progress))
+        metrics = {"value_loss": loss, "epsilon": state.epsilon}
         if self.constrained:
-            state, metrics["risk_loss"] = self._fit_risks(state, lesson, progress)
+            state, metrics["risk_loss"] = self._fit_risks(state, targets, progress)
         return state, metrics
 
     def policy(self, state: State) -> Policy:
@@ -159,9 +165,9 @@ class GoalDQN(QLearner[State]):
 
     def _remember(self, state: State, batch: Transitions, key: jax.Array) -> State:
         """Store the round's steps, and give a new goal to each environment whose episode ended."""
-        (earned, totals), new = running_sums(state.earned, batch), batch.flattened()
+        (returns, totals), new = running_sums(state.returns, batch), batch.flattened()
         totals = totals.reshape(new.reward.shape)
-        renewed = jnp.resize(batch.ended.any(axis=0), (len(state.earned), 1))
+        renewed = jnp.resize(batch.ended.any(axis=0), (len(state.returns), 1))
         goals = draw_goals(key, len(renewed), state.agent)
         encoder = state.agent.encoder.updated(new.observation)
         agent = dataclasses.replace(state.agent, encoder=encoder)
@@ -169,16 +175,18 @@ class GoalDQN(QLearner[State]):
             agent=_widened(agent, totals, new.ended, state.ended) if self.constrained else agent,
             replay=state.replay.add((new, totals)),
             goals=either(renewed, goals, state.goals),
-            earned=earned,
+            returns=returns,
             ended=state.ended | new.ended.any(),
         )
 
-    def _lesson(self, state: State, steps: Transitions, totals: Array, goals: Goals) -> Lesson:
+    def _td_targets(
+        self, state: State, steps: Transitions, totals: Array, goals: Goals
+    ) -> TDTargets:
         """The targets of some steps under these goals."""
-        agent, reached = state.agent, state.agent.encoder(steps.next_observation)
-        mask = action_mask(steps.next_observation, agent.codec.space)
-        scores, risks = agent.assess(reached, goals)
-        inputs = agent.value_inputs(reached, goals)
+        agent, next_obs = state.agent, state.agent.encoder(steps.next_observation)
+        mask = spaces.action_mask(steps.next_observation, agent.head.space)
+        scores, risks = agent.assess(next_obs, goals)
+        inputs = agent.value_inputs(next_obs, goals)
         table = state.learning.target(inputs)
         if self.conditioned:
             ahead = of_action(table, legal(scores, mask).argmax(axis=1))
@@ -188,34 +196,36 @@ class GoalDQN(QLearner[State]):
         values = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
 
         broken, risk_targets = totals < agent.floors(goals.tightness), []
-        for i, seen in enumerate(agent.risk_inputs(reached, goals)):
+        for i, risk_inputs in enumerate(agent.risk_inputs(next_obs, goals)):
             safest = legal(-risks[i], mask).argmax(axis=1)
-            later = of_action(state.target_risks[i](seen), safest)
+            later = of_action(state.target_risks[i](risk_inputs), safest)
             if self.guard == "count":
                 risk_targets.append(broken[:, i] + jnp.where(steps.ended, 0, later))
             else:
                 decided = steps.ended | (broken[:, i] & state.falling[i])
                 risk_targets.append(jnp.where(decided, broken[:, i], jax.nn.sigmoid(later)))
-        features, codes = agent.encoder(steps.observation), agent.codec.encode(steps.action)
-        return Lesson(features, goals, codes, values, risk_targets)
+        features, codes = agent.encoder(steps.observation), agent.head.encode(steps.action)
+        return TDTargets(features, goals, codes, values, risk_targets)
 
-    def _fit_risks(self, state: State, lesson: Lesson, progress: Array) -> tuple[State, Array]:
+    def _fit_risks(self, state: State, targets: TDTargets, progress: Array) -> tuple[State, Array]:
         error = optax.huber_loss if self.guard == "count" else optax.sigmoid_binary_cross_entropy
 
         def loss(critics: tuple[MLP, ...], rows: tuple[Any, ...]) -> tuple[Array, Array]:
-            inputs, codes, targets = rows
-            each = zip(critics, inputs, targets, strict=True)
-            total = sum(error(of_action(c(seen), codes), want).mean() for c, seen, want in each)
+            inputs, codes, wanted = rows
+            each = zip(critics, inputs, wanted, strict=True)
+            total = sum(error(of_action(c(x), codes), y).mean() for c, x, y in each)
             return total, total / len(critics)
 
-        inputs = state.agent.risk_inputs(lesson.features, lesson.goals)
-        minibatches = self.minibatches((inputs, lesson.codes, lesson.risks))
-        risks, moments, mean = optimiser.descend(
-            loss, state.agent.risks, state.risk_moments, minibatches, rate=self.rate(progress)
+        inputs = state.agent.risk_inputs(targets.features, targets.goals)
+        minibatches = optimiser.minibatches((inputs, targets.codes, targets.risks), self.updates)
+        risks, opt_state, mean = optimiser.descend(
+            loss, state.agent.risks, state.risk_opt_state, minibatches, rate=self.rate(progress)
         )
         agent = dataclasses.replace(state.agent, risks=risks)
-        trailed = self.trail(state.target_risks, risks)
-        return state._replace(agent=agent, target_risks=trailed, risk_moments=moments), mean
+        target_risks = self.polyak(state.target_risks, risks)
+        return state._replace(
+            agent=agent, target_risks=target_risks, risk_opt_state=opt_state
+        ), mean
 
 
 def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -235,3 +245,33 @@ def _widened(agent: GoalAgent, totals: Array, ended: Array, has_range: Array) ->
 
     easiest, hardest = -highest(-agent.easiest, -totals), highest(agent.hardest, totals)
     return dataclasses.replace(agent, easiest=easiest, hardest=hardest)
+
+
+_AT_ONCE = 8
+
+
+def midpoints(
+    goals: Sequence[Goals], count: int, means_of: Callable[[Sequence[Goals]], np.ndarray]
+) -> list[Goals]:
+    """`count` goals, each halfway between two neighbours whose outcomes are among the furthest.
+
+    Where a front is nearly straight, a narrow band of weights covers all of it, and evenly spread
+    goals leave it almost empty.
+    """
+    from scipy.sparse.csgraph import minimum_spanning_tree  # It is slow to import.
+
+    known = [goal for goal in goals if not goal.limited.any()]
+    if not count or len(known) < 2:
+        return []
+    means, added = means_of(known), list[Goals]()
+    ranges = np.maximum(np.ptp(means, axis=0), 1e-30)
+    while len(added) < count:
+        weights = np.array([goal.weights for goal in known])
+        distances = np.linalg.norm(weights[:, None] - weights, axis=2)
+        first, second = minimum_spanning_tree(distances).nonzero()
+        gaps = np.linalg.norm((means[first] - means[second]) / ranges, axis=1)
+        widest = np.argsort(-gaps, kind="stable")[: min(_AT_ONCE, count - len(added))]
+        halfway = (weights[first[widest]] + weights[second[widest]]) / 2
+        new = [known[0]._replace(weights=row) for row in halfway]
+        known, added, means = known + new, added + new, np.concatenate([means, means_of(new)])
+    return added

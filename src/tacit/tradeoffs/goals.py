@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -11,16 +12,38 @@ import numpy as np
 
 from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError
-from tacit.core.modules import Module, storable
+from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, signs
 from tacit.nn.distributions import FORBIDDEN
 from tacit.nn.encoder import Encoder
-from tacit.nn.guarded import Guarded, guarded
-from tacit.nn.heads import Choices
+from tacit.nn.heads import CategoricalHead
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.torsos import MLP, Torso
 from tacit.rl.q_learning import ActionValues
 from tacit.tradeoffs.budgets import Budget, written
+
+_PENALTY = 1e4
+"""For each unit of risk over the tolerance. It outweighs any difference between two values."""
+
+
+class Guarded(Torso):
+    """Takes the best action whose `risks` are all within `tolerance`, or else the least risky."""
+
+    scores: Torso
+    risks: tuple[Torso, ...]
+    tolerance: Array
+
+    def __call__(self, features: Array) -> Array:
+        risks = [risk(features) for risk in self.risks]
+        return guarded(self.scores(features), risks, self.tolerance)
+
+
+def guarded(scores: Array, risks: Sequence[Array], tolerance: Array) -> Array:
+    """Scores whose highest follows `Guarded`'s rule. Each argument has a column for each action."""
+    xp = namespace(scores)
+    excess = xp.stack(risks).max(axis=0) - tolerance
+    return xp.where(excess > 0, -_PENALTY * (1 + excess), scores)
+
 
 _GAIN = 4.0
 """Numbers from 0 to 1 are stretched by this, to vary as much as standardised observations."""
@@ -66,7 +89,6 @@ def sobol_goals(count: int, objectives: int, constrained: bool) -> list[Goals]:
     return [Goals(*row) for goals in (ends, spread) for row in zip(*goals, strict=True)][:count]
 
 
-@storable("goal-agent")
 class GoalAgent(Module):
     """Action values that see the goal, and perhaps a critic of each limit's risk.
 
@@ -79,7 +101,7 @@ class GoalAgent(Module):
     """
 
     encoder: Encoder
-    codec: Choices
+    head: CategoricalHead
     values: ActionValues
     risks: tuple[MLP, ...]
     tolerance: Array
@@ -112,8 +134,8 @@ class GoalAgent(Module):
         scores = self.values.scores(inputs, goals.weights / scales(self.objectives))
         if not self.risks:
             return scores, []
-        seen = self.risk_inputs(features, goals)
-        risks = [critic(rows) for critic, rows in zip(self.risks, seen, strict=True)]
+        inputs = self.risk_inputs(features, goals)
+        risks = [critic(rows) for critic, rows in zip(self.risks, inputs, strict=True)]
         heeded = [jnp.where(goals.limited[:, i, None], r, FORBIDDEN) for i, r in enumerate(risks)]
         return guarded(scores, heeded, self.tolerance), risks
 
@@ -157,15 +179,29 @@ class GoalAgent(Module):
 
     def at(self, goal: Goals) -> Policy:
         """The ordinary policy that acts as the agent does under one goal."""
-        body = self.values.weighted((goal.weights / scales(self.objectives)).astype(np.float32))
-        body, limits = _given(body, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
+        values = self.values.weighted((goal.weights / scales(self.objectives)).astype(np.float32))
+        body, limits = _given(values, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
         risks = tuple(_given(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited))
-        network = Guarded(body, None, risks, self.tolerance) if risks else Actor(body, None)
-        return Policy(self.encoder, network, self.codec)
+        network = Guarded(body, risks, self.tolerance) if risks else body
+        return Policy(self.encoder, network, self.head)
 
 
-def _given(network: MLP, last_inputs: Array) -> MLP:
-    """The network with its last inputs fixed."""
+class Conditioned(Torso):
+    """A network whose last inputs are always `goal`."""
+
+    network: MLP
+    goal: Array
+
+    def __call__(self, features: Array) -> Array:
+        xp = namespace(features)
+        goals = xp.broadcast_to(self.goal, (len(features), self.goal.size))
+        return self.network(xp.concatenate([features, goals], axis=1))
+
+
+def _given(network: MLP, last_inputs: Array) -> Torso:
+    """The network with its last inputs fixed: in its first layer's bias, if that is Tacit's own."""
+    if network.base is not None:
+        return Conditioned(network, last_inputs.astype(np.float32))
     (weight, *weights), (bias, *biases) = network.weights, network.biases
     bias = bias + last_inputs.astype(np.float32) @ weight[-len(last_inputs) :]
     weight = weight[: -len(last_inputs)]

@@ -2,83 +2,94 @@
 
 import contextlib
 import dataclasses
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tacit.core import arrays, seeds
-from tacit.core.errors import FileError, TacitWarning
+from tacit.core import arrays, journal, seeds
+from tacit.core.errors import FileError
 from tacit.core.objectives import shares
 from tacit.core.stacks import alike
-from tacit.envs.agents import player
+from tacit.envs.agents import as_agent
 from tacit.envs.factory import EnvFactory
 from tacit.envs.rollouts import CAP
-from tacit.envs.trials import EpisodeTrace, stories
+from tacit.envs.trials import EpisodeTrace, traces
+from tacit.report import charts
+from tacit.report.page import Page
+from tacit.report.run_page import logged
+from tacit.report.section import Outcome, Rows, Section
 from tacit.rl.algorithm import Algorithm
 from tacit.rl.dqn import DQN
-from tacit.runs.spec import RunSpec
 from tacit.tradeoffs import explorer
-from tacit.tradeoffs.front import BEST, FINAL, Front, load_front
-from tacit.tradeoffs.goal_dqn import GoalDQN
+from tacit.tradeoffs.front import BEST, FINAL, Front, read_front
+from tacit.tradeoffs.goal_dqn import GoalDQN, midpoints
 from tacit.tradeoffs.goals import GoalAgent, Goals, sobol_goals
 from tacit.tradeoffs.hypervolume import covers_more
-from tacit.tradeoffs.midpoints import midpoints
 from tacit.tradeoffs.nsga2 import NSGA2
 
 _ROUGH_HOST_POINTS = 16
 """On the host, a whole front at each evaluation would take more steps than training does."""
 
-_STORIES, _LONGEST_STORY = 4, 1000
+_TRACES, _LONGEST_TRACE = 4, 1000
 
 
-def interim(job: RunSpec, state: Any, folder: Path | None) -> dict[str, float]:
-    """Measure a rough front, keep it if it is the best so far, and return its metrics."""
-    algorithm, env = job.algorithm, job.problem.env
-    if env is None or not _has_front(algorithm):
-        return {}
-    if isinstance(algorithm, GoalDQN):
-        points = _ROUGH_HOST_POINTS if env.compiled is None else algorithm.points
-        algorithm = algorithm.replace(points=min(points, algorithm.points), midpoints=0)
-    elif isinstance(algorithm, NSGA2) and env.compiled is None:  # The fittest come first.
-        algorithm = algorithm.replace(population=min(_ROUGH_HOST_POINTS, algorithm.population))
-    with warnings.catch_warnings(action="ignore", category=TacitWarning):
-        seed = seeds.derive(job.seed, "interim")
-        front = _measure(algorithm, state, env, _rough_episodes(env), seed)
-    if folder is not None and not _is_beaten(front, folder / BEST):
-        front.save(folder / BEST)
-    return {} if front.share is None else {"hypervolume_share": front.share}
+class FrontSection(Section):
+    def interim(self, outcome: Outcome) -> dict[str, float]:
+        """Measure a rough front, and keep it if it is the best so far."""
+        algorithm, env, folder = outcome.algorithm, outcome.problem.env, outcome.folder
+        assert env is not None
+        if isinstance(algorithm, GoalDQN):
+            points = _ROUGH_HOST_POINTS if env.compiled is None else algorithm.points
+            algorithm = algorithm.replace(points=min(points, algorithm.points), midpoints=0)
+        elif isinstance(algorithm, NSGA2) and env.compiled is None:  # The fittest come first.
+            algorithm = algorithm.replace(population=min(_ROUGH_HOST_POINTS, algorithm.population))
+        seed = seeds.derive(outcome.seed, "interim")
+        front = _measure(algorithm, outcome.state, env, _rough_episodes(env), seed)
+        if folder is not None and not _is_beaten(front, folder / BEST):
+            front.save(folder / BEST)
+        return {} if front.share is None else {"hypervolume_share": front.share}
 
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        """The front, on episodes that played no part in choosing it."""
+        env, folder, seed = outcome.problem.env, outcome.folder, front_seed(outcome.seed)
+        assert env is not None
+        front = _measure(outcome.algorithm, outcome.state, env, outcome.episodes, seed)
+        outcome.artifacts["front"] = front
+        if folder is not None:
+            front.save(folder / FINAL)
+            explorer.write_stories(folder, _traces(front, env, seed), front.objectives, env)
+        counts = {"points": len(front.points), "undominated": int((~front.dominated).sum())}
+        return {"front": {**counts, "episodes": front.episodes, "hypervolume_share": front.share}}
 
-def final(job: RunSpec, state: Any, folder: Path | None, episodes: int | None) -> Front | None:
-    """The front, on episodes that played no part in choosing it. A folder gets its stories too."""
-    if (env := job.problem.env) is None or not _has_front(job.algorithm):
-        return None
-    front = _measure(job.algorithm, state, env, episodes, front_seed(job.seed))
-    if folder is not None:
-        front.save(folder / FINAL)
-        told = _stories(front, env, front_seed(job.seed))
-        explorer.write_stories(folder, told, front.objectives, env)
-    return front
+    def headline(self, result: Mapping[str, Any]) -> Rows:
+        if (front := result.get("front")) is None:
+            return []
+        rows = [("undominated points", f"{front['undominated']} of {front['points']}")]
+        share = front["hypervolume_share"]
+        return rows if share is None else [*rows, ("hypervolume share", f"{share:.3f}")]
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        if "front" in result:
+            explorer.show_front(page, folder)
+        curve = logged("", journal.read(folder / "metrics.jsonl"), "hypervolume_share")
+        if curve.x:
+            page.heading("Learning curve")
+            page.charts(
+                charts.lines(
+                    "",
+                    [curve._replace(markers=True)],
+                    x_label="environment steps",
+                    y_label="hypervolume share",
+                    caption="These fronts all play the same few episodes, so their level is rough.",
+                )
+            )
 
 
 def front_seed(seed: int) -> int:
     """Decides the episodes of a run's front, so that runs with one seed can be compared."""
     return seeds.derive(seed, "front")
-
-
-def summary(front: Front | None) -> dict[str, Any]:
-    """For `result.json`."""
-    if front is None:
-        return {}
-    counts = {"points": len(front.points), "undominated": int((~front.dominated).sum())}
-    return {"front": {**counts, "episodes": front.episodes, "hypervolume_share": front.share}}
-
-
-def _has_front(algorithm: Algorithm[Any]) -> bool:
-    return algorithm.inputs.objectives or (isinstance(algorithm, DQN) and bool(algorithm.weights))
 
 
 def _measure(
@@ -105,12 +116,12 @@ def _goals(algorithm: GoalDQN, agent: GoalAgent, env: EnvFactory, seed: int) -> 
     return goals + midpoints(goals, algorithm.midpoints, means_of)
 
 
-def _stories(front: Front, env: EnvFactory, seed: int) -> list[list[EpisodeTrace]]:
+def _traces(front: Front, env: EnvFactory, seed: int) -> list[list[EpisodeTrace]]:
     """The first of the episodes that each point was measured on."""
-    episodes, steps = min(_STORIES, front.episodes), min(env.time_limit or CAP, _LONGEST_STORY)
+    episodes, steps = min(_TRACES, front.episodes), min(env.time_limit or CAP, _LONGEST_TRACE)
     told = dict[int, list[EpisodeTrace]]()
-    for places, stack in alike([player(point.policy, env) for point in front.points]):
-        told.update(zip(places, stories(env, stack, episodes, seed, steps), strict=True))
+    for places, stack in alike([as_agent(point.policy, env) for point in front.points]):
+        told.update(zip(places, traces(env, stack, episodes, seed, steps), strict=True))
     return [told[place] for place in sorted(told)]
 
 
@@ -120,5 +131,5 @@ def _rough_episodes(env: EnvFactory) -> int:
 
 def _is_beaten(front: Front, rival: Path) -> bool:
     with contextlib.suppress(FileError):
-        return not covers_more(front.means, load_front(rival).means, front.objectives)
+        return not covers_more(front.means, read_front(rival).means, front.objectives)
     return False

@@ -1,21 +1,27 @@
 """NSGA-II over the weights of a policy network (Deb et al. 2002)."""
 
-import dataclasses
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import moocore
 import numpy as np
 
+from tacit.core import seeds
 from tacit.core.arrays import Array, to_host
 from tacit.core.errors import SettingError
 from tacit.core.objectives import scales
 from tacit.core.settings import setting
 from tacit.core.stacks import member
+from tacit.envs.agents import PolicyAgent
 from tacit.envs.factory import objectives_of
+from tacit.envs.rollouts import as_episodes, play
+from tacit.envs.trials import trials
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP
-from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem
+from tacit.rl.trainer import Trainer
+
+_RANDOM_EPISODES = 32
+
 
 _CROSSOVER_INDEX = 15
 _MUTATION_RANGE = 30
@@ -61,7 +67,35 @@ def ranking(returns: np.ndarray) -> np.ndarray:
     return np.lexsort((-room, fronts))
 
 
-class NSGA2(Algorithm[State]):
+class Generations(Trainer):
+    """Its rounds are whole episodes, and every generation starts new ones."""
+
+    cannot_record = "keeps no steps to record. Use `tacit collect` on a point"
+
+    def start(self) -> None:
+        assert self.problem.env is not None
+        self._env = self.problem.env
+        self.path = "host" if self._env.compiled is None else "compiled"
+        rng, seed = seeds.generator(self.seed, "init"), seeds.derive(self.seed, "random")
+        untrained = Policy.create(self._env.observation_space, self._env.action_space, (), rng)
+        agent, horizon = PolicyAgent(untrained, deterministic=False), self.algorithm.horizon
+        data = as_episodes(self._env, list(play(self._env, agent, _RANDOM_EPISODES, seed, horizon)))
+        self._state = self.algorithm.init(self.problem.replace(data=data), rng)
+
+    def advance(self, rounds: int) -> list[dict[str, float]]:
+        return [self._generation() for _ in range(max(1, min(rounds, self.rounds - self.done)))]
+
+    def _generation(self) -> dict[str, float]:
+        algorithm, seed = self.algorithm, seeds.derive(self.seed, "generation", self.done)
+        agents = PolicyAgent(algorithm.contestants(self.state))
+        returns = trials(self._env, agents, algorithm.trials, seed, algorithm.horizon)
+        key, progress = seeds.key(seed, "breeding"), self.done / self.rounds
+        self._state, metrics = algorithm.update(self.state, returns, key, progress)
+        self.done += 1
+        return {name: float(value) for name, value in metrics.items()}
+
+
+class NSGA2(NeuralAlgorithm[State]):
     """NSGA-II: evolve a population of policies towards the Pareto front.
 
     A round is a generation, in which the survivors and their children all play the same new
@@ -85,7 +119,10 @@ class NSGA2(Algorithm[State]):
     )
     mutation: float = setting(0.3, "The largest spread of a child's mutation.", at_least=0)
 
-    inputs: ClassVar = Inputs(env=True, reward=True, objectives=True)
+    inputs: ClassVar = Inputs(env=True, reward=True)
+    vector_rewards: ClassVar = "only"
+    trainer: ClassVar = Generations
+    sections: ClassVar = ("front",)
     metrics: ClassVar = {
         "undominated": "How many different survivors no other policy of the generation dominates.",
         "turnover": "The share of the survivors that are the generation's children.",
@@ -111,11 +148,12 @@ class NSGA2(Algorithm[State]):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         """`problem.data` is some random play, from which the observations take their scale."""
         assert problem.env is not None
-        assert problem.data is not None
         spaces = (problem.observation_space, problem.action_space)
-        pattern = Policy.create(*spaces, self.hidden, rng, log_std=-2.0)
-        pattern = pattern.replace(encoder=pattern.encoder.updated(problem.data.observations))
-        size = sum(leaf.size for leaf in jax.tree.leaves(pattern.network.body))
+        pattern = Policy.create(*spaces, self.hidden, rng, network=self.network, log_std=-2.0)
+        pattern = pattern.replace(
+            encoder=pattern.encoder.updated(problem.steps().all().observation)
+        )
+        size = sum(leaf.size for leaf in jax.tree.leaves(pattern.torso))
         genomes = rng.uniform(-1, 1, (2 * self.population, size)).astype(np.float32)
         divisors = scales(objectives_of(problem.env))
         returns = np.zeros((self.population, len(divisors)), np.float32)
@@ -141,14 +179,13 @@ class NSGA2(Algorithm[State]):
     def contestants(self, state: State) -> Policy:
         """The policies of the next generation, stacked: the survivors, and then their children."""
         count, pattern = len(state.genomes), state.pattern
-        leaves, structure = jax.tree.flatten(pattern.network.body)
+        leaves, structure = jax.tree.flatten(pattern.torso)
         parts = np.split(state.genomes, np.cumsum([leaf.size for leaf in leaves[:-1]]), axis=1)
         shaped = (
             part.reshape(count, *leaf.shape) for part, leaf in zip(parts, leaves, strict=True)
         )
-        body: MLP = jax.tree.unflatten(structure, shaped)
         stack = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), pattern)
-        policies: Policy = stack.replace(network=dataclasses.replace(stack.network, body=body))
+        policies: Policy = stack.replace(torso=jax.tree.unflatten(structure, shaped))
         return policies
 
     def survivors(self, state: State) -> list[Policy]:

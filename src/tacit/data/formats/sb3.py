@@ -19,7 +19,7 @@ from tacit.data.formats import pickles, tensors, weights
 from tacit.data.formats.weights import Layer
 from tacit.data.tables.steps import natural
 from tacit.nn.encoder import Encoder, Normaliser
-from tacit.nn.heads import Choices, Codec, Continuous
+from tacit.nn.heads import CategoricalHead, GaussianHead, Head, SquashedGaussianHead
 from tacit.nn.policy import Policy
 
 _ACTORS = {
@@ -35,37 +35,42 @@ _SDE_CLIP = 2.0
 def read(archive: zipfile.ZipFile, path: Path) -> Policy:
     facts = json.loads(archive.read("data"))
     state, options = tensors.load(archive.read("policy.pth")), facts.get("policy_kwargs") or {}
-    head = next((name for name in _ACTORS if _layers(state, name)), None)
+    last = next((name for name in _ACTORS if _layers(state, name)), None)
     is_custom = "features_extractor_class" in options or "sde_net_arch" in options
-    if head is None or is_custom or any(re.search("features_extractor|lstm", k) for k in state):
+    if last is None or is_custom or any(re.search("features_extractor|lstm", k) for k in state):
         raise DataError(
             "Only the MLP policies of PPO, A2C, SAC, TQC, TD3, DDPG and DQN can be read, and "
             "this is another. Wrap its predict method in a function, and give that."
         )
-    seen, played = (
+    obs_space, action_space = (
         _space(_unpickled(facts[f"{kind}_space"])) for kind in ("observation", "action")
     )
-    layers = [layer for module in _ACTORS[head] for layer in _layers(state, module)]
-    layers[0] = (layers[0][0][_input_order(seen)], layers[0][1])
-    default = "Tanh" if head == "action_net" else "ReLU"
+    layers = [layer for module in _ACTORS[last] for layer in _layers(state, module)]
+    layers[0] = (layers[0][0][_input_order(obs_space)], layers[0][1])
+    default = "Tanh" if last == "action_net" else "ReLU"
     activation = re.findall(r"\w+", str(options.get("activation_fn", default)))[-1].lower()
-    codec: Codec
-    if not isinstance(played, Box):
-        codec, layers[-1] = Choices(spaces.Frozen(played)), _as_logits(layers[-1], played)
-    elif head == "actor.mu" or options.get("squash_output"):
-        codec = Continuous.create(played, squash=True)
+    head: Head
+    if not isinstance(action_space, Box):
+        head, layers[-1] = (
+            CategoricalHead(spaces.Frozen(action_space)),
+            _as_logits(layers[-1], action_space),
+        )
+    elif last == "actor.mu" or options.get("squash_output"):
+        head = SquashedGaussianHead.create(action_space)
     else:  # PPO's and A2C's actions are not scaled to their bounds, only clipped.
-        size = played.low.size
-        codec = Continuous(spaces.Frozen(played), np.zeros(size, "f4"), np.ones(size, "f4"))
+        size = action_space.low.size
+        head = GaussianHead(
+            spaces.Frozen(action_space), None, np.zeros(size, "f4"), np.ones(size, "f4")
+        )
     if (
-        head == "actor.mu"
+        last == "actor.mu"
         and facts.get("use_sde")
         and (clip := options.get("clip_mean", _SDE_CLIP))
     ):
         layers = _clipped(layers, clip, activation)
     log_std = state.get("log_std")
     constant = None if log_std is None or log_std.ndim > 1 else log_std
-    return weights.build(_encoder(seen, path), layers, activation, codec, constant)
+    return weights.build(_encoder(obs_space, path), layers, activation, head, constant)
 
 
 def _layers(state: Mapping[str, np.ndarray], module: str) -> list[Layer]:

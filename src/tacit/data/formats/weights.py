@@ -12,10 +12,10 @@ from tacit.core import spaces
 from tacit.core.errors import DataError
 from tacit.data.wording import listed, shown
 from tacit.nn.encoder import Encoder, Normaliser
-from tacit.nn.heads import Choices, Codec, Continuous
+from tacit.nn.heads import CategoricalHead, Head, head_for
 from tacit.nn.layers import Activation
 from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Actor
+from tacit.nn.torsos import MLP
 
 Layer: TypeAlias = tuple[np.ndarray, np.ndarray]
 """The weight and bias of `x @ weight + bias`."""
@@ -40,26 +40,26 @@ def read(arrays: Mapping[str, np.ndarray]) -> Policy:
         raise DataError(f"The output can't be '{shown(output)}'. Choose from: {listed(_OUTPUTS)}.")
     mean = np.broadcast_to(arrays.get("obs_mean", 0.0), inputs)
     std = np.broadcast_to(arrays.get("obs_std", 1.0), inputs)
-    seen, bound = Box(-np.inf, np.inf, (inputs,)), np.inf if output == "linear" else 1.0
-    codec: Codec = Continuous.create(Box(-bound, bound, (outputs,)), squash=output == "tanh")
+    obs_space, bound = Box(-np.inf, np.inf, (inputs,)), np.inf if output == "linear" else 1.0
+    head = head_for(Box(-bound, bound, (outputs,)), squash=output == "tanh")
     return build(
-        Encoder(spaces.Frozen(seen), Normaliser.fixed(mean, std)),
+        Encoder(spaces.Frozen(obs_space), Normaliser.fixed(mean, std)),
         layers,
         _text(arrays, "activation", "tanh"),
-        Choices(spaces.Frozen(Discrete(outputs))) if output == "argmax" else codec,
+        CategoricalHead(spaces.Frozen(Discrete(outputs))) if output == "argmax" else head,
         arrays.get("log_std"),
     )
 
 
 def build(
-    encoder: Encoder, layers: Sequence[Layer], activation: Any, codec: Codec, log_std: Any
+    encoder: Encoder, layers: Sequence[Layer], activation: Any, head: Head, log_std: Any
 ) -> Policy:
     """A policy from another program's layers, once it is clear that they fit together."""
     if activation not in (known := typing.get_args(Activation)):
         raise DataError(f"The activation is '{shown(activation)}'. Tacit has {listed(known)}.")
     width = encoder.size
     for index, (weight, bias) in enumerate(layers):
-        due = codec.outputs if index == len(layers) - 1 else bias.size
+        due = head.inputs if index == len(layers) - 1 else bias.size
         if weight.shape != (width, due) or bias.shape != (due,):
             raise DataError(
                 f"Layer {index} has a weight {weight.shape} and a bias {bias.shape}, where "
@@ -75,8 +75,7 @@ def build(
     numbers = (*weights, *biases, spread, encoder.normaliser.mean, scale)
     if not all(np.isfinite(array).all() for array in numbers) or not scale.all():
         raise DataError("A weight is not finite, or a deviation is zero. Save the policy again.")
-    body = MLP(weights, biases, activation)
-    return Policy(encoder, Actor(body, spread if isinstance(codec, Continuous) else None), codec)
+    return Policy(encoder, MLP(weights, biases, activation), head.with_params(spread))
 
 
 def _text(arrays: Mapping[str, np.ndarray], name: str, default: str) -> str:

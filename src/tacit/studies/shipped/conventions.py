@@ -15,12 +15,11 @@ from tacit.envs import factory
 from tacit.envs.games.partners import Partners, members
 from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn.policy import Policy
-from tacit.nn.pool import Population
 from tacit.partners.cross_play import cross_play_map
 from tacit.partners.maml import MAML
+from tacit.partners.modular import join
 from tacit.partners.modular_ppo import ModularPPO
-from tacit.partners.self_play import SelfPlay
-from tacit.partners.transfer import join
+from tacit.partners.self_play import Pool, SelfPlay
 from tacit.report.charts import Chart
 from tacit.rl.ppo import PPO
 from tacit.runs.driver import Driver
@@ -196,17 +195,18 @@ def show_cross_play(plan: Plan, game: str, pools: Stage) -> None:
     )
 
 
-def split(pool: Policy, size: int) -> dict[str, Policy]:
-    network: Any = pool.network
-    if len(network.members) < 2 * size:
+def split(pool: Pool, size: int) -> dict[str, Policy]:
+    if len(pool.latest) < 2 * size:
         raise SettingError(
-            f"Only {len(network.members)} self-play partners reached the target, and the study "
+            f"Only {len(pool.latest)} self-play partners reached the target, and the study "
             f"needs {2 * size}. Give them more moves."
         )
 
     def part(own: slice) -> Policy:
-        checkpoints = tuple(earlier[own] for earlier in network.checkpoints)
-        return pool.replace(network=Population(network.members[own], checkpoints))
+        earlier = tuple(members[own] for members in pool.earlier)
+        return pool.with_params(pool.latest[own][0]).replace(
+            latest=pool.latest[own], earlier=earlier
+        )
 
     return {"train": part(np.s_[:size]), "test": part(np.s_[size : 2 * size])}
 
@@ -225,8 +225,8 @@ def adapt(
     assert isinstance(pool, FixedPartnerEnv)
     for number, pair in enumerate(pool.each()):
         own = seeds.derive(seed, "adaptation", number)
-        job = RunSpec.prepare(algorithm, pair, steps=max(1, moves // 2), seed=own, init=agent)
-        with Driver(job, evaluations=0) as driver:
+        spec = RunSpec.prepare(algorithm, pair, steps=max(1, moves // 2), seed=own, init=agent)
+        with Driver(spec, evaluations=0) as driver:
             trainer, curve = driver.trainer, []
             stops = np.unique(np.linspace(0, trainer.rounds, _POINTS + 1).round().astype(int))
             for stop in stops:

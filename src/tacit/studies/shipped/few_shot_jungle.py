@@ -6,9 +6,8 @@ import tacit
 from tacit.envs import factory
 from tacit.envs.tabular.toy_text import tabulate
 from tacit.inverse import heat_maps
-from tacit.inverse.mce import MCEIRL
-from tacit.inverse.pooled import PooledIRL
-from tacit.inverse.population_irl import PopulationIRL
+from tacit.inverse.across_tasks import PooledIRL, PopulationIRL
+from tacit.inverse.matching import MCEIRL
 from tacit.nn.reward import Reward
 from tacit.report.charts import Chart
 from tacit.rl import tabular

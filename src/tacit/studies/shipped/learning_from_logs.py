@@ -10,12 +10,12 @@ from tacit.data.episodes import Episodes
 from tacit.envs import factory
 from tacit.imitation.bc import BC
 from tacit.offline.bail import BAIL
+from tacit.offline.filtering import TopShare
 from tacit.offline.fqe import FQE
 from tacit.offline.iql import IQL
 from tacit.offline.learner import UPDATES
 from tacit.offline.progressive import ProgressiveBAIL
 from tacit.offline.td3bc import TD3BC
-from tacit.offline.top_share import TopShare
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.shipped.experts import MUJOCO, expert_file, summarise
@@ -269,5 +269,5 @@ def scaled_overlap(bail: BAIL, log: Episodes, factor: float, seed: int) -> float
         tacit.train(bail, data=log.replace(rewards=scale * log.rewards), steps=1, seed=seed)
         for scale in (1, factor)
     )
-    plain, scaled = (bail.selection(run.state).kept for run in runs)
+    plain, scaled = (run.artifacts["selection"].kept for run in runs)
     return float(scaled[plain].mean())

@@ -18,6 +18,7 @@ from tacit.envs.factory import EnvFactory
 from tacit.envs.rollouts import as_episodes, play
 from tacit.nn.agent import Agent
 from tacit.nn.policy import Policy
+from tacit.nn.torsos import MLP
 from tacit.offline import estimation
 from tacit.offline.fqe import FQE
 from tacit.offline.monte_carlo import discounted_returns
@@ -87,16 +88,15 @@ def judge(
     rollouts = as_episodes(found, list(play(found, agent, episodes, seed)))
     true = discounted_returns(rollouts, method.gamma)[rollouts.starts].mean()
     log = log.fitted_to(found.observation_space, found.action_space, env)
-    estimate = estimation.judge(agent, log, method, seed, progress=False)
+    estimate = estimation.evaluate_on_log(agent, log, method, seed, progress=False)
     return {"true": true, "estimated": estimate.mean, "trusted": float(estimate.trusted)}
 
 
 def _damaged(policy: Policy, damage: float, seed: int) -> Policy:
     """With noise in each layer's weights, of `damage` times their own deviation."""
-    rng, body = np.random.default_rng(seed), policy.network.body
+    rng, body = np.random.default_rng(seed), MLP.around(policy.torso, policy.head.inputs)
     weights = tuple(w + damage * w.std() * rng.standard_normal(w.shape, "f4") for w in body.weights)
-    body = dataclasses.replace(body, weights=weights)
-    return policy.replace(network=dataclasses.replace(policy.network, body=body))
+    return policy.replace(torso=dataclasses.replace(body, weights=weights))
 
 
 def rank_correlation(judged: list[dict[str, float]]) -> float:

@@ -23,11 +23,15 @@ def write(policy: Policy, path: PathLike) -> None:
     on_device = jax.device_put(policy)
 
     def act(observation: Tree) -> jax.Array:
-        chosen = on_device.mode(trees.take(observation, np.newaxis))
+        obs = trees.take(observation, np.newaxis)
+        if policy.history > 1:  # An input has the window's frames along its second axis.
+            obs = tuple(trees.take(obs, np.s_[:, frame]) for frame in range(policy.history))
+        chosen = on_device.mode(obs)
         return spaces.clip(policy.action_space, chosen)[0]
 
     def many(like: np.ndarray) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((batch, *like.shape[1:]), like.dtype)
+        window = [policy.history] * (policy.history > 1)
+        return jax.ShapeDtypeStruct((batch, *window, *like.shape[1:]), like.dtype)
 
     (batch,) = jax.export.symbolic_shape("batch")
     model = values.zeros(policy.observation_space, 1)
@@ -37,6 +41,7 @@ def write(policy: Policy, path: PathLike) -> None:
     made = graph.model(producer_name="tacit", producer_version=__version__)
     described = {
         "format_version": storage.FORMAT_VERSION,
+        "history": policy.history,
         "observation_space": spaces.to_json(policy.observation_space),
         "action_space": spaces.to_json(policy.action_space),
     }

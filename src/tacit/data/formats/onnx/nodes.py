@@ -19,7 +19,10 @@ _OPSET, _IR_VERSION = 18, 8
 
 _ALIKE = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "neg", "max", "min", "abs")},
-    **{name: name.title() for name in ("tanh", "exp", "log", "round", "and", "or", "not")},
+    **{
+        name: name.title()
+        for name in ("tanh", "exp", "log", "sqrt", "erf", "round", "and", "or", "not")
+    },
     "logistic": "Sigmoid",
     "eq": "Equal",
     "gt": "Greater",
@@ -80,7 +83,8 @@ class Graph:
 
         for step in code.eqns:
             given, options = list(map(read, step.invars)), step.params
-            if (inner := options.get("jaxpr", options.get("call_jaxpr"))) is not None:
+            inner = options.get("jaxpr", options.get("call_jaxpr"))
+            if isinstance(inner, ClosedJaxpr) and step.primitive.name != "scan":
                 found = self._call(inner, given)
             elif step.primitive.name == "split":
                 stops = np.cumsum(options["sizes"])
@@ -122,6 +126,10 @@ class Graph:
                 return self._node("Pad", given[0], widths, given[1])
             case "dot_general":
                 return self._product(given, [len(shape) for shape in shapes], **options)
+            case "square" | "integer_pow":
+                return self._node("Pow", given[0], np.asarray(options.get("y", 2), result.dtype))
+            case "rsqrt":
+                return self._node("Reciprocal", self._node("Sqrt", *given))
             case "ne":
                 return self._node("Not", self._node("Equal", *given))
             case "select_n":
@@ -133,7 +141,9 @@ class Graph:
                 kind = name.title().replace("_", "")
                 return self._node(kind, *given, _sizes(options["axes"]), keepdims=0)
         if name not in _ALIKE:
-            raise SettingError(f"This policy can't be exported: its network uses {name}.")
+            raise SettingError(
+                f"This policy can't be exported: its network uses {name}, which Tacit can't write as ONNX."
+            )
         return self._node(_ALIKE[name], *given)
 
     def _product(

@@ -1,10 +1,11 @@
-"""Multi-task maximum entropy inverse reinforcement learning (Gleave and Habryka 2018)."""
+"""Multi-task maximum entropy IRL, and its pooled baseline (Gleave and Habryka 2018)."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from tacit.core.errors import SettingError
 from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.inverse import demonstrations
@@ -44,7 +45,7 @@ class PopulationIRL(AcrossTasks):
     )
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        rewards = [self._reward_of(related, problem) for related in problem.related]
+        rewards = [self._reward_of(related, problem) for related in problem.inputs["related"]]
         strength = self.regularisation
         if strength is None:
             strength = self._chosen_strength(rewards, problem, rng)
@@ -52,7 +53,7 @@ class PopulationIRL(AcrossTasks):
 
     def mean_reward(self, state: State) -> np.ndarray:
         """That of the related tasks, towards which the new task's is pulled."""
-        return np.asarray(state.evidence.value.prior)
+        return np.asarray(state.inference.value.prior)
 
     def handed_over(self, result: Mapping[str, Any], policy: Policy) -> tuple[Self, Policy | None]:
         """The method and the first policy for a new task, after a run on related ones alone."""
@@ -95,3 +96,20 @@ class PopulationIRL(AcrossTasks):
         visited = exact.occupancy(task, expert, self.gamma)
         found = (self.infer(self.start(problem, shown, prior, strength)) for strength in strengths)
         return [divergence(expert, self.probabilities(task.dynamics, r), visited) for r in found]
+
+
+class PooledIRL(AcrossTasks):
+    """Pooled IRL: one reward from the demonstrations of all tasks together, as a baseline."""
+
+    def resolve(self, problem: Problem) -> Self:
+        if not all(isinstance(related, Episodes) for related in problem.inputs["related"]):
+            raise SettingError("PooledIRL needs demonstrations. Give rewards to population-irl.")
+        return super().resolve(problem)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        parts = [
+            part
+            for part in (problem.data, *problem.inputs["related"])
+            if isinstance(part, Episodes)
+        ]
+        return self.start(problem, Episodes.concatenate(parts), regularisation=self.regularisation)

@@ -1,0 +1,90 @@
+"""Stored episodes as an algorithm draws on them, inside compiled code."""
+
+import dataclasses
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.arrays import Array, namespace
+from tacit.core.modules import Module
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.data.transitions import Transitions
+
+
+class Sampler(Module):
+    """Steps by their numbers. With history, each observation is the window that it ends.
+
+    Windows are gathered as they are asked for, so history takes no more memory.
+
+    Attributes:
+        size: How many steps there are to draw.
+        firsts: With history, the row at which each row's episode starts.
+        chosen: The row of each step, if only some are drawn, or some more often.
+    """
+
+    rows: Transitions
+    size: Array
+    history: int = eqx.field(static=True)
+    firsts: Array | None
+    chosen: Array | None = None
+
+    @classmethod
+    def of(cls, data: Episodes, history: int = 1, *, need_next: bool = False) -> Self:
+        """With `need_next` it has next observations, and lacks the steps whose is unknown."""
+        steps, firsts = data.transitions(need_next=need_next), None
+        if history > 1:
+            starts = np.roll(steps.ended, 1) * np.arange(steps.size, dtype=np.int32)
+            firsts = np.maximum.accumulate(starts)
+        rewards = None if steps.reward is None else steps.reward.astype(np.float32)
+        return cls(
+            steps._replace(reward=rewards, truncated=None), np.int32(steps.size), history, firsts
+        )
+
+    def only(self, chosen: np.ndarray) -> Self:
+        """Drawing from these rows alone, which may be listed more than once."""
+        return dataclasses.replace(self, size=np.int32(len(chosen)), chosen=chosen.astype(np.int32))
+
+    def padded(self) -> Self:
+        """With spare rows, so that datasets of a similar size share their compiled code."""
+
+        def pad(leaf: np.ndarray) -> np.ndarray:
+            grain = max(4096, 2 ** (len(leaf).bit_length() - 3))
+            return leaf[np.arange(-(-len(leaf) // grain) * grain) % len(leaf)]
+
+        rows, firsts, chosen = trees.tree_map(pad, (self.rows, self.firsts, self.chosen))
+        return dataclasses.replace(self, rows=rows, firsts=firsts, chosen=chosen)
+
+    def draw(self, key: jax.Array, *shape: int) -> Array:
+        """The numbers of steps drawn with replacement, in an array of this shape."""
+        return jax.random.randint(key, shape, 0, self.size)
+
+    def all(self) -> Transitions:
+        """Every row once, chosen or not, before any padding."""
+        whole = dataclasses.replace(self, chosen=None)
+        return self.rows if self.history == 1 else whole[np.arange(self.rows.size)]
+
+    def __getitem__(self, numbers: Array) -> Transitions:
+        xp = namespace(numbers)
+
+        def take(tree: Tree, rows: Array) -> Tree:
+            return trees.tree_map(
+                lambda leaf: (leaf if xp is np else jnp.asarray(leaf))[rows], tree
+            )
+
+        rows = numbers if self.chosen is None else take(self.chosen, numbers)
+        steps: Transitions = take(self.rows, rows)
+        if self.history == 1:
+            return steps
+        earlier = (
+            xp.maximum(rows - lag, take(self.firsts, rows)) for lag in range(1, self.history)
+        )
+        window = (*[take(self.rows.observation, row) for row in earlier][::-1], steps.observation)
+        following = (
+            None if steps.next_observation is None else (*window[1:], steps.next_observation)
+        )
+        return steps._replace(observation=window, next_observation=following)
