@@ -46,6 +46,7 @@ nav:
       - runs.md
       - data.md
       - environments.md
+      - networks.md
       - deployment.md
       - studies.md
   - Algorithms:

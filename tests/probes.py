@@ -113,6 +113,37 @@ class Quiz(tacit.Environment):
         return [float(x) for _, part in parts for x in np.ravel(part)]
 
 
+class Echo(Quiz):
+    """The answer is that of the cue before this one, so a policy needs a history of 2."""
+
+    def reset(self, key):
+        return jnp.full(2, super().reset(key))
+
+    def observe(self, state):
+        return super().observe(state[1])
+
+    def step(self, state, action, key):
+        _, reward, terminated = super().step(state[0], action, key)
+        return jnp.stack([state[1], super().reset(key)]), reward, terminated
+
+    def expert(self):
+        return Late(Quiz(cues=self.cues, answers=self.answers).expert())
+
+
+class Late:
+    """Answers the observation before the latest."""
+
+    def __init__(self, answer):
+        self.answer = answer
+
+    def reset(self):
+        self.answers = []
+
+    def __call__(self, obs):
+        self.answers.append(self.answer(obs))
+        return self.answers[-2:][0]
+
+
 class TwoScores(tacit.Environment):
     """A quiz with a second objective, which agrees with the first."""
 

@@ -5,13 +5,26 @@ import functools
 import json
 
 import numpy as np
+import optax
 import pytest
 
 import tacit
 from tacit.core import registry
+from tacit.partners.conditioned import WithPartners
 from tacit.rl.algorithm import Problem
+from tests.nn.networks import normed
 from tests.partners.games import watched
-from tests.probes import ANSWERS, CUES, Quiz, TwoScores, bits, exported_actions, on_host, stop_at
+from tests.probes import (
+    ANSWERS,
+    CUES,
+    Echo,
+    Quiz,
+    TwoScores,
+    bits,
+    exported_actions,
+    on_host,
+    stop_at,
+)
 
 SMALL = {
     "envs": 4,
@@ -31,7 +44,10 @@ SMALL = {
     "gradient_penalty": 0.01,  # A quiz has one right number, and the default blurs it.
     "state_only": False,  # A quiz pays for actions, and they don't change the next state.
 }
-"""Whichever of these settings an algorithm has, at any depth, take these values."""
+"""Whichever of these settings an algorithm has, at any depth, take these values.
+
+That is for tests of mechanics, and of learning in awkward spaces. The first test has the defaults.
+"""
 
 FROM_LOGS = {"gamma": 0.3, "updates": 200}
 """The same for a method that learns from a log. An answer in a quiz matters for one step only."""
@@ -49,11 +65,14 @@ SPACES = [
 pytestmark = pytest.mark.parametrize("name", registry.ALGORITHMS)
 
 
-def small(name):
+def configured(name, **sizes):
     algorithm = registry.find(name)()
     paths = {path: path.rpartition(".")[2] for path in algorithm.to_dict()}
-    sizes = SMALL | FROM_LOGS if algorithm.inputs.log else SMALL
     return algorithm.replace(**{path: sizes[key] for path, key in paths.items() if key in sizes})
+
+
+def small(name, **more):
+    return configured(name, **SMALL | (FROM_LOGS if registry.find(name).inputs.log else {}) | more)
 
 
 def plans(name):
@@ -87,16 +106,16 @@ def answers_for(name):
     return "discrete" if isinstance(ANSWERS["discrete"][0], claimed) else "box"
 
 
-def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
-    algorithm = small(name)
+def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **options):
+    algorithm = algorithm or small(name)
     quiz = quiz or (table() if plans(name) else Quiz(answers=answers_for(name)))
     if plans(name) and isinstance(quiz, Quiz):
         pytest.skip(f"{name} needs a tabular task")
     if not isinstance(quiz.action_space, algorithm.action_spaces):
         pytest.skip(f"{name} doesn't claim this action space")
-    env = TwoScores(quiz) if algorithm.inputs.objectives else quiz
+    env = TwoScores(quiz) if algorithm.vector_rewards == "only" else quiz
     env = on_host(env) if host else env
-    if algorithm.inputs.partners:
+    if isinstance(algorithm, WithPartners):
         game = watched(quiz, host)
         env, options = game["env"], {"partners": game["partners"], **options}
     if name == "dagger":
@@ -105,15 +124,37 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, **options):
         options = {"data": mixed_log(quiz), "estimate": False, **options}
     elif algorithm.inputs.data:
         options = {"data": demonstrations(None if plans(name) else quiz), **options}
-    if algorithm.inputs.related:
+    if algorithm.takes("related"):
         options = {"related": [options["data"][:10], options["data"][10:]], **options}
     cadence = algorithm.cadence(Problem(quiz.observation_space, quiz.action_space))
     steps = rounds * cadence.envs * cadence.horizon
     return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
 
 
-def test_learns_and_its_file_acts_alike(name, tmp_path):
-    check_learning(name, "box", answers_for(name), tmp_path)
+def test_learns_with_its_defaults_and_its_file_acts_alike(name, tmp_path):
+    """Only the length is cut. And a reward of states alone cannot tell answers apart."""
+    algorithm = configured(name, state_only=False)
+    check_learning(name, "box", answers_for(name), tmp_path, algorithm)
+
+
+@pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
+@pytest.mark.slow
+def test_learns_what_takes_a_history(name, host):
+    """With none, a policy gets 3 of the 5 answers right."""
+    if plans(name):
+        pytest.skip(f"{name} has no network")
+    echo, rounds = Echo(answers=answers_for(name)), 150 if name != "dagger" else 10
+    run = train(name, echo, host=host, rounds=rounds, algorithm=small(name, history=2))
+    assert (run.policy.history, np.ravel(run.score.mean)[0] > 4.5) == (2, True)
+
+
+@pytest.mark.slow
+def test_learns_with_networks_and_an_optimiser_of_ones_own(name, tmp_path):
+    if plans(name):
+        pytest.skip(f"{name} has no network")
+    own = dict.fromkeys(("network", "critic_network", "reward_network"), normed)
+    algorithm = small(name, **own, optimiser=optax.adabelief)
+    check_learning(name, "box", answers_for(name), tmp_path, algorithm, network=normed)
 
 
 @pytest.mark.slow
@@ -122,21 +163,20 @@ def test_learns_in_every_space(name, cues, answers, tmp_path):
     """Where it doesn't claim the answers, it still has to read the cues."""
     if not isinstance(ANSWERS[answers][0], registry.find(name).action_spaces):
         answers = answers_for(name)
-    if (cues, answers) != ("box", answers_for(name)):
-        check_learning(name, cues, answers, tmp_path)
-    else:
+    if (cues, answers) == ("box", answers_for(name)):
         pytest.skip("the quick test has these spaces")
+    check_learning(name, cues, answers, tmp_path)
 
 
-def check_learning(name, cues, answers, tmp_path):
+def check_learning(name, cues, answers, tmp_path, algorithm=None, network=None):
     quiz = Quiz(cues=cues, answers=answers)
     rounds = 150 if answers == "box" and name != "dagger" else ROUNDS
-    phases = 2 if registry.find(name).inputs.related else 1  # Related tasks take their half.
-    run = train(name, quiz, rounds=phases * rounds)
+    phases = 2 if small(name).takes("related") else 1  # Related tasks take their half.
+    run = train(name, quiz, rounds=phases * rounds, algorithm=algorithm)
     assert np.ravel(run.score.mean)[0] > 4.5
 
     run.policy.save(tmp_path / "policy")
-    loaded, data = tacit.load_policy(tmp_path / "policy"), demonstrations(quiz)
+    loaded, data = tacit.load_policy(tmp_path / "policy", network=network), demonstrations(quiz)
     assert bits(loaded.predict(data.observations)) == bits(run.policy.predict(data.observations))
     exported = exported_actions(loaded, data.observations, tmp_path)
     assert exported == pytest.approx(loaded.predict(data.observations), abs=1e-3)

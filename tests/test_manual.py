@@ -162,7 +162,7 @@ def test_the_new_algorithm_of_the_architecture_page_conforms(tmp_path):
     (code,) = (code for _, title, code in blocks("docs/architecture.md") if title == "reinforce.py")
     (tmp_path / "reinforce.py").write_text(code)
     line = "registry.ALGORITHMS['reinforce'] = 'reinforce:Reinforce'"
-    (tmp_path / "adding.py").write_text(f"from tacit.runs import registry\n{line}\n")
+    (tmp_path / "adding.py").write_text(f"from tacit.core import registry\n{line}\n")
     chosen = ["tests/test_conformance.py", "-k", "reinforce", "-m", "not slow", "-p", "adding"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *chosen],

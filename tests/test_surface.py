@@ -42,7 +42,9 @@ def surface():
     for name in tacit.__all__:
         if inspect.isfunction(value := getattr(tacit, name)):
             found[name] = parameters(value)
-        elif inspect.isclass(value) and issubclass(value, Settings):
+        elif (
+            inspect.isclass(value) and issubclass(value, Settings) and not inspect.isabstract(value)
+        ):
             found[name] = set(value().to_dict())
         elif inspect.isclass(value) and not issubclass(value, BaseException):
             found |= members(value)
