@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import tacit
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
-from tacit.cli.playing import Playing
-from tacit.cli.scores import score_rows
+from tacit.cli.playing import Playing, score_rows
 from tacit.data.wording import counted
 from tacit.envs import factory
 from tacit.nn import user_networks
@@ -32,15 +31,7 @@ def main(arguments: Sequence[str]) -> None:
     outputs.check_free(options.out, overwrite=options.overwrite)
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
         env = factory.resolve(options.env, options.partners or None, options.seat)
-        data = tacit.collect(
-            options.policy,
-            env,
-            options.episodes,
-            seed=options.seed,
-            noise=options.noise,
-            deterministic=not options.stochastic,
-            max_steps=options.max_steps,
-        )
+        data = tacit.collect(options.policy, env, noise=options.noise, **options.keywords())
     data.save(options.out)
     assert data.returns is not None
     score = tacit.Score(data.returns, data.lengths)
@@ -48,6 +39,5 @@ def main(arguments: Sequence[str]) -> None:
         terminal.print_json({**score.to_dict(), "steps": data.steps, "file": options.out})
     else:
         recorded = f"{counted(len(data), 'episode')}, {counted(data.steps, 'step')}"
-        terminal.print_rows(
-            [("recorded", recorded), *score_rows(score, env), ("file", options.out)]
-        )
+        rows = [("recorded", recorded), *score_rows(score, env), ("file", options.out)]
+        terminal.print_rows(rows)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,7 @@ import tacit
 from tacit.cli import terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, parse
-from tacit.cli.playing import Playing
-from tacit.cli.scores import score_rows
+from tacit.cli.playing import Playing, score_rows
 from tacit.core.errors import SettingError
 from tacit.envs import factory
 from tacit.nn import user_networks
@@ -50,15 +50,7 @@ def _score(options: Evaluate, env: str) -> None:
         raise SettingError("--gamma and the other flags for a log need --data. Leave them out.")
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
         found = factory.resolve(env, options.partners or None, options.seat)
-        score = tacit.evaluate(
-            options.policy,
-            found,
-            options.episodes,
-            seed=options.seed,
-            deterministic=not options.stochastic,
-            max_steps=options.max_steps,
-            video=options.video,
-        )
+        score = tacit.evaluate(options.policy, found, video=options.video, **options.keywords())
     partners = found.partner_names
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
     each = [
@@ -82,16 +74,12 @@ def _estimate(options: Evaluate) -> None:
         terminal.note("With --data no episodes are played, so --episodes and --max-steps are idle.")
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
         data = options.reading.load(options.data)
-        seen, played = data.spaces()  # The policy has its own, so these are no guess to mention.
-        for note in data.replace(observation_space=seen, action_space=played).guesses():
+        # The policy has its own spaces, so these are no guess to mention.
+        obs_space, action_space = data.spaces()
+        for note in data.replace(observation_space=obs_space, action_space=action_space).guesses():
             terminal.note(note)
-        found = tacit.estimate(
-            options.policy,
-            data,
-            options.method,
-            seed=options.seed,
-            deterministic=not options.stochastic,
-        ).to_dict()
+        how: Any = {"seed": options.seed, "deterministic": not options.stochastic}
+        found = tacit.estimate(options.policy, data, options.method, **how).to_dict()
     if options.json:
         terminal.print_json(found)
     else:

@@ -1,10 +1,14 @@
-"""The flags that say how a policy is played."""
+"""The flags that say how a policy is played, and its score as the commands show it."""
 
 import dataclasses
+from typing import Any
 
 import tyro
 
 from tacit.cli.parsing import Switch
+from tacit.core.objectives import signs
+from tacit.envs.factory import EnvFactory, objectives_of
+from tacit.runs.evaluation import Score
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,3 +33,20 @@ class Playing:
     """Cut episodes here. Default: the time limit, or else 10,000."""
     json: Switch = False
     """Print one JSON object."""
+
+    def keywords(self) -> dict[str, Any]:
+        """For `tacit.evaluate` and `tacit.collect`."""
+        length = {"episodes": self.episodes, "max_steps": self.max_steps}
+        return {**length, "seed": self.seed, "deterministic": not self.stochastic}
+
+
+def score_rows(score: Score, env: EnvFactory | None, suffix: str = "") -> list[tuple[str, str]]:
+    """The return, or each objective under its name, with costs as positive amounts."""
+    if env is None or score.returns[0].size == 1:
+        return [("return", f"{score}{suffix}")]
+    objectives = objectives_of(env)
+    amounts = (score.returns * signs(objectives)).T + 0.0  # Adding 0 leaves no -0.
+    return [
+        (objective.label, f"{Score(own, score.lengths)}{suffix}")
+        for objective, own in zip(objectives, amounts, strict=True)
+    ]

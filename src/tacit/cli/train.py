@@ -1,42 +1,37 @@
-"""`tacit train`."""
+"""`tacit train`, and the flags that a run was started with, so that `--resume` needs none."""
 
+import argparse
 import contextlib
 import dataclasses
 import inspect
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from tacit.cli import outputs, resuming, terminal
+from tacit.cli import outputs, terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, Switch, parse
-from tacit.cli.scores import score_rows
-from tacit.core import imports, registry
-from tacit.core.errors import SettingError
-from tacit.core.settings import checked
+from tacit.cli.playing import score_rows
+from tacit.core import imports, registry, storage
+from tacit.core.errors import RunError, SettingError
+from tacit.core.settings import Settings, checked
 from tacit.data.wording import counted
 from tacit.inverse.related import holds_reward
 from tacit.nn import user_networks
-from tacit.runs.run import Run
+from tacit.runs.driver import Run
 from tacit.runs.training import planned, train_all
 
-_PASSED_ON = (
-    "env",
-    "steps",
-    "seed",
-    "init",
-    "expert",
-    "expert_env",
-    "returns",
-    "seat",
-    "workers",
-    "timeout",
-    "resume",
-)
+_INPUTS = ("env", "init", "expert", "expert_env", "returns", "seat")
+_OPTIONS = ("steps", "seed", "workers", "timeout", "resume")
+"""These flags and those above reach `planned` as they are."""
 _RELEASED_INPUTS = ("related", "returns", "estimate")
 """Jobs' own inputs that have a flag for every algorithm."""
+_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
+_NAME_CODE = ("network", "optimiser")
+S = TypeVar("S", bound=Settings)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,7 +67,7 @@ class Train:
     load_network: tuple[str, ...] = ()
     """As module:function, networks of your own that the files given here were trained with."""
     workers: int | None = None
-    """Processes that step a Gymnasium simulator, or 0 for this one. Default: as many as pay."""
+    """Processes that step a Gymnasium simulator, or 0 for this one. Default: as many as help."""
     timeout: float = 120
     """Seconds after which a simulator's step counts as hung; 0 waits for ever."""
     record: str | None = None
@@ -102,27 +97,21 @@ def main(arguments: Sequence[str]) -> None:
         print("`tacit train ALGO --help` lists the options and that algorithm's settings.")
         return
     if not name or name.startswith("-"):
-        raise SettingError(
-            f"Name the algorithm first. Choose from: {', '.join(registry.ALGORITHMS)}."
-        )
-    cls = (
-        imports.function("algorithm", name) if imports.names_function(name) else registry.find(name)
-    )
-    flags = [*resuming.stored_flags(registry.ALGORITHMS.name_of(cls), flags), *flags]
+        names = ", ".join(registry.ALGORITHMS)
+        raise SettingError(f"Name the algorithm first. Choose from: {names}.")
+    is_own = imports.names_function(name)
+    cls = imports.function("algorithm", name) if is_own else registry.find(name)
+    flags = [*_stored_flags(registry.ALGORITHMS.name_of(cls), flags), *flags]
     own = [each.name for each in cls.inputs.own if each.name not in _RELEASED_INPUTS]
-    default = _with_flags(cls)(settings=cls())
-    options = parse(
-        type(default), f"train {name}", flags, default=default, description=inspect.getdoc(cls)
-    )
+    default, about = _with_flags(cls)(settings=cls()), inspect.getdoc(cls)
+    options = parse(type(default), f"train {name}", flags, default=default, description=about)
     if options.resume and options.out is None:
         raise SettingError("To resume, name the run's folder with --out.")
     new = outputs.new_folder(f"runs/{name.rpartition(':')[2]}-{{}}")
-    with (
-        terminal.quiet_stdout(),
-        contextlib.nullcontext(options.out) if options.out else new as out,
-    ):
+    folder = contextlib.nullcontext(options.out) if options.out else new
+    with terminal.quiet_stdout(), folder as out:
         with user_networks.offered(*options.load_network):
-            specs = _planned(options, flags, out, {key: getattr(options, key) for key in own})
+            specs = _planned(options, flags, out, own)
         runs = train_all(
             specs,
             batched=options.batched,
@@ -145,24 +134,20 @@ def main(arguments: Sequence[str]) -> None:
 
 def _with_flags(cls: Any) -> Any:
     """`Train` for this algorithm, with a flag for each input that it declares."""
-    fields: list[Any] = [
-        (
-            own.name,
-            Annotated[tuple[str, ...] if own.many else str | None, tyro.conf.arg(help=own.help)],
-            () if own.many else None,
-        )
-        for own in cls.inputs.own
-        if own.name not in _RELEASED_INPUTS
-    ]
+    fields: list[Any] = []
+    for own in cls.inputs.own:
+        if own.name not in _RELEASED_INPUTS:
+            kind, default = (tuple[str, ...], ()) if own.many else (str | None, None)
+            fields.append((own.name, Annotated[kind, tyro.conf.arg(help=own.help)], default))
     fields.append(("settings", Annotated[cls, tyro.conf.arg(name="")]))
     return dataclasses.make_dataclass("Train", fields, bases=(Train,), frozen=True, kw_only=True)
 
 
-def _planned(options: Any, flags: list[str], out: str, own: dict[str, Any]) -> list[Any]:
+def _planned(options: Any, flags: list[str], out: str, own: list[str]) -> list[Any]:
     if not (options.data or options.related):
         options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
     specs = planned(
-        resuming.as_given(options.settings, flags),
+        _as_given(options.settings, flags),
         out=out,
         seeds=checked("seeds", options.seeds, int | None, at_least=1),
         data=options.reading.load(options.data) if options.data else None,
@@ -170,8 +155,7 @@ def _planned(options: Any, flags: list[str], out: str, own: dict[str, Any]) -> l
         related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
         partners=options.partners or None,
         estimate=False if options.no_estimate else None,
-        **{name: getattr(options, name) for name in _PASSED_ON},
-        **own,
+        **{name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS, *own)},
     )
     for note in specs[0][0].notes:
         terminal.note(note)
@@ -182,14 +166,11 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     result, config = run.result, run.config
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
     rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]
-    rows += [
-        (key.replace("_", " "), f"{result[key]:.4g}")
-        for key in config["metric_docs"]
-        if key in result
-    ]
+    reported = [key for key in config["metric_docs"] if key in result]
+    rows += [(key.replace("_", " "), f"{result[key]:.4g}") for key in reported]
     if run.score is not None:
-        played = counted(result["episodes"], "episode")
-        rows += score_rows(run.score, run._spec.scored_in, f" over {played}")
+        episodes = counted(result["episodes"], "episode")
+        rows += score_rows(run.score, run._spec.scored_in, f" over {episodes}")
     if config["expert_return"] is not None:
         rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     for name in config["sections"]:
@@ -197,3 +178,48 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     if run.reward is not None:
         rows.append(("reward", f"{run.folder}/reward"))
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]
+
+
+def _stored_flags(name: str, flags: list[str]) -> list[str]:
+    """The flags that started the run which is to be resumed. Those given now overrule them."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", nargs="?")
+    out = parser.parse_known_args(flags)[0].out
+    if "--resume" not in flags or out is None:
+        return []
+    if not (path := Path(out).expanduser() / "config.json").is_file():
+        return []
+    config = storage.read_json(path)
+    if config["algorithm"] != name:
+        raise RunError(f"{out} holds a run of {config['algorithm']}, not of {name}.")
+    stored: list[str] = config["command"] or []
+    if "--seeds" in _words(stored):  # This folder is one of them.
+        pairs = itertools.pairwise(["", *_words(stored), "--seed", str(config["seed"])])
+        stored = [word for before, word in pairs if "--seeds" not in (before, word)]
+    # A folder may come from someone else, so what it says is not enough to import a module.
+    flag = ""
+    for word in _words(stored):
+        if word.startswith("--"):
+            flag = word
+        elif flag not in _words(flags) and (
+            flag.endswith(_NAME_CODE) or (flag in _MAY_NAME_CODE and ":" in word)
+        ):
+            raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
+    return stored
+
+
+def _as_given(parsed: S, flags: list[str]) -> S:
+    """With only those settings set that a flag names. A resumed run has its own for the others."""
+    named = {word.replace("no-", "") for word in _words(flags)}
+    values = {path: value for path, value, _ in parsed.documented()}
+    given = {path: values[path] for path in values if f"--{path.replace('_', '-')}" in named}
+    return type(parsed)().replace(**given)
+
+
+def _words(flags: list[str]) -> list[str]:
+    """With each `--some_flag=value` as `--some-flag` and `value`."""
+    words = []
+    for flag in flags:
+        name, *value = flag.split("=", 1) if flag.startswith("--") else [flag]
+        words += [name.replace("_", "-") if name.startswith("--") else name, *value]
+    return words

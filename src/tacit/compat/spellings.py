@@ -17,7 +17,7 @@ MOVED = {
     "tacit.core.reward": "tacit.nn.reward",
     "tacit.envs.epidemic": "tacit.envs.builtin.epidemic",
     "tacit.partners.modules": "tacit.partners.modular",
-    "tacit.runs.dagger": "tacit.imitation.dagger_rounds",
+    "tacit.runs.dagger": "tacit.imitation.dagger",
     "tacit.runs.discriminator": "tacit.imitation.discriminator",
     "tacit.runs.estimation": "tacit.offline.estimation",
     "tacit.runs.pairs": "tacit.partners.cross_play",

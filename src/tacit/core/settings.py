@@ -73,7 +73,7 @@ class Settings:
         return self._with(values, [*self._given(), *values])
 
     def unset(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `values`, by their dotted names, that are for settings the caller didn't give."""
+        """Those of `values`, by dotted name, that are for settings the caller didn't give."""
 
         def is_unset(path: str) -> bool:
             *outer, name = path.split(".")

@@ -29,6 +29,10 @@ def frames(space: Space, values: Tree) -> Sequence[Any]:
     return values if isinstance(space, History) else (values,)
 
 
+def history_of(space: Space) -> int:
+    return len(space) if isinstance(space, History) else 1
+
+
 def frame_space(space: Space) -> Space:
     return space[0] if isinstance(space, History) else space
 

@@ -14,8 +14,7 @@ T = TypeVar("T")
 
 def stacked(members: Sequence[T]) -> T:
     """As one, each of whose arrays has a leading axis for them."""
-    stack: T = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
-    return stack
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *members)
 
 
 def alike(members: Sequence[T]) -> list[tuple[list[int], T]]:
@@ -29,11 +28,9 @@ def alike(members: Sequence[T]) -> list[tuple[list[int], T]]:
 
 def member(stack: T, index: Any) -> T:
     """`leaf[index]` of each array: one member of a stack, or some of them."""
-    found: T = jax.tree.map(lambda leaf: leaf[index], stack)
-    return found
+    return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
 def either(condition: Array, yes: T, no: T) -> T:
     """`jnp.where` for two trees."""
-    chosen: T = jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
-    return chosen
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

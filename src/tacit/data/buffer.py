@@ -11,6 +11,12 @@ from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
 
+_MOST_ROWS, _MOST_BYTES = 200_000, 2**29
+
+
+def default_capacity(row: Tree) -> int:
+    return min(_MOST_ROWS, _MOST_BYTES // sum(leaf.nbytes for leaf in trees.leaves(row)))
+
 
 class Buffer(Module):
     """The newest `capacity` rows that were added. Rows are trees, such as `Transitions`."""
@@ -38,9 +44,8 @@ class Buffer(Module):
             return jnp.asarray(old).at[slots].set(new.astype(old.dtype), unique_indices=True)
 
         size = jnp.minimum(self.size + count, self.capacity)
-        return type(self)(
-            trees.tree_map(write, self.rows, batch), size, (slots[-1] + 1) % self.capacity
-        )
+        cursor = (slots[-1] + 1) % self.capacity
+        return type(self)(trees.tree_map(write, self.rows, batch), size, cursor)
 
     def draw(self, key: jax.Array, *shape: int) -> Array:
         """The numbers of rows drawn with replacement, in an array of this shape."""

@@ -41,9 +41,8 @@ class Sampler(Module):
             starts = np.roll(steps.ended, 1) * np.arange(steps.size, dtype=np.int32)
             firsts = np.maximum.accumulate(starts)
         rewards = None if steps.reward is None else steps.reward.astype(np.float32)
-        return cls(
-            steps._replace(reward=rewards, truncated=None), np.int32(steps.size), history, firsts
-        )
+        rows = steps._replace(reward=rewards, truncated=None)
+        return cls(rows, np.int32(steps.size), history, firsts)
 
     def only(self, chosen: np.ndarray) -> Self:
         """Drawing from these rows alone, which may be listed more than once."""
@@ -70,21 +69,18 @@ class Sampler(Module):
 
     def __getitem__(self, numbers: Array) -> Transitions:
         xp = namespace(numbers)
+        as_array = (lambda leaf: leaf) if xp is np else jnp.asarray
 
         def take(tree: Tree, rows: Array) -> Tree:
-            return trees.tree_map(
-                lambda leaf: (leaf if xp is np else jnp.asarray(leaf))[rows], tree
-            )
+            return trees.tree_map(lambda leaf: as_array(leaf)[rows], tree)
 
         rows = numbers if self.chosen is None else take(self.chosen, numbers)
         steps: Transitions = take(self.rows, rows)
         if self.history == 1:
             return steps
-        earlier = (
-            xp.maximum(rows - lag, take(self.firsts, rows)) for lag in range(1, self.history)
-        )
-        window = (*[take(self.rows.observation, row) for row in earlier][::-1], steps.observation)
-        following = (
-            None if steps.next_observation is None else (*window[1:], steps.next_observation)
-        )
-        return steps._replace(observation=window, next_observation=following)
+        first, lags = take(self.firsts, rows), reversed(range(1, self.history))
+        earlier = (take(self.rows.observation, xp.maximum(rows - lag, first)) for lag in lags)
+        window = (*earlier, steps.observation)
+        if steps.next_observation is not None:
+            steps = steps._replace(next_observation=(*window[1:], steps.next_observation))
+        return steps._replace(observation=window)

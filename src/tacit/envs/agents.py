@@ -70,7 +70,7 @@ class FunctionAgent:
 def as_agent(policy: PolicyLike, env: EnvFactory, *, deterministic: bool = True) -> Agent:
     """An agent for `env`, from a policy, its file, a function or object, or `module:function`."""
     if isinstance(policy, str) and imports.names_function(policy):
-        policy = imported(policy)
+        policy = imports.function("function", policy)
     if is_function(policy):
         return FunctionAgent(policy, env.observation_space, env.action_space)
     fitted = as_policy(policy).single().fitted_to(env.observation_space, env.action_space, env.name)
@@ -99,14 +99,6 @@ def as_policy(policy: Any) -> Policy:
     if isinstance(policy, str) or hasattr(policy, "__fspath__"):
         return load_policy(policy)
     raise SettingError(f"Expected a policy or the path of one, not {type(policy).__name__}.")
-
-
-def imported(name: str) -> Any:
-    """What `module:function` names."""
-    try:
-        return imports.find(name)
-    except (ImportError, AttributeError) as error:
-        raise SettingError(f"Can't find the function {name}: {error}.") from error
 
 
 def noisy(agent: Agent, action_space: Space, noise: float) -> Agent:

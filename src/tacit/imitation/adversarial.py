@@ -22,14 +22,10 @@ from tacit.core.settings import Code, setting
 from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Architecture
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, NeuralAlgorithm, Problem
+from tacit.nn import MLP, Architecture, Encoder, Policy
+from tacit.rl import Cadence, Inputs, Learner, Metrics, NeuralAlgorithm, Problem, optimiser
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.ppo import PPO
-from tacit.rl.replay import blank_step
 
 ABSORBING_GAIN = 10.0
 """Lets the absorbing state's one weight move its logit as fast as a whole network moves others."""
@@ -89,7 +85,7 @@ class RewardModel(Protocol):
 
 
 def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> Array:
-    """The loss on one side's steps, given logits that are positive for that side."""
+    """−E log σ(logit) over one side's steps and its absorbing ones. Positive means that side."""
     absorbed = terminated.mean()
     total = jax.nn.softplus(-logits).mean() + absorbed * jax.nn.softplus(-absorbing_logit)
     return total / (1 + absorbed)
@@ -160,22 +156,16 @@ class Adversarial(NeuralAlgorithm[State]):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         model, action_encoder = self.reward_model, Encoder.create(problem.action_space)
         encoder = model.encoder(problem.observation_space)
-        replay = Buffer.empty(self.kept(blank_step(problem), action_encoder), self.replay)
+        replay = Buffer.empty(self.kept(problem.blank_step(), action_encoder), self.replay)
         if problem.data is not None:
             shown = problem.steps(need_next=self.needs_next).all()
             encoder = encoder.updated(self._observed(encoder, problem.history, shown))
         architecture = Architecture(self.hidden, network=self.reward_network)
         weights = Weights(model.networks(architecture, encoder, action_encoder, rng), np.float32(0))
-        return State(
-            self.learner.init(problem, rng),
-            encoder,
-            action_encoder,
-            weights,
-            optimiser.init(weights, self.optimiser),
-            replay,
-            Reservoir.empty(replay.rows),
-            replay if problem.data is None else None,
-        )
+        learner = self.learner.init(problem, rng)
+        opt_state = optimiser.init(weights, self.optimiser)
+        buffers = replay, Reservoir.empty(replay.rows), replay if problem.data is None else None
+        return State(learner, encoder, action_encoder, weights, opt_state, *buffers)
 
     def watch(self, state: State, demonstrations: Transitions) -> State:
         assert state.expert is not None
@@ -250,9 +240,8 @@ class Adversarial(NeuralAlgorithm[State]):
         old, sides = int(memory * self.batch), (shown, own, state.reservoir.buffer)
 
         def loss(weights: Weights, rows: tuple[Array, ...]) -> tuple[Array, Metrics]:
-            drawn = [
-                self.kept(s[r], state.action_encoder) for s, r in zip(sides, rows, strict=True)
-            ]
+            drawn = [side[chosen] for side, chosen in zip(sides, rows, strict=True)]
+            drawn = [self.kept(steps, state.action_encoder) for steps in drawn]
             both = drawn[0], trees.tree_map(lambda *parts: jnp.concatenate(parts), *drawn[1:])
             expert, learner = (self.reward_model.batch(state, self.policy(state), s) for s in both)
             total, metrics = self.discriminator_loss(weights, expert, learner)
@@ -275,10 +264,8 @@ class Adversarial(NeuralAlgorithm[State]):
         """−½·(E_expert log *D* + E_learner log(1 − *D*)), and the accuracies."""
         absorbing, model = absorbing_logit(weights), self.reward_model
         of_expert, of_learner = (model.logits(weights.networks, side) for side in (expert, learner))
-        loss = (
-            logistic_loss(of_expert, expert.terminated, absorbing)
-            + logistic_loss(-of_learner, learner.terminated, -absorbing)
-        ) / 2
+        expert_loss = logistic_loss(of_expert, expert.terminated, absorbing)
+        loss = (expert_loss + logistic_loss(-of_learner, learner.terminated, -absorbing)) / 2
         return loss, {
             "discriminator_loss": loss,
             "expert_accuracy": (of_expert > 0).mean(),
@@ -287,9 +274,8 @@ class Adversarial(NeuralAlgorithm[State]):
 
     def _squared_slope(self, weights: Weights, batch: DiscriminatorBatch) -> Array:
         def total(features: tuple[Array, ...]) -> Array:
-            return self.reward_model.logits(
-                weights.networks, batch._replace(features=features)
-            ).sum()
+            moved = batch._replace(features=features)
+            return self.reward_model.logits(weights.networks, moved).sum()
 
         slopes = jax.grad(total)(batch.features)
         return sum(jnp.square(slope).sum(axis=1).mean() for slope in slopes)

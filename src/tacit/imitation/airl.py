@@ -14,11 +14,8 @@ from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State, absorbing_logit
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
-from tacit.nn.torsos import MLP, Architecture
-from tacit.rl.algorithm import Problem
+from tacit.nn import MLP, Architecture, Encoder, Policy, Reward
+from tacit.rl import Problem
 
 
 def shaped(

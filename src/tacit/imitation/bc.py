@@ -16,30 +16,21 @@ from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Clone, Cloning, cloning_loss
-from tacit.nn.layers import Activation
-from tacit.nn.policy import Params, Policy
-from tacit.nn.torsos import Ensemble
-from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem
+from tacit.nn import Activation, Ensemble, Params, Policy
+from tacit.rl import Cadence, Inputs, Metrics, Problem
 
 _MOST_HELD_OUT_STEPS = 4096
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
 
-_FOR_JOINTS = {
-    "weight_decay": 0.05,
-    "hidden": (128, 128, 128, 128),
-    "activation": "silu",
-    "squash": True,
-    "opening": 4,
-    "patience": 100,
+_DEFAULTS: dict[str, tuple[object, object]] = {
+    "weight_decay": (0.0, 0.05),
+    "hidden": ((64, 64), (128, 128, 128, 128)),
+    "activation": ("tanh", "silu"),
+    "squash": (False, True),
+    "opening": (1, 4),
+    "patience": (25, 100),
 }
-_OTHERWISE = {
-    "weight_decay": 0.0,
-    "hidden": (64, 64),
-    "activation": "tanh",
-    "squash": False,
-    "opening": 1,
-    "patience": 25,
-}
+"""Each setting's usual default, and its default for joints."""
 
 
 class State(NamedTuple):
@@ -120,7 +111,7 @@ class BC(Cloning[State]):
     def resolve(self, problem: Problem) -> Self:
         if self.members > 1 and problem.init is not None:
             raise SettingError("Several members can't start from a policy. Leave out --members.")
-        return self.fill(**(_FOR_JOINTS if problem.has_joints else _OTHERWISE))
+        return self.fill(**{name: pair[problem.has_joints] for name, pair in _DEFAULTS.items()})
 
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=40_000 if problem.has_joints else 20_000, horizon=self.check_every)
@@ -165,12 +156,9 @@ class BC(Cloning[State]):
         # As the spread narrows, the held-out likelihood can fall while the actions still improve.
         measure = "held_out_error" if "held_out_error" in checked else "held_out_loss"
         better = checked[measure] < state.best_metrics[measure]
-        best = either(
-            better,
-            (policy.params, checked, 0),
-            (state.best, state.best_metrics, state.stale_checks + 1),
-        )
-        return State(clones, *best), {"loss": loss, **checked}
+        improved = policy.params, checked, 0
+        unchanged = state.best, state.best_metrics, state.stale_checks + 1
+        return State(clones, *either(better, improved, unchanged)), {"loss": loss, **checked}
 
     def policy(self, state: State) -> Policy:
         return state.clones[0].policy.with_params(state.best)

@@ -9,12 +9,9 @@ from tacit.core.arrays import Array
 from tacit.core.settings import Code, setting
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.nn.heads import LEAST_CLONED_STD
-from tacit.nn.layers import Activation
-from tacit.nn.policy import Params, Policy
-from tacit.rl import optimiser
-from tacit.rl.algorithm import NeuralAlgorithm, Problem
-from tacit.rl.optimiser import OptState, optimiser_setting
+from tacit.nn import LEAST_CLONED_STD, Activation, Params, Policy
+from tacit.rl import NeuralAlgorithm, OptState, Problem, optimiser
+from tacit.rl.optimiser import optimiser_setting
 
 S = TypeVar("S")
 
@@ -50,17 +47,9 @@ class Cloning(NeuralAlgorithm[S]):
         squash: bool = False,
     ) -> Clone:
         """The starting policy, or else a new one that takes its scales from `steps`."""
-        policy = problem.init or Policy.create(
-            problem.observation_space,
-            problem.action_space,
-            self.hidden,
-            rng,
-            activation=self.activation,
-            network=self.network,
-            log_std=-1.0,
-            squash=squash,
-            examples=None if steps is None else (steps.observation, steps.action),
-        )
+        examples = None if steps is None else (steps.observation, steps.action)
+        options = {"activation": self.activation, "squash": squash, "examples": examples}
+        policy = problem.init or self.new_policy(problem, self.hidden, rng, log_std=-1.0, **options)
         policy = policy.with_std(least=LEAST_CLONED_STD)
         return Clone(policy, optimiser.init(policy.params, self.optimiser))
 
@@ -72,11 +61,9 @@ class Cloning(NeuralAlgorithm[S]):
         Also returns the mean loss.
         """
 
-        def loss(params: Params, minibatch: tuple[Array, Array]) -> tuple[Array, Array]:
-            value = cloning_loss(
-                clone.policy.with_params(params), steps[minibatch[0]], minibatch[1]
-            )
-            return value, value
+        def loss(params: Params, minibatch: tuple[Array, Array]) -> Array:
+            rows, weights = minibatch
+            return cloning_loss(clone.policy.with_params(params), steps[rows], weights)
 
         params, opt_state, mean_loss = optimiser.descend(
             loss,

@@ -10,8 +10,8 @@ from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, Adversarial, State
 from tacit.imitation.gail import REWARD_FORMS, GAILReward, RewardForm
-from tacit.nn.policy import Policy
-from tacit.rl.algorithm import Metrics
+from tacit.nn import Policy
+from tacit.rl import Metrics
 from tacit.rl.sac import SAC
 
 
@@ -57,8 +57,6 @@ class DAC(Adversarial):
             error = policy.error(steps.observation, steps.action).mean()
             return self.cloning * error, {"cloning_error": error}
 
-        reward_fn, penalty = (
-            functools.partial(self.relabel, state),
-            cloning if self.cloning else None,
-        )
+        reward_fn = functools.partial(self.relabel, state)
+        penalty = cloning if self.cloning else None
         return self.learner.learn(learner, learner_key, progress, reward_fn, penalty)

@@ -1,24 +1,139 @@
-"""Dataset aggregation (Ross, Gordon and Bagnell 2011)."""
+"""Dataset aggregation (Ross, Gordon and Bagnell 2011).
 
-from collections.abc import Set
-from typing import ClassVar, Self
+Each round is collected into files of its own, so an expert can take its time.
+"""
 
+import contextlib
+from collections.abc import Mapping, Set
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
-from tacit.core.errors import SettingError
+from tacit.core.errors import DataError, SettingError, SpaceError
 from tacit.core.settings import setting
+from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
+from tacit.data.episodes import Episodes
+from tacit.data.formats import load
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.imitation.aggregation import Aggregation
+from tacit.envs import agents, factory
+from tacit.envs.agents import PolicyAgent, PolicyLike
+from tacit.envs.factory import EnvLike
+from tacit.envs.host.host_vec import HostVecEnv
+from tacit.envs.rollouts import as_episodes
 from tacit.imitation.cloning import Clone, Cloning
-from tacit.nn.policy import Policy
-from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem
+from tacit.nn import Agent, Policy
+from tacit.rl import Cadence, Inputs, Metrics, Problem, Trainer
+from tacit.runs.driver import Driver, Run
+from tacit.runs.spec import RunSpec
 
 _STAGES = 10
 """Within a round the step size falls towards zero in this many stages."""
+
+
+class _Mixture:
+    """Asks the expert at every step, and runs its action with the chance `beta`."""
+
+    def __init__(self, expert: Agent, learner: Agent, beta: float) -> None:
+        self._agents, self._beta, self.labels = (expert, learner), beta, list[np.ndarray]()
+
+    def initial_state(self, copies: int) -> Tree:
+        return tuple(agent.initial_state(copies) for agent in self._agents)
+
+    def step(self, state: Tree, obs: Tree, key: np.random.Generator) -> tuple[Tree, np.ndarray]:
+        moves = (agent.step(own, obs, key) for agent, own in zip(self._agents, state, strict=True))
+        state, (label, action) = zip(*moves, strict=True)
+        self.labels.append(label)
+        return state, label if key.random() < self._beta else action
+
+
+class Aggregation(Trainer):
+    """It steps from Python, where any function can be the expert."""
+
+    cannot_record = "keeps its rounds in the run's folder. Leave out --record"
+    scheduled = False
+
+    def start(self) -> None:
+        super().start()
+        self._env: Any = self.problem.env
+        self._data = [] if self.problem.data is None else [self.problem.data]
+
+    def round_folder(self, number: int) -> Path:
+        assert self.folder is not None
+        return self.folder / "rounds" / f"{number:03d}"
+
+    def collect(self, expert: Agent) -> Episodes:
+        """Drive with the mixture, and record the expert's action for every state."""
+        # The learner takes its likeliest actions, since the finished policy's mistakes are to mend.
+        agents = (expert, PolicyAgent(arrays.to_host(self.state.policy)))
+        mixture = _Mixture(*map(self._env.adapt, agents), self.algorithm.beta(self.done))  # type: ignore[call-arg]
+        taken = len(self._files(self.done))
+        rng = seeds.generator(self.seed, "round", self.done, taken)
+        with contextlib.closing(HostVecEnv.open(self._env, 1)) as envs:
+            envs.reset(seeds.draw_key(rng))
+            state, key = mixture.initial_state(1), seeds.draw_key(rng)
+            *_, steps = envs.rollout(None, mixture, state, self.round_steps, key)
+        # The rewards were earned by other actions than those recorded.
+        labelled = steps.flattened()._replace(action=np.concatenate(mixture.labels), reward=None)
+        episodes = as_episodes(self._env, [labelled])
+        if self.folder is not None:
+            while (path := self.round_folder(self.done) / f"collected-{taken}.tacit").exists():
+                taken += 1
+            episodes.save(path)
+        return episodes
+
+    def advance(self, rounds: int) -> list[dict[str, float]]:
+        """One round: collect it, unless its folder has files already, and update."""
+        new = self._load(self.done)
+        if not new and self.problem.expert is not None:
+            new = [self._fitted(self.collect(self.problem.expert.agent), "the expert")]
+        if not new:
+            raise DataError(
+                f"Round {self.done} has no demonstrations. Collect some, or put files of them "
+                f"into {self.round_folder(self.done)}, and then update."
+            )
+        state, history = arrays.to_host(self.state), self.problem.history
+        for episodes in new:
+            state = self.algorithm.watch(state, Sampler.of(episodes, history).all())
+        self._data += new
+        steps = Sampler.of(Episodes.concatenate(self._data), history).padded()
+        key = arrays.as_key(seeds.key(self.seed, "update", self.done))
+        update = eqx.filter_jit(type(self.algorithm).update)
+        self._state, metrics = update(self.algorithm, state, steps, key, np.float32(0))
+        row = {name: float(value) for name, value in metrics.items()}
+        self.done += 1
+        return [{**row, "beta": self.algorithm.beta(self.done - 1)}]
+
+    def restore(self, done: int, snapshot: Mapping[str, np.ndarray]) -> None:
+        super().restore(done, snapshot)
+        for number in range(done):
+            if not (found := self._load(number)):
+                folder = self.round_folder(number)
+                raise DataError(f"The files in {folder} are gone. Put them back.")
+            self._data += found
+
+    def _files(self, number: int) -> list[Path]:
+        if self.folder is None:
+            return []
+        return sorted(self.round_folder(number).glob("[!.]*"))
+
+    def _load(self, number: int) -> list[Episodes]:
+        return [self._fitted(load(path), str(path)) for path in self._files(number)]
+
+    def _fitted(self, data: Episodes, origin: str) -> Episodes:
+        env = self._env
+        try:
+            fitted = data.fitted_to(env.observation_space, env.action_space, env.name)
+        except SpaceError as error:
+            raise SpaceError(f"From {origin}: {error}") from None
+        return fitted.replace(rewards=None)
 
 
 class DAgger(Cloning[Clone]):
@@ -89,3 +204,71 @@ class DAgger(Cloning[Clone]):
 
     def policy(self, state: Clone) -> Policy:
         return state.policy
+
+
+class DAggerRounds:
+    """DAgger, one round at a time, for an expert who answers slowly.
+
+    Fill a round by `collect`, or by putting files of episodes into `folder`, and then `update`.
+    Opening the same `out` again, even days later, goes on from the last update. It is an ordinary
+    run folder, held by this object until `close` or the end of a `with` block.
+
+    The arguments are those of `tacit.train`.
+    """
+
+    def __init__(
+        self,
+        algorithm: DAgger,
+        env: EnvLike,
+        out: PathLike,
+        *,
+        data: Episodes | PathLike | None = None,
+        seed: int = 0,
+        init: Policy | PathLike | None = None,
+    ) -> None:
+        if not isinstance(algorithm, DAgger):
+            raise SettingError(f"Expected tacit.DAgger(), not {algorithm!r}.")
+        self._env = factory.resolve(env)
+        spec = RunSpec.open(algorithm, self._env, data, seed=seed, init=init)
+        self._driver = Driver(spec, out, resume=True)
+        assert isinstance(self._driver.trainer, Aggregation)
+        self._rounds = self._driver.trainer
+
+    @property
+    def round(self) -> int:
+        """The number of the round that is being filled, from 0."""
+        return self._rounds.done
+
+    @property
+    def folder(self) -> Path:
+        """Where this round's files go."""
+        folder = self._rounds.round_folder(self.round)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def policy(self) -> Policy:
+        return self._driver.policy
+
+    def collect(self, expert: PolicyLike) -> Episodes:
+        """Have the expert label one round's steps, and save them in `folder`."""
+        return self._rounds.collect(agents.as_agent(expert, self._env))
+
+    def update(self) -> dict[str, Any]:
+        """Clone all rounds so far, save the run, and open the next round. Returns the metrics."""
+        (metrics,) = self._driver.advance(1)
+        self._driver.checkpoint()
+        return metrics
+
+    def finish(self) -> Run:
+        """Score the policy, and write the result and the report. More rounds may follow."""
+        return self._driver.finish()
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -12,7 +12,7 @@ from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, State
-from tacit.runs.run import Run
+from tacit.runs.driver import Run
 
 
 class Discriminator:
@@ -34,9 +34,8 @@ class Discriminator:
     def train(self, steps: int, episodes: Episodes | None = None) -> dict[str, float]:
         """Take `steps` gradient updates. Returns their mean loss and accuracies."""
         steps, key = checked("steps", steps, int, at_least=1), as_key(seeds.draw_key(self._rng))
-        self._state, metrics = _train(
-            self._algorithm, self._state, self._shown, self._side(episodes), key, steps
-        )
+        sides = self._shown, self._side(episodes)
+        self._state, metrics = _train(self._algorithm, self._state, *sides, key, steps)
         return {name: float(value) for name, value in metrics.items()}
 
     def loss(self, episodes: Episodes | None = None) -> float:

@@ -11,9 +11,7 @@ from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Architecture
+from tacit.nn import MLP, Architecture, Encoder, Policy
 
 RewardForm: TypeAlias = Literal["softplus", "logit"]
 REWARD_FORMS = "The learner's reward: −log(1 − D), or log D − log(1 − D)."

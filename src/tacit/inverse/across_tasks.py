@@ -10,10 +10,8 @@ from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.inverse import demonstrations
 from tacit.inverse.matching import AcrossTasks, State, task_of
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
-from tacit.rl import exact, tabular
-from tacit.rl.algorithm import Problem
+from tacit.nn import Policy, Reward
+from tacit.rl import Problem, exact, tabular
 
 _PRECISIONS = (0.3, 1.0, 3.0, 10.0)
 """The priors to choose from, as inverse variances of a state's reward.
@@ -29,7 +27,7 @@ _REHEARSALS = 12
 
 
 def divergence(policy: np.ndarray, imitation: np.ndarray, visits: np.ndarray) -> float:
-    """The KL divergence of `imitation` from `policy`, summed over the visits to each state."""
+    """Σₛ visits(*s*)·KL(policy(· | *s*) ‖ imitation(· | *s*))."""
     tiny = np.finfo(np.float32).tiny
     surprise = np.log(policy + tiny) - np.log(imitation + tiny)
     return float((policy * surprise).sum(axis=0) @ visits)
@@ -72,13 +70,10 @@ class PopulationIRL(AcrossTasks):
         if len(rewards) == 1:
             return _UNTESTED_PRECISION * unit
         strengths = unit * np.array(_PRECISIONS)
-        held_out = np.resize(rng.permutation(len(rewards)), _REHEARSALS).tolist()
-        errors = [
-            self._rehearse(
-                rewards[task], np.delete(rewards, task, 0).mean(0), strengths, problem, rng
-            )
-            for task in held_out
-        ]
+        errors = []
+        for held_out in np.resize(rng.permutation(len(rewards)), _REHEARSALS).tolist():
+            prior = np.delete(rewards, held_out, 0).mean(0)
+            errors.append(self._rehearse(rewards[held_out], prior, strengths, problem, rng))
         return float(strengths[np.mean(errors, axis=0).argmin()])
 
     def _rehearse(
@@ -107,9 +102,6 @@ class PooledIRL(AcrossTasks):
         return super().resolve(problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        parts = [
-            part
-            for part in (problem.data, *problem.inputs["related"])
-            if isinstance(part, Episodes)
-        ]
+        given = problem.data, *problem.inputs["related"]
+        parts = [part for part in given if isinstance(part, Episodes)]
         return self.start(problem, Episodes.concatenate(parts), regularisation=self.regularisation)

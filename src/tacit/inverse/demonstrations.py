@@ -127,8 +127,7 @@ def _steps(data: Episodes) -> _Steps:
 
 def _still_recorded(lengths: np.ndarray, cut: np.ndarray, horizon: int) -> np.ndarray:
     """The chance that the recording still runs at each step, if the episode does (Kaplan–Meier)."""
-    stopped, ended = (
-        np.bincount(lengths[side], minlength=horizon)[:horizon] for side in (cut, ~cut)
-    )
+    stopped = np.bincount(lengths[cut], minlength=horizon)[:horizon]
+    ended = np.bincount(lengths[~cut], minlength=horizon)[:horizon]
     going = len(lengths) - (stopped + ended).cumsum() + stopped
     return np.cumprod(1 - stopped / np.maximum(going, 1))

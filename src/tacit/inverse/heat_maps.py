@@ -1,7 +1,7 @@
 """A tabular task's rewards as heat maps, with a policy's arrows on them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,7 @@ from tacit.report import charts
 from tacit.report.charts import Chart
 from tacit.report.page import Page
 from tacit.report.section import Outcome, Rows, Section
-from tacit.rl import exact, tabular
-from tacit.rl.algorithm import Problem
+from tacit.rl import Problem, exact, tabular
 
 MAPS = "maps.json"
 
@@ -35,19 +34,6 @@ _FAINTEST = 0.15
 """An action that is less likely than this gets no arrow."""
 
 
-def write_maps(folder: Path, task: TabularTask, drawn: Sequence[Chart]) -> None:
-    """Keep a run's maps in its folder, so that its report can be drawn without the task."""
-    legend = _BY_NUMBER if task.grid is None else _ARROWS
-    storage.write_json(folder / MAPS, {"legend": legend, "charts": drawn})
-
-
-def show_maps(page: Page, folder: Path) -> None:
-    if (path := folder / MAPS).exists() and (kept := storage.read_json(path))["charts"]:
-        page.heading("Rewards")
-        page.text(kept["legend"])
-        page.charts(*(Chart(*parts) for parts in kept["charts"]))
-
-
 def reward_map(
     title: str, task: TabularTask, rewards: np.ndarray, policy: np.ndarray | None, caption: str = ""
 ) -> Chart:
@@ -57,9 +43,7 @@ def reward_map(
     low, middle, high = np.quantile(shown, [0, 0.5, 1])
     spans = np.where(rewards < middle, middle - low, high - middle)
     shades = 0.5 + 0.5 * (rewards - middle) / np.where(spans > 0, spans, 1)
-    ticks = (
-        {0.5: middle} | ({0: low} if low < middle else {}) | ({1: high} if high > middle else {})
-    )
+    ticks = {0.5: middle} | {at: end for at, end in enumerate([low, high]) if end != middle}
     cells = _cells(task, rewards, shades, _REWARD_COLOURS, ticks)
     return _chart(title, task, [cells, *([] if policy is None else _arrows(task, policy))], caption)
 
@@ -77,10 +61,9 @@ def true_rewards(task: TabularTask) -> np.ndarray:
     outcomes, terminal = task.outcomes, task.dynamics.terminal
     owner = np.where(terminal[outcomes.successor], outcomes.successor, outcomes.state)
     weights = outcomes.probability * ~terminal[outcomes.state]
-    paid, total = (
-        np.bincount(owner, w, len(terminal)) for w in (weights * outcomes.reward, weights)
-    )
-    return paid / np.where(total > 0, total, 1)
+    rewards = np.bincount(owner, weights * outcomes.reward, len(terminal))
+    total = np.bincount(owner, weights, len(terminal))
+    return rewards / np.where(total > 0, total, 1)
 
 
 def _shape(task: TabularTask) -> tuple[int, int]:
@@ -174,11 +157,13 @@ class TabularSection(Section):
         problem, task = outcome.problem, outcome.problem.task
         if task is None or outcome.policy.history > 1:
             return {}
-        table = tabular.action_probabilities(
-            outcome.policy, problem.observation_space, problem.action_space
-        )
+        both = problem.observation_space, problem.action_space
+        table = tabular.action_probabilities(outcome.policy, *both)
         if outcome.folder is not None:
-            write_maps(outcome.folder, task, _maps(outcome, problem, task, table))
+            # Kept in the run's folder, so that its report can be drawn without the task.
+            legend = _BY_NUMBER if task.grid is None else _ARROWS
+            drawn = _maps(outcome, problem, task, table)
+            storage.write_json(outcome.folder / MAPS, {"legend": legend, "charts": drawn})
         if not task.rewarded:
             return {}
         _, best = exact.solve(task, task.step_rewards)
@@ -193,7 +178,10 @@ class TabularSection(Section):
         return self.headline(result) + ([] if pull is None else [("regularisation", f"{pull:.4g}")])
 
     def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
-        show_maps(page, folder)
+        if (path := folder / MAPS).exists() and (kept := storage.read_json(path))["charts"]:
+            page.heading("Rewards")
+            page.text(kept["legend"])
+            page.charts(*(Chart(*parts) for parts in kept["charts"]))
 
 
 def _maps(outcome: Outcome, problem: Problem, task: TabularTask, table: np.ndarray) -> list[Chart]:
@@ -203,23 +191,17 @@ def _maps(outcome: Outcome, problem: Problem, task: TabularTask, table: np.ndarr
     if task.rewarded and reward is None:
         drawn.append(reward_map("True reward", task, true_rewards(task), table, own))
     elif task.rewarded:
-        best = exact.solve(task, task.step_rewards)[1][0]
-        drawn.append(
-            reward_map("True reward", task, true_rewards(task), best, "With its best policy.")
-        )
+        best, caption = exact.solve(task, task.step_rewards)[1][0], "With its best policy."
+        drawn.append(reward_map("True reward", task, true_rewards(task), best, caption))
     if reward is not None:
         inferred = tabular.state_rewards(arrays.to_host(reward), states)
         drawn.append(reward_map("Inferred reward", task, inferred, table, own))
     if (data := problem.data) is None:
         return drawn
     if isinstance(outcome.algorithm, PopulationIRL):
-        mean, pull = (
-            outcome.algorithm.mean_reward(outcome.state),
-            "The inferred reward is pulled towards it.",
-        )
+        mean = outcome.algorithm.mean_reward(outcome.state)
+        pull = "The inferred reward is pulled towards it."
         drawn.append(reward_map("Related tasks' mean reward", task, mean, None, pull))
-    visited = np.append(
-        data.observations, data.final_observations[data.terminated & data.has_final]
-    )
-    counts = np.bincount(visited - states.start, minlength=states.n)
+    ends = data.final_observations[data.terminated & data.has_final]
+    counts = np.bincount(np.append(data.observations, ends) - states.start, minlength=states.n)
     return [*drawn, visit_map("Demonstrated visits", task, counts, "On a logarithmic scale.")]

@@ -2,8 +2,8 @@
 
 Library line searches compare values of the loss. Here there may be none: the published updates of
 maximum-entropy IRL are close to a gradient, but under chance or with a stationary policy they are
-not exactly one. So a step is judged by the slope at its end, as in Hager and Zhang's (2005)
-approximate Wolfe condition, which also holds up far better in single precision.
+not exactly one. So a step is accepted or refused by the slope at its end, as in Hager and Zhang's
+(2005) approximate Wolfe condition, which also holds up far better in single precision.
 """
 
 from typing import NamedTuple
@@ -58,8 +58,7 @@ def advance(search: Search, gradient: Array, curvature: Array) -> Search:
         share = jnp.clip(before / (before - after), 0.1, 0.5)
         return search._replace(step=share * search.step, reach=length / 2)
 
-    result: Search = jax.lax.cond(after <= -_OVERSHOOT * before, accepted, refused)
-    return result
+    return jax.lax.cond(after <= -_OVERSHOOT * before, accepted, refused)
 
 
 def _divide_by_hessian(vector: Array, moves: Array, changes: Array, curvature: Array) -> Array:

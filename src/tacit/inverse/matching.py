@@ -24,10 +24,8 @@ from tacit.envs.tabular.dynamics import Dynamics
 from tacit.envs.tabular.task import TabularTask
 from tacit.inverse import demonstrations, lbfgs
 from tacit.inverse.related import RELATED
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
-from tacit.rl import planning, tabular
-from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
+from tacit.nn import Policy, Reward
+from tacit.rl import Algorithm, Cadence, Constant, Inputs, Metrics, Problem, planning, tabular
 
 Soft: TypeAlias = Literal["causal", "maxent"]
 
@@ -121,9 +119,8 @@ class Matching(Algorithm[State]):
 
     def reward(self, state: State) -> Reward:
         given = state.inference.value
-        return tabular.as_reward(
-            state.rewards, given.dynamics, given.obs_space.space, given.action_space.space
-        )
+        both = given.obs_space.space, given.action_space.space
+        return tabular.as_reward(state.rewards, given.dynamics, *both)
 
     def summary(self, state: State) -> dict[str, Any]:
         strength = float(f"{state.inference.value.regularisation:.6g}")
@@ -146,19 +143,14 @@ class Matching(Algorithm[State]):
             shown = demonstrations.Visits(zeros, np.zeros(dynamics.horizon))
         else:
             shown = demonstrations.visits(data, task, self.gamma)
-        # A terminal state is paid once, yet must outweigh a whole episode of other rewards. So its
+        # A terminal reward comes once, yet must outweigh a whole episode of other rewards. So its
         # prior is wider by an episode's length.
         firmness = np.where(dynamics.terminal, self.unit_prior(task) ** 2, 1)
-        inference = Inference(
-            dynamics,
-            *shown,
-            basis,
-            zeros if prior is None else prior,
-            np.float32(self.unit_prior(task) if regularisation is None else regularisation),
-            firmness / (1 if data is None else len(data)),
-            spaces.Frozen(problem.observation_space),
-            spaces.Frozen(problem.action_space),
-        )
+        firmness = firmness / (1 if data is None else len(data))
+        strength = np.float32(self.unit_prior(task) if regularisation is None else regularisation)
+        both = spaces.Frozen(problem.observation_space), spaces.Frozen(problem.action_space)
+        prior = zeros if prior is None else prior
+        inference = Inference(dynamics, *shown, basis, prior, strength, firmness, *both)
         return State(search, Constant(inference))
 
     def infer(self, state: State) -> np.ndarray:
@@ -187,16 +179,14 @@ class Matching(Algorithm[State]):
         given = given[:, given.any(axis=0)].astype(float)
         columns, sizes, _ = np.linalg.svd(given / abs(given).max(axis=0), full_matrices=False)
         columns = columns[:, sizes > 1e-6 * sizes[0]]
-        scaled: np.ndarray = columns / abs(columns).max(axis=0)
-        return scaled
+        return columns / abs(columns).max(axis=0)
 
     def _descend(self, state: State) -> tuple[State, Metrics]:
         search, given = state.search, state.inference.value
         dynamics, pull = given.dynamics, given.regularisation * given.firmness
         rewards = given.rewards(search.position + search.step)
-        _, policy = planning.solve(
-            dynamics, dynamics.action_rewards(rewards), self.planner, self.gamma
-        )
+        action_rewards = dynamics.action_rewards(rewards)
+        _, policy = planning.solve(dynamics, action_rewards, self.planner, self.gamma)
         flow = planning.occupancy(dynamics, policy[0] if self.stationary else policy, given.weights)
         expected = dynamics.visits(flow)
         gradient = expected - given.frequencies + pull * (rewards - given.prior)

@@ -24,12 +24,8 @@ from tacit.data.transitions import Transitions
 from tacit.imitation import adversarial
 from tacit.imitation.airl import AIRL
 from tacit.inverse.related import RELATED
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
-from tacit.nn.torsos import MLP
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem
+from tacit.nn import MLP, Encoder, Policy, Reward
+from tacit.rl import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem, optimiser
 
 
 class Tasks(Module):
@@ -68,8 +64,8 @@ class State(NamedTuple):
 
 
 def reptile(theta: MLP, adapted: MLP, share: float) -> MLP:
-    moved: MLP = jax.tree.map(lambda old, new: old + share * (new - old), theta, adapted)
-    return moved
+    """θ ← θ + ε·(θ̃ − θ), Reptile's outer step."""
+    return jax.tree.map(lambda old, new: old + share * (new - old), theta, adapted)
 
 
 class MetaAIRL(NeuralAlgorithm[State]):
@@ -103,11 +99,9 @@ class MetaAIRL(NeuralAlgorithm[State]):
             )
         if rewards and not _demonstrations(problem):
             raise SettingError("MetaAIRL has a reward to start from, and no episodes. Add --data.")
-        airl = (
-            self.airl.replace(state_only=rewards[0].action_encoder is None)
-            if rewards
-            else self.airl
-        )
+        airl = self.airl
+        if rewards:
+            airl = airl.replace(state_only=rewards[0].action_encoder is None)
         return self.replace(airl=airl.resolve(problem))
 
     def cadence(self, problem: Problem) -> Cadence:
@@ -133,15 +127,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
             encoder = encoder.updated(trees.take(steps.rows.observation, slice(steps.size)))
             start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
         each = [self._started_from(state, start) for state in each]
-        zero = np.int32(0)
-        return State(
-            start.network,
-            zero,
-            zero,
-            each[0],
-            stacked(each),
-            Constant((np.int32(related), meta_share)),
-        )
+        zero, phases = np.int32(0), Constant((np.int32(related), meta_share))
+        return State(start.network, zero, zero, each[0], stacked(each), phases)
 
     def update(
         self, state: State, batch: tuple[Transitions, Tasks], key: jax.Array, progress: Array
@@ -181,9 +168,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
         if self.shared_policy:
             taken = left._replace(weights=taken.weights, opt_state=taken.opt_state)
         taken = taken._replace(encoder=left.encoder, action_encoder=left.action_encoder)
-        return State(
-            theta, following, state.rounds, _with_reward(taken, theta), parked, state.phases
-        )
+        active = _with_reward(taken, theta)
+        return State(theta, following, state.rounds, active, parked, state.phases)
 
     def _started_from(self, state: adversarial.State, reward: Reward) -> adversarial.State:
         state = _with_reward(state, reward.network)
@@ -195,9 +181,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
 
 
 def _demonstrations(problem: Problem) -> Sequence[Episodes]:
-    return [
-        part for part in (*problem.inputs["related"], problem.data) if isinstance(part, Episodes)
-    ]
+    given = *problem.inputs["related"], problem.data
+    return [part for part in given if isinstance(part, Episodes)]
 
 
 def _with_reward(state: adversarial.State, network: MLP) -> adversarial.State:

@@ -10,8 +10,8 @@ from tacit.core.errors import FileError
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
 from tacit.data.formats.policies import load_reward
-from tacit.nn.reward import Reward
-from tacit.rl.algorithm import Input, Problem
+from tacit.nn import Reward
+from tacit.rl import Input, Problem
 from tacit.runs import inputs
 
 

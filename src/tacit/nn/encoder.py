@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
@@ -14,6 +14,8 @@ from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.nn import images
+
+_MOST_COLUMNS = 512
 
 
 class Normaliser(Module):
@@ -27,7 +29,7 @@ class Normaliser(Module):
 
     @classmethod
     def create(cls, size: int, limit: float | None = 10.0) -> Self:
-        """One that has seen nothing, and leaves columns as they are."""
+        """One that has had no rows, and leaves columns as they are."""
         return cls.fixed(np.zeros(size), np.ones(size), limit)
 
     @classmethod
@@ -83,7 +85,7 @@ class Encoder(Module):
 
     @property
     def history(self) -> int:
-        return len(spaces.frames(self.space, self.space))
+        return spaces.history_of(self.space)
 
     @property
     def size(self) -> int:
@@ -154,18 +156,13 @@ def _indicators(space: Space, values: Array) -> Array:
     start, size = spaces.choices(space)  # type: ignore[arg-type]
     rows = values.reshape(len(values), len(size))
     if not isinstance(space, MultiBinary):
-        options = [
-            first + np.arange(n, dtype=np.int32) for first, n in zip(start, size, strict=True)
-        ]
+        options = [low + np.arange(n, dtype=np.int32) for low, n in zip(start, size, strict=True)]
         rows = _join([rows[:, i, None] == option for i, option in enumerate(options)])
     return rows.astype(np.float32)
 
 
 def _join(columns: list[Array]) -> Array:
     return columns[0] if len(columns) == 1 else namespace(columns[0]).concatenate(columns, axis=1)
-
-
-_MOST_COLUMNS = 512
 
 
 class WholeNumberEncoder(Encoder):
@@ -176,10 +173,8 @@ class WholeNumberEncoder(Encoder):
 
     @property
     def size(self) -> int:
-        parts = (part for part, _ in spaces.parts(self.space))
-        return super().size + sum(
-            part.low.size * _options(part) for part in parts if _options(part)
-        )
+        parts: list[Any] = [part for part, _ in spaces.parts(self.space) if _options(part)]
+        return super().size + sum(part.low.size * _options(part) for part in parts)
 
     def __call__(self, values: Tree) -> Array:
         columns = [super().__call__(values)]
@@ -188,7 +183,7 @@ class WholeNumberEncoder(Encoder):
                 options = (part.low.reshape(-1, 1) + np.arange(count)).astype(np.float32)
                 matches = value.reshape(len(value), -1, 1) == options
                 columns.append(matches.reshape(len(value), -1).astype(np.float32))
-        return namespace(columns[0]).concatenate(columns, axis=1)
+        return _join(columns)
 
 
 def _options(space: Space) -> int:

@@ -174,10 +174,8 @@ class GaussianHead(Head):
         return dataclasses.replace(self, log_std=params)
 
     def with_std(self, least: float | None = None, most: float | None = None) -> Self:
-        low, high = (
-            default if std is None else math.log(std)
-            for std, default in zip((least, most), _LOG_STD_RANGE, strict=True)
-        )
+        low = _LOG_STD_RANGE[0] if least is None else math.log(least)
+        high = _LOG_STD_RANGE[1] if most is None else math.log(most)
         if self.log_std_range is None:
             return self.with_params(self.log_std.clip(np.float32(low), np.float32(high)))
         return dataclasses.replace(self, log_std_range=(low, high))
@@ -187,8 +185,7 @@ class GaussianHead(Head):
 
     def _moments(self, outputs: Array) -> Gaussian:
         """The Gaussian with about the codes' mean and spread."""
-        gaussian: Gaussian = self.distribution(outputs)
-        return gaussian
+        return self.distribution(outputs)
 
 
 class SquashedGaussianHead(GaussianHead):

@@ -72,8 +72,7 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 
     @property
     def action_space(self) -> Space:
-        space: Space = self.head.space
-        return space
+        return self.head.space
 
     @property
     def history(self) -> int:
@@ -115,8 +114,7 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 
     def given(self, features: Array, mask: Array | None) -> Distribution:
         """`distribution`, for observations that are already encoded."""
-        distribution: Distribution = self.head.distribution(self.torso(features), mask)
-        return distribution
+        return self.head.distribution(self.torso(features), mask)
 
     def log_prob(self, obs: Tree, actions: Array) -> Array:
         return self.head.log_prob(self.torso(self.encoder(obs)), self.mask(obs), actions)
@@ -135,9 +133,8 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         return Params(self.torso, self.head.params)
 
     def with_params(self, params: Params) -> Self:
-        return dataclasses.replace(
-            self, torso=params.torso, head=self.head.with_params(params.head)
-        )
+        head = self.head.with_params(params.head)
+        return dataclasses.replace(self, torso=params.torso, head=head)
 
     def with_std(self, least: float | None = None, most: float | None = None) -> Self:
         """With the spread of continuous actions within these bounds, where ±1 spans theirs."""
@@ -146,11 +143,10 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
     def with_state_dependent_std(self) -> Self:
         """The same distributions, from a torso that can learn a spread for each state."""
         head, width = self.head.with_state_dependent_std(), self.head.inputs
+        if head.inputs == width:
+            return self.replace(head=head)
         widening = np.eye(width, head.inputs, dtype=np.float32)
-        torso = (
-            self.torso if head.inputs == width else MLP.around(self.torso, width).times(widening)
-        )
-        return self.replace(torso=torso, head=head)
+        return self.replace(torso=MLP.around(self.torso, width).times(widening), head=head)
 
     def members(self, checkpoints: bool = False) -> dict[str, "Policy"]:
         """If it is a pool of policies, each of them by its label."""

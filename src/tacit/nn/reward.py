@@ -44,8 +44,8 @@ class Reward(modules.Module):
         """Write the reward to a file that `tacit.load_reward` opens."""
         modules.save(self, path, "reward")
 
-    def __call__(self, observations: Tree, actions: Array, terminated: Array) -> Array:
-        features = self.encoder(observations)
+    def __call__(self, obs: Tree, actions: Array, terminated: Array) -> Array:
+        features = self.encoder(obs)
         if self.action_encoder is not None:
             encoded = self.action_encoder(spaces.clip(self.action_encoder.space, actions))
             features = namespace(features).concatenate([features, encoded], axis=1)

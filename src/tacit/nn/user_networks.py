@@ -61,9 +61,10 @@ class UserNetwork(Module):
         shapes, _ = _skeleton(make, self.inputs, self.outputs)
         own = [leaf.shape for leaf in jax.tree.leaves(shapes)]
         stack = self.weights[0].ndim - len(own[0]) if self.weights and own else 0
-        return [weight.shape[stack:] for weight in self.weights] == own and np.allclose(
-            self.signature, _signature(make, self.inputs, self.outputs), rtol=1e-2, atol=1e-4
-        )
+        if [weight.shape[stack:] for weight in self.weights] != own:
+            return False
+        signature = _signature(make, self.inputs, self.outputs)
+        return np.allclose(self.signature, signature, rtol=1e-2, atol=1e-4)
 
     def missing(self, tried: bool = False) -> SettingError:
         fault = "the one given builds another" if tried else "a file holds no code"

@@ -1,1 +1,1 @@
-"""Learning from logs of mixed quality, and judging a policy by one. Nothing here simulates."""
+"""Learning from logs of mixed quality, and evaluating a policy from one. Nothing here simulates."""

@@ -1,27 +1,23 @@
-"""Best-action imitation learning (Chen et al. 2020)."""
+"""Best-action imitation learning (Chen et al. 2020), and its progressive form."""
 
 import functools
 import math
-from typing import Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, to_host
 from tacit.core.errors import DivergedError
 from tacit.core.settings import setting
+from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import Clone
+from tacit.nn import Policy
+from tacit.offline import selection
 from tacit.offline.envelope import Envelope, Fit, Sample
-from tacit.offline.filtering import Filtering
-from tacit.offline.selection import (
-    BestActions,
-    Selection,
-    automatic_cap,
-    best_of_each_band,
-    scores,
-    threshold,
-)
-from tacit.rl.algorithm import Problem
+from tacit.offline.selection import BestActions, Filtering, Selection
+from tacit.rl import Cadence, Metrics, Problem
 
 
 class StaticEnvelope(Envelope):
@@ -81,8 +77,105 @@ class BAIL(BestActions[Clone], Filtering):
         else:
             depends_on = [returns, self.envelope.to_dict(), self.history, seed]
             envelope = problem.recall("envelope", depends_on, fit)
-        cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
-        ranked = scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap))
-        spared = best_of_each_band(ranked, envelope, self.floor * self.share)
-        least = threshold(np.where(spared, ranked.max(), ranked), self.share)
+        cap = selection.automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
+        ranked = selection.scores(
+            self.rule, returns, envelope if cap is None else envelope.clip(max=cap)
+        )
+        spared = selection.best_of_each_band(ranked, envelope, self.floor * self.share)
+        least = selection.threshold(np.where(spared, ranked.max(), ranked), self.share)
         return Selection(spared | (ranked >= least), least, returns, envelope, cap)
+
+
+class State(NamedTuple):
+    clone: Clone
+    envelope: Fit
+
+
+class Log(NamedTuple):
+    steps: Sampler
+    returns: Array
+    sample: Sample
+
+
+class ProgressiveBAIL(BestActions[State]):
+    """Progressive BAIL: clone the steps that the best envelope so far selects, as it learns."""
+
+    batch: int = setting(512, "Steps in each update, before any are selected.", at_least=1)
+    envelope: Envelope = setting(Envelope(), "The upper envelope of the returns.")
+    threshold_from: Literal["batch", "buffer"] = setting(
+        "buffer", "Keep the top share of each batch, or of the whole log."
+    )
+    schedule: Literal["constant", "linear"] = setting(
+        "constant", "Keep `share` throughout, or fall to it from 1 over the run."
+    )
+
+    metrics: ClassVar = {
+        "loss": "The negative log-likelihood of the selected actions.",
+        "envelope_loss": "The envelope's training loss, on standardised returns.",
+        "held_out_loss": "The same on held-out steps. The envelope with the lowest selects.",
+        "selection_threshold": "The lowest ratio or margin that is selected.",
+        "share": "The share of steps that are to be selected.",
+        "selected": "The steps selected from a batch, on average.",
+        "envelope_min": "The lowest value of the selecting envelope over the log.",
+        "envelope_max": "Its highest value.",
+    }
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return super().cadence(problem)._replace(horizon=self.envelope.check_every)
+
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Log:
+        returns = self.returns(problem)
+        sample = Sample.of(problem, returns, self.envelope.validation, rng)
+        return Log(problem.steps(), returns, sample)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        log: Log = problem.sampler
+        clone = self.new_clone(problem, log.steps.all(), rng)
+        return State(clone, self.envelope.start(log.sample, rng))
+
+    def update(
+        self, state: State, batch: Log, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        """The updates between two checks.
+
+        The best envelope changes only at a check. So the log is ranked once for all of them, and
+        the two networks can take their turns one after the other.
+        """
+        rows = batch.steps.draw(key, self.envelope.check_every, self.batch)
+        envelope, ranked = _rank(self, state, batch)
+        share = self.share + (1 - self.share) * (1 - progress) * (self.schedule == "linear")
+        least = selection.threshold(
+            ranked[rows] if self.threshold_from == "batch" else ranked, share
+        )
+        selected = ranked[rows] >= least[..., None]
+
+        clone, cloning_loss = self.fit(state.clone, batch.steps, rows, progress, selected)
+        fit, envelope_loss, held_out_loss = self.envelope.improve(
+            state.envelope, batch.sample, rows, progress
+        )
+        return State(clone, fit), {
+            "loss": cloning_loss,
+            "envelope_loss": envelope_loss,
+            "held_out_loss": held_out_loss,
+            "selection_threshold": least.mean(),
+            "share": jnp.float32(share),
+            "selected": selected.sum(axis=1).mean(),
+            "envelope_min": envelope.min(),
+            "envelope_max": envelope.max(),
+        }
+
+    def learnt(self, state: State) -> Policy:
+        return state.clone.policy
+
+    def selection(self, state: State, sampler: Log) -> Selection:
+        """What the best envelope selects from the whole log, at the final share."""
+        envelope, ranked = to_host(_rank(self, state, sampler))
+        least = selection.threshold(ranked, self.share)
+        return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array]:
+    """The best envelope at each step of the log, and the step's score."""
+    envelope = log.sample.heights(state.envelope.best)
+    return envelope, selection.scores(bail.rule, log.returns, envelope)

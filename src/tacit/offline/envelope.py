@@ -11,11 +11,10 @@ from tacit.core.arrays import Array
 from tacit.core.settings import Code, Settings, setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
-from tacit.nn.encoder import Encoder
-from tacit.nn.torsos import MLP, Architecture
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Problem, critic_network_setting
-from tacit.rl.optimiser import OptState, optimiser_setting
+from tacit.nn import MLP, Architecture, Encoder
+from tacit.rl import OptState, Problem, optimiser
+from tacit.rl.critic import critic_network_setting
+from tacit.rl.optimiser import optimiser_setting
 
 _MOST_HELD_OUT_STEPS = 16_384
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
@@ -30,7 +29,7 @@ _BLOCK = 1024
 class Points(NamedTuple):
     """States with their standardised returns. Those with no `weight` are held out."""
 
-    observations: Tree
+    obs: Tree
     returns: Array
     weight: Array
 
@@ -57,13 +56,10 @@ class Sample(NamedTuple):
         weight = ones.copy()
         weight[held] = 0
         probed = (held if len(held) else order)[:_MOST_HELD_OUT_STEPS]
-        return cls(
-            Encoder.create(problem.observation_space).updated(obs),
-            Points(obs, standard, weight),
-            trees.take(Points(obs, standard, ones), probed),
-            np.float32(mean),
-            np.float32(scale),
-        )
+        encoder = Encoder.create(problem.observation_space).updated(obs)
+        points = Points(obs, standard, weight)
+        held_out = trees.take(Points(obs, standard, ones), probed)
+        return cls(encoder, points, held_out, np.float32(mean), np.float32(scale))
 
     def heights(self, network: MLP) -> Array:
         """The envelope at every step of the log, in the rewards' units."""
@@ -72,10 +68,10 @@ class Sample(NamedTuple):
     def values(self, network: MLP, points: Points) -> Array:
         """In blocks, so that the hidden layers never fill the memory."""
 
-        def value(observation: Tree) -> Array:
-            return network(self.encoder(trees.take(observation, np.newaxis)))[0, 0]
+        def value(obs: Tree) -> Array:
+            return network(self.encoder(trees.take(obs, np.newaxis)))[0, 0]
 
-        return jax.lax.map(value, points.observations, batch_size=_BLOCK)
+        return jax.lax.map(value, points.obs, batch_size=_BLOCK)
 
 
 class Fit(NamedTuple):
@@ -87,7 +83,7 @@ class Fit(NamedTuple):
 
 
 def envelope_loss(values: Array, returns: Array, weight: Array, penalty: float) -> Array:
-    """The squared error, which counts `penalty` times where a value is below its return."""
+    """The weighted mean of (*V* − *G*)²·(*K* if *V* < *G*, else 1), where *K* is `penalty`."""
     errors = values - returns
     losses = jnp.where(errors < 0, penalty, 1) * errors**2
     return (weight * losses).sum() / jnp.maximum(weight.sum(), 1)
@@ -115,9 +111,8 @@ class Envelope(Settings):
 
         From below, the penalty's first gradients would stall Adam for thousands of updates.
         """
-        network = Architecture(self.hidden, network=self.critic_network).build(
-            sample.encoder, 1, rng, 0.0
-        )
+        architecture = Architecture(self.hidden, network=self.critic_network)
+        network = architecture.build(sample.encoder, 1, rng, 0.0)
         network = network.rescaled(np.float32(1), sample.points.returns.max())
         unbeaten = np.finfo(np.float32).max
         return Fit(network, optimiser.init(network, self.optimiser), network, unbeaten, np.int32(0))
@@ -127,18 +122,13 @@ class Envelope(Settings):
     ) -> tuple[Fit, Array, Array]:
         """One update for each row of `rows`, and a check. Also the training and held-out losses."""
 
-        def loss(network: MLP, chosen: Array) -> tuple[Array, Array]:
+        def loss(network: MLP, chosen: Array) -> Array:
             points = trees.take(sample.points, chosen)
-            value = self._loss(network(sample.encoder(points.observations))[:, 0], points)
-            return value, value
+            return self._loss(network(sample.encoder(points.obs))[:, 0], points)
 
+        rate = self.learning_rate * (1 - progress)
         network, opt_state, training_loss = optimiser.descend(
-            loss,
-            fit.network,
-            fit.opt_state,
-            rows,
-            rate=self.learning_rate * (1 - progress),
-            weight_decay=self.weight_decay,
+            loss, fit.network, fit.opt_state, rows, rate=rate, weight_decay=self.weight_decay
         )
         held_out_loss = self._loss(sample.values(network, sample.held_out), sample.held_out)
         fit = self.after_check(fit._replace(network=network, opt_state=opt_state), held_out_loss)

@@ -1,10 +1,10 @@
-"""Judging a policy from a log alone."""
+"""Evaluating a policy from a log alone, and whether that log has tried what it would do."""
 
 import dataclasses
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -19,23 +19,24 @@ from tacit.data.sampler import Sampler
 from tacit.envs import agents
 from tacit.envs.agents import PolicyAgent, PolicyLike
 from tacit.envs.factory import EnvFactory
-from tacit.nn.agent import Agent
-from tacit.nn.policy import Policy
+from tacit.nn import Agent, Encoder, GaussianHead, Policy
 from tacit.offline.fqe import FQE, drift, value_bounds
 from tacit.offline.learner import bootstrappable, check_log
 from tacit.offline.monte_carlo import continued_returns, discounted_returns
-from tacit.offline.support import Support
 from tacit.runs import inputs
 from tacit.runs.progress import progress_bar
 
 _NAME = "Fitted Q evaluation"
 _BLOCK = 16_384
 _SAMPLE = 32_768
-"""The steps by which an estimate's soundness is judged."""
+"""The steps by which an estimate's soundness is checked."""
 
 _MOST_UNTRIED = 0.2
 _MOST_DRIFT = 0.5
 """In units of the deviation of the log's returns."""
+_PROBES, _NEIGHBOURS = 512, 16
+_NEAR_ENOUGH = 0.1
+"""A miss this small, where ±1 spans the actions' bounds, is taken for the same action."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +107,7 @@ def estimate(
         data: Episodes with rewards, or the path of a file of them.
         method: The settings, such as `tacit.FQE(gamma=0.9)`.
         seed: Decides the fit, and the actions if they are drawn.
-        deterministic: Judge the policy's most likely actions, instead of drawn ones.
+        deterministic: Evaluate the policy's most likely actions, instead of drawn ones.
         progress: Show a progress bar, if standard error is a terminal.
     """
     method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
@@ -128,9 +129,8 @@ def evaluate_on_log(
     method, steps = method.resolve(data), bootstrappable(data, history, _NAME)
     rng = seeds.generator(seed, "estimate")
     chosen, last = np.split(_actions_along(agent, data, rng), [data.steps])
-    upcoming = (
-        data.replace(observations=chosen, final_observations=last).transitions().next_observation
-    )
+    shifted = data.replace(observations=chosen, final_observations=last).transitions()
+    upcoming = shifted.next_observation
     with progress_bar("fitted Q evaluation", method.iterations or 0, show=progress) as show:
         critic = method.fit(data, steps, upcoming, seeds.derive(seed, "q"), lambda n: show(n, ""))
     starts = Sampler.of(data, history)[data.starts].observation
@@ -141,14 +141,10 @@ def evaluate_on_log(
     rows, outcomes = (rng.permutation(count)[:_SAMPLE] for count in (data.steps, steps.size))
     tried = Support.of(data, rows, chosen[rows])
     unsettled = drift(critic, steps[outcomes], upcoming[outcomes], method.gamma)
-    return Estimate(
-        values.astype(np.float64),
-        method.gamma,
-        float(discounted_returns(data, method.gamma)[data.starts].mean()),
-        float(continued_returns(data, method.gamma)[data.starts].mean()),
-        *tried,
-        _doubts(tried, unsettled, float(critic.scale)),
-    )
+    logged = float(discounted_returns(data, method.gamma)[data.starts].mean())
+    continued = float(continued_returns(data, method.gamma)[data.starts].mean())
+    doubts = _doubts(tried, unsettled, float(critic.scale))
+    return Estimate(values.astype(np.float64), method.gamma, logged, continued, *tried, doubts)
 
 
 def _actions_along(agent: Agent, data: Episodes, rng: np.random.Generator) -> np.ndarray:
@@ -178,19 +174,67 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, E
     if isinstance(policy, Policy):
         obs_space, action_space = policy.observation_space, policy.action_space
     elif data.action_space is None and isinstance(action_space, Box):
-        action_space = Box(
-            -np.inf, np.inf, action_space.shape
-        )  # A function may go where the log never did.
+        # A function may go where the log never did.
+        action_space = Box(-np.inf, np.inf, action_space.shape)
     data = data.fitted_to(obs_space, action_space, "the policy")
     if not np.allclose(spaces.clip(action_space, data.actions), data.actions, atol=1e-5):
         warnings.warn(
-            f"Some of the log's actions lie outside the bounds of {spaces.describe(action_space)}. They "
-            "are taken as they were logged. Check that the log and the policy use the same units.",
+            f"Some of the log's actions lie outside the bounds of {spaces.describe(action_space)}. "
+            "They are taken as they were logged. Check that the log and the policy use the same "
+            "units.",
             TacitWarning,
             stacklevel=3,
         )
     stand_in = EnvFactory("the log", obs_space, action_space, None, None, make=NotImplemented)
     return agents.as_agent(policy, stand_in, deterministic=deterministic), data
+
+
+class Support(NamedTuple):
+    """How a policy's actions compare with the logged ones.
+
+    Attributes:
+        distance: The root mean square of their difference, where ±1 spans the bounds. For
+            discrete actions, the share that differ.
+        untried: The share of states around which the log has nothing like the policy's action.
+    """
+
+    distance: float
+    untried: float
+
+    @classmethod
+    def of(cls, data: Episodes, rows: np.ndarray, chosen: np.ndarray) -> Self:
+        """From the actions that the policy has `chosen` in some `rows`, which are shuffled.
+
+        Distance alone proves little, as a noisy log lies far from every policy and covers many.
+        What counts is whether the logged actions in similar states lie around the policy's, or
+        to one side of them.
+        """
+        obs_space, action_space = data.spaces()
+        obs = trees.take(data.observations, rows)
+        near = _neighbours(Encoder.create(obs_space).updated(obs)(obs))
+        misses = (data.actions[rows] - chosen).reshape(len(rows), -1)
+        if not isinstance(action_space, Box):
+            differs = misses.any(axis=1)
+            return cls(float(differs.mean()), float(differs[near].all(axis=1).mean()))
+        misses = misses / GaussianHead.create(action_space, data.actions).radius
+        offset, spread = _size(misses[near].mean(axis=1)), _size(misses[near].std(axis=1))
+        untried = offset > np.maximum(spread, _NEAR_ENOUGH)
+        return cls(float(_size(misses.ravel())), float(untried.mean()))
+
+
+def _neighbours(features: np.ndarray) -> np.ndarray:
+    """For each of the first rows, the numbers of the rows that are nearest to it."""
+    count = min(_NEIGHBOURS, len(features))
+    lengths = np.square(features).sum(axis=1)
+    nearest = [
+        np.argpartition(lengths - features @ (2 * probe), count - 1)[:count].copy()
+        for probe in features[:_PROBES]
+    ]
+    return np.array(nearest)
+
+
+def _size(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(vectors).mean(axis=-1))
 
 
 def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:

@@ -14,12 +14,11 @@ from tacit.core.settings import Code, Settings, setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.nn.torsos import MLP, Architecture
-from tacit.offline.bootstrapping import critic_for
-from tacit.rl import optimiser
-from tacit.rl.algorithm import critic_network_setting
-from tacit.rl.critic import QCritic, td_target
-from tacit.rl.optimiser import OptState, minibatches, optimiser_setting
+from tacit.nn import MLP, Architecture
+from tacit.offline.learner import critic_for
+from tacit.rl import OptState, QCritic, optimiser, td_target
+from tacit.rl.critic import critic_network_setting
+from tacit.rl.optimiser import minibatches, optimiser_setting
 
 _TOLERANCE = 0.01
 """Iterations go on until the discount has shrunk the first guess's error to this share."""
@@ -73,14 +72,8 @@ class FQE(Settings):
         """
         assert self.iterations is not None
         rng = np.random.default_rng(seed)
-        critic = critic_for(
-            data,
-            steps.history,
-            self.gamma,
-            Architecture(self.hidden, network=self.critic_network),
-            1,
-            rng,
-        )
+        architecture = Architecture(self.hidden, network=self.critic_network)
+        critic = critic_for(data, steps.history, self.gamma, architecture, 1, rng)
         numbers = np.array([self.gamma, *value_bounds(steps.rows, self.gamma)], np.float32)
         steps = steps.padded()
         task = _Task(steps, np.resize(next_actions, steps.rows.action.shape), *numbers)
@@ -88,12 +81,10 @@ class FQE(Settings):
         task, critic, opt_state = jax.device_put((task, critic, opt_state))
         for done in range(self.iterations):
             rate = np.float32(self.learning_rate * (1 - done / self.iterations))
-            critic, opt_state = _regress(
-                (self.updates, self.batch), critic, opt_state, task, seeds.draw_key(rng), rate
-            )
+            shape, key = (self.updates, self.batch), seeds.draw_key(rng)
+            critic, opt_state = _regress(shape, critic, opt_state, task, key, rate)
             report(done + 1)
-        fitted: QCritic = arrays.to_host(critic)
-        return fitted
+        return arrays.to_host(critic)
 
 
 def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
@@ -106,7 +97,7 @@ def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
 
 
 def drift(critic: QCritic, steps: Transitions, next_actions: Array, gamma: float) -> float:
-    """About how far more iterations would move the values: the mean error, paid at every step."""
+    """About how far more iterations would move the values: the mean error, made at every step."""
     next_values = critic(steps.next_observation, next_actions).clip(*value_bounds(steps, gamma))
     targets = td_target(steps.reward, next_values, steps.terminated, gamma)
     return float((targets - critic(steps.observation, steps.action)).mean() / (1 - gamma))
@@ -121,8 +112,8 @@ def _regress(
     key: Array,
     rate: Array,
 ) -> tuple[QCritic, OptState]:
-    def loss(networks: tuple[MLP, ...], minibatch: Any) -> tuple[Array, None]:
-        return critic.using(networks).loss(*minibatch), None
+    def loss(networks: tuple[MLP, ...], minibatch: Any) -> Array:
+        return critic.using(networks).loss(*minibatch)
 
     drawn = task.steps.draw(arrays.as_key(key), math.prod(shape))
     steps, next_actions = task.steps[drawn], task.next_actions[drawn]

@@ -12,15 +12,10 @@ from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import cloning_loss
-from tacit.nn.heads import LEAST_CLONED_STD
-from tacit.nn.policy import Params, Policy
-from tacit.nn.torsos import MLP
-from tacit.offline.bootstrapping import BLOCK, Bootstrapping
-from tacit.offline.learner import log_of
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Metrics, Problem
-from tacit.rl.critic import QCritic, polyak_update, td_target
-from tacit.rl.optimiser import OptState, minibatches
+from tacit.nn import LEAST_CLONED_STD, MLP, Params, Policy
+from tacit.offline.learner import BLOCK, Bootstrapping, log_of
+from tacit.rl import Metrics, OptState, Problem, QCritic, optimiser, polyak_update, td_target
+from tacit.rl.optimiser import minibatches
 
 
 class Weights(NamedTuple):
@@ -39,11 +34,12 @@ class State(NamedTuple):
 
 
 def expectile_loss(shortfalls: Array, expectile: float) -> Array:
-    """The squared error, weighted by `expectile` where the estimate is too low."""
+    """mean(|τ − 1(*u* < 0)|·*u*²), the paper's *L*₂^τ, for shortfalls *u* = *Q* − *V*."""
     return (jnp.where(shortfalls > 0, expectile, 1 - expectile) * shortfalls**2).mean()
 
 
 def advantage_weights(advantages: Array, temperature: float, most: float) -> Array:
+    """min(exp(β·*A*), `most`), as in advantage-weighted regression."""
     return jnp.exp(jnp.minimum(temperature * advantages, math.log(most)))
 
 
@@ -60,7 +56,7 @@ def reward_scale(data: Episodes) -> float:
 
 
 class IQL(Bootstrapping[State]):
-    """IQL: learn what the log's better actions are worth, and clone each by its advantage."""
+    """IQL: learn the value of the log's better actions, and clone each by its advantage."""
 
     expectile: float = setting(
         0.7, "How far a state's value leans to its best actions: 0.5 is the mean.", above=0, below=1
@@ -80,14 +76,9 @@ class IQL(Bootstrapping[State]):
         policy = self.new_clone(problem, problem.steps().all(), rng).policy
         critic = self.twin_critics(problem, rng)
         value = self.critic_architecture.build(critic.encoder, 1, rng, 0.01)
-        return State(
-            policy,
-            critic.networks,
-            value,
-            critic,
-            optimiser.init(Weights(policy.params, critic.networks, value), self.optimiser),
-            np.float32(reward_scale(log_of(problem))),
-        )
+        opt_state = optimiser.init(Weights(policy.params, critic.networks, value), self.optimiser)
+        scale = np.float32(reward_scale(log_of(problem)))
+        return State(policy, critic.networks, value, critic, opt_state, scale)
 
     def block(
         self, state: State, log: Sampler, key: jax.Array, rate: Array
@@ -101,11 +92,8 @@ class IQL(Bootstrapping[State]):
         def loss(weights: Weights, minibatch: tuple[Any, ...]) -> tuple[Array, Metrics]:
             steps, q, q_target = minibatch
             advantages = q - value_of(weights.value, steps.observation)
-            emphasis = advantage_weights(
-                jax.lax.stop_gradient(advantages) * state.reward_scale,
-                self.temperature,
-                self.max_weight,
-            )
+            scaled = jax.lax.stop_gradient(advantages) * state.reward_scale
+            emphasis = advantage_weights(scaled, self.temperature, self.max_weight)
             inputs = target.inputs(steps.observation, steps.action)
             losses = {
                 "loss": cloning_loss(policy.with_params(weights.actor), steps, emphasis),
@@ -114,27 +102,17 @@ class IQL(Bootstrapping[State]):
             }
             return sum(losses.values()), {**losses, "weight": emphasis.mean()}
 
-        q, next_values = (
-            target(steps.observation, steps.action),
-            value_of(state.value, steps.next_observation),
-        )
+        q = target(steps.observation, steps.action)
+        next_values = value_of(state.value, steps.next_observation)
         q_target = td_target(steps.reward, next_values, steps.terminated, self.gamma)
+        weights = Weights(policy.params, state.critics, state.value)
+        rows = minibatches((steps, q, q_target), BLOCK)
         (actor, critics, value), opt_state, metrics = optimiser.descend(
-            loss,
-            Weights(policy.params, state.critics, state.value),
-            state.opt_state,
-            minibatches((steps, q, q_target), BLOCK),
-            rate=rate,
-            weight_decay=self.weight_decay,
+            loss, weights, state.opt_state, rows, rate=rate, weight_decay=self.weight_decay
         )
         target = target.using(polyak_update(target.networks, critics, self.target_rate, BLOCK))
-        state = state._replace(
-            policy=policy.with_params(actor).with_std(least=LEAST_CLONED_STD),
-            critics=critics,
-            value=value,
-            target=target,
-            opt_state=opt_state,
-        )
+        policy = policy.with_params(actor).with_std(least=LEAST_CLONED_STD)
+        state = State(policy, critics, value, target, opt_state, state.reward_scale)
         return state, {**metrics, "q": q.mean()}
 
     def learnt(self, state: State) -> Policy:

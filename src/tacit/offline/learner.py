@@ -4,21 +4,28 @@ import abc
 import warnings
 from typing import ClassVar, Self, TypeVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from tacit.core import spaces
+from tacit.core.arrays import Array
 from tacit.core.errors import DataError, TacitWarning
-from tacit.core.settings import checked, setting
+from tacit.core.settings import Code, checked, setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import Cloning
-from tacit.nn.layers import Activation
-from tacit.nn.policy import Policy
-from tacit.rl.algorithm import Cadence, Input, Inputs, Problem
+from tacit.nn import Activation, Architecture, Encoder, Policy
+from tacit.offline.monte_carlo import continued_returns
+from tacit.rl import Cadence, Input, Inputs, Metrics, Problem, QCritic
+from tacit.rl.critic import critic_network_setting, target_rate_setting
 
 S = TypeVar("S")
 
 ROUND = 100
 """The updates in a round."""
+BLOCK = 10
+"""The updates that share their target networks, so that one pass computes all their targets."""
 
 UPDATES = 20_000
 """The updates in a run, by default."""
@@ -121,3 +128,49 @@ def _about_rewards(data: Episodes, rewards: np.ndarray) -> str | None:
     else:
         meaning = "so it shows no action to be better than another. BC will do as well."
     return f"The log's rewards are constant, at {float(rewards[0]):g} a step, {meaning}"
+
+
+def critic_for(
+    data: Episodes,
+    history: int,
+    gamma: float,
+    architecture: Architecture,
+    count: int,
+    rng: np.random.Generator,
+) -> QCritic:
+    """Critics in the units of the log's own returns, which spares them the climb from zero."""
+    obs_space, action_space = data.spaces()
+    windows, typical = Sampler.of(data, history).all().observation, continued_returns(data, gamma)
+    obs = Encoder.create(spaces.with_history(obs_space, history)).updated(windows)
+    action = Encoder.create(action_space).updated(data.actions)
+    return QCritic.create(obs, action, architecture, rng, count=count, typical=typical)
+
+
+class Bootstrapping(OfflineAlgorithm[S]):
+    """What IQL and TD3+BC share: twin Q critics, which learn by temporal differences."""
+
+    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    target_rate: float = target_rate_setting(0.02)
+    critic_network: Code = critic_network_setting()
+
+    @abc.abstractmethod
+    def block(self, state: S, log: Sampler, key: jax.Array, rate: Array) -> tuple[S, Metrics]:
+        """`BLOCK` updates with this step size, and one move of the target networks."""
+
+    def update(
+        self, state: S, batch: Sampler, key: jax.Array, progress: Array
+    ) -> tuple[S, Metrics]:
+        rate, keys = self.learning_rate * (1 - progress), jax.random.split(key, ROUND // BLOCK)
+        state, metrics = jax.lax.scan(lambda s, key: self.block(s, batch, key, rate), state, keys)
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
+        return bootstrappable(log_of(problem), problem.history, type(self).__name__).padded()
+
+    @property
+    def critic_architecture(self) -> Architecture:
+        return Architecture(self.hidden, network=self.critic_network)
+
+    def twin_critics(self, problem: Problem, rng: np.random.Generator) -> QCritic:
+        data, architecture = log_of(problem), self.critic_architecture
+        return critic_for(data, problem.history, self.gamma, architecture, 2, rng)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.data.episodes import Episodes
-from tacit.nn.encoder import Encoder
+from tacit.nn import Encoder
 
 _BLOCK_NUMBERS = 2**20
 """So many numbers are encoded at a time. A log of images would not fit in memory as floats."""

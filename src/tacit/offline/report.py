@@ -43,10 +43,8 @@ class LogSection(Section):
                 write_selection(folder, data, **selection._asdict())
         has_outcomes = (data.terminated | data.has_final | (data.lengths > 1)).any()
         if problem.inputs.get("estimate", folder is not None) and has_outcomes:
-            method, agent = (
-                FQE(gamma=getattr(algorithm, "gamma", FQE.gamma)),
-                PolicyAgent(outcome.policy),
-            )
+            method = FQE(gamma=getattr(algorithm, "gamma", FQE.gamma))
+            agent = PolicyAgent(outcome.policy)
             estimate = evaluate_on_log(agent, data, method, outcome.seed, progress=outcome.progress)
             for doubt in estimate.doubts:
                 warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
@@ -98,13 +96,12 @@ def estimate_rows(estimate: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def show_estimate(page: Page, estimate: Mapping[str, Any]) -> None:
     page.heading("What the policy is estimated to earn")
-    page.headline(
-        [
-            ("Estimated discounted return", f"{estimate['return_mean']:.4g}"),
-            ("The log's, from the same starts", f"{estimate['log_return_continued']:.4g}"),
-            ("States where its action is untried", f"{estimate['untried']:.0%}"),
-        ]
-    )
+    figures = {
+        "Estimated discounted return": f"{estimate['return_mean']:.4g}",
+        "The log's, from the same starts": f"{estimate['log_return_continued']:.4g}",
+        "States where its action is untried": f"{estimate['untried']:.0%}",
+    }
+    page.headline(figures.items())
     for doubt in estimate["doubts"]:
         page.warning(f"Don't trust this estimate. {doubt}")
     page.table(estimate_rows(estimate))
@@ -162,16 +159,16 @@ def _where_charts(steps: Mapping[str, np.ndarray]) -> list[Chart]:
     shown = _spread(len(by_episode))
     width = math.ceil((steps["step"].max() + 1) / _BINS)
     by_time = _mean_in(steps["step"] // width, steps["kept"])
-    along_the_log, against_returns, within = (
-        (shown, by_episode[shown]),
-        (steps["episode_returns"][shown], by_episode[shown]),
-        (np.arange(len(by_time)) * width, by_time),
-    )
     drawn = []
-    for title, x_label, (x, y) in (
-        ("Where in the log", "episode", along_the_log),
-        ("From which episodes", "episode's return", against_returns),
-        ("When in an episode", "step", within),
+    for title, x_label, x, y in (
+        ("Where in the log", "episode", shown, by_episode[shown]),
+        (
+            "From which episodes",
+            "episode's return",
+            steps["episode_returns"][shown],
+            by_episode[shown],
+        ),
+        ("When in an episode", "step", np.arange(len(by_time)) * width, by_time),
     ):
         layout = charts.layout(x_label, "share of steps kept")
         layout["yaxis"]["range"] = [-0.04, 1.04]

@@ -13,13 +13,10 @@ from tacit.core.settings import setting
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Clone
-from tacit.nn.policy import Params, Policy
-from tacit.nn.torsos import MLP
-from tacit.offline.bootstrapping import BLOCK, Bootstrapping
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Metrics, Problem
-from tacit.rl.critic import QCritic, polyak_update, td_target
-from tacit.rl.optimiser import OptState, minibatches
+from tacit.nn import MLP, Params, Policy
+from tacit.offline.learner import BLOCK, Bootstrapping
+from tacit.rl import Metrics, OptState, Problem, QCritic, optimiser, polyak_update, td_target
+from tacit.rl.optimiser import minibatches
 
 _DELAY = 2
 """The critics' updates for each of the policy's."""
@@ -67,9 +64,8 @@ class TD3BC(Bootstrapping[State]):
         row_key, noise_key = jax.random.split(key)
         target, steps = state.target, log[log.draw(row_key, BLOCK * self.batch)]
 
-        def loss(critics: tuple[MLP, ...], minibatch: tuple[Array, Array]) -> tuple[Array, Array]:
-            value = target.using(critics).loss(*minibatch)
-            return value, value
+        def loss(critics: tuple[MLP, ...], minibatch: tuple[Array, Array]) -> Array:
+            return target.using(critics).loss(*minibatch)
 
         noise = jax.random.normal(noise_key, steps.action.shape)
         targets = in_blocks(lambda rows: self._targets(state, *rows), (steps, noise), self.batch)
@@ -79,14 +75,9 @@ class TD3BC(Bootstrapping[State]):
         )
         delayed = trees.take(minibatches(steps, BLOCK), np.s_[::_DELAY])
         clone, metrics = self._update_actor(state.clone, target.using(critics[:1]), delayed, rate)
-        target_actor, target_critics = polyak_update(
-            (state.target_actor, target.networks),
-            (clone.policy.params, critics),
-            self.target_rate,
-            BLOCK // _DELAY,
-        )
-        target = target.using(target_critics)
-        state = State(clone, critics, opt_state, target_actor, target)
+        old, new = (state.target_actor, target.networks), (clone.policy.params, critics)
+        target_actor, target_critics = polyak_update(old, new, self.target_rate, BLOCK // _DELAY)
+        state = State(clone, critics, opt_state, target_actor, target.using(target_critics))
         return state, {"q_loss": q_loss, **metrics}
 
     def learnt(self, state: State) -> Policy:
@@ -97,29 +88,24 @@ class TD3BC(Bootstrapping[State]):
         space, head = policy.action_space, policy.head
         noise = (self.target_noise * noise).clip(-self.noise_limit, self.noise_limit)
         chosen = spaces.clip(space, policy.mode(steps.next_observation))
-        chosen = spaces.clip(
-            space, head.decode(head.encode(chosen) + noise.reshape(len(noise), -1))
-        )
-        next_values = state.target(steps.next_observation, chosen)
+        noisy = head.decode(head.encode(chosen) + noise.reshape(len(noise), -1))
+        next_values = state.target(steps.next_observation, spaces.clip(space, noisy))
         return td_target(steps.reward, next_values, steps.terminated, self.gamma)
 
     def _update_actor(
         self, clone: Clone, critic: QCritic, steps: Transitions, rate: Array
     ) -> tuple[Clone, Metrics]:
+        policy, opt_state = clone
+
         def loss(params: Params, steps: Transitions) -> tuple[Array, Metrics]:
             # The critic never sees an action beyond the bounds, and cloning draws one back.
-            chosen = clone.policy.with_params(params).mode(steps.observation)
-            q = critic(steps.observation, spaces.clip(clone.policy.action_space, chosen))
-            misses = clone.policy.head.encode(chosen) - clone.policy.head.encode(steps.action)
+            chosen = policy.with_params(params).mode(steps.observation)
+            q = critic(steps.observation, spaces.clip(policy.action_space, chosen))
+            misses = policy.head.encode(chosen) - policy.head.encode(steps.action)
             metrics = {"q": q.mean(), "cloning_error": (misses**2).mean()}
             return policy_loss(q, misses, self.alpha), metrics
 
         params, opt_state, metrics = optimiser.descend(
-            loss,
-            clone.policy.params,
-            clone.opt_state,
-            steps,
-            rate=rate,
-            weight_decay=self.weight_decay,
+            loss, policy.params, opt_state, steps, rate=rate, weight_decay=self.weight_decay
         )
-        return Clone(clone.policy.with_params(params), opt_state), metrics
+        return Clone(policy.with_params(params), opt_state), metrics

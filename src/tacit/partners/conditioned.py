@@ -20,11 +20,8 @@ from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.envs.games.partners import Partner
 from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP
-from tacit.rl import optimiser
-from tacit.rl.algorithm import Inputs, NeuralAlgorithm, Problem
+from tacit.nn import MLP, Encoder, Policy
+from tacit.rl import Inputs, NeuralAlgorithm, Problem, optimiser
 from tacit.rl.critic import Critic
 from tacit.rl.ppo import PPO, State
 

@@ -1,4 +1,4 @@
-"""How well players go together: cross-play, and the distance from a game's optimal actions."""
+"""How well agents go together: cross-play, and the distance from a game's optimal actions."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,8 +15,7 @@ from tacit.envs import factory
 from tacit.envs.agents import as_policy
 from tacit.envs.games.partners import Partners
 from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.nn.distributions import FORBIDDEN
-from tacit.nn.policy import Policy
+from tacit.nn import FORBIDDEN, Policy
 from tacit.partners.modular import Modular
 from tacit.report import charts
 from tacit.report.charts import Chart
@@ -27,6 +26,7 @@ from tacit.runs.spec import default_episodes, evaluation_seed
 
 _MOST_IN_A_RUN = 16
 """A run's report leaves out the cross-play of a larger pool."""
+_COLOURS = [[0, "#f7f7f5"], [1, "#3d9bd1"]]
 
 
 class CrossPlay(NamedTuple):
@@ -104,7 +104,22 @@ class PartnersSection(Section):
         return found
 
     def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
-        _show_pairs(page, result)
+        if "cross_play" in result:
+            page.heading("Cross-play")
+            page.text(
+                "The mean return of each row with each partner, when both draw their actions. "
+                "Where a row does well with one partner alone, the partners' conventions differ."
+            )
+            page.charts(cross_play_map("", **result["cross_play"]))
+        if "distance_to_optimal" in result:
+            page.heading("Distance to optimal")
+            page.text(
+                "How far each kind of module, by itself, is from picking evenly among the optimal "
+                "actions, from 0 to 2. A task module that holds the game's rules is near 0."
+            )
+            found = result["distance_to_optimal"]
+            task, partners = f"{found['task']:.2f}", f"{found['partners']:.2f}"
+            page.headline([("Task module", task), ("Partner modules", partners)])
 
 
 def _seated(game: Any, partners: Partners, seat: int) -> FixedPartnerEnv:
@@ -114,24 +129,18 @@ def _seated(game: Any, partners: Partners, seat: int) -> FixedPartnerEnv:
 
 
 def _cross_play(policy: Policy, env: FixedPartnerEnv, episodes: int, seed: int) -> CrossPlay:
-    players = list((policy.members() or {"policy": policy}).items())
+    agents = list((policy.members() or {"policy": policy}).items())
     if isinstance(torso := policy.torso, Modular) and not policy.members():
         names = {torso.index(partner.identity): f"for {partner.name}" for partner in env.partners}
-        players = [
-            (f"module {names.get(i, i)}", policy.replace(torso=torso.only(i)))
-            for i in range(torso.count)
-        ]
-    pairs = env.each()
-    returns = [
-        [
-            float(evaluate(agent, pair, episodes, seed=seed, deterministic=False).mean)
-            for pair in pairs
-        ]
-        for _, agent in players
-    ]
-    return CrossPlay(
-        [label for label, _ in players], [partner.name for partner in env.partners], returns
-    )
+        modules = (policy.replace(torso=torso.only(i)) for i in range(torso.count))
+        agents = [(f"module {names.get(i, i)}", module) for i, module in enumerate(modules)]
+
+    def score(agent: Policy, pair: FixedPartnerEnv) -> float:
+        return float(evaluate(agent, pair, episodes, seed=seed, deterministic=False).mean)
+
+    pairs, partners = env.each(), [partner.name for partner in env.partners]
+    returns = [[score(agent, pair) for pair in pairs] for _, agent in agents]
+    return CrossPlay([label for label, _ in agents], partners, returns)
 
 
 def _distance(
@@ -170,32 +179,6 @@ def _probabilities(logits: Any, allowed: np.ndarray) -> np.ndarray:
     logits = np.where(allowed, logits, FORBIDDEN)
     weights: np.ndarray = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-_COLOURS = [[0, "#f7f7f5"], [1, "#3d9bd1"]]
-
-
-def _show_pairs(page: Page, result: Mapping[str, Any]) -> None:
-    if "cross_play" in result:
-        page.heading("Cross-play")
-        page.text(
-            "The mean return of each row with each partner, when both draw their actions. Where "
-            "a row does well with one partner alone, the partners' conventions differ."
-        )
-        page.charts(cross_play_map("", **result["cross_play"]))
-    if "distance_to_optimal" in result:
-        page.heading("Distance to optimal")
-        page.text(
-            "How far each kind of module, by itself, is from picking evenly among the optimal "
-            "actions, from 0 to 2. A task module that holds the game's rules is near 0."
-        )
-        found = result["distance_to_optimal"]
-        page.headline(
-            [
-                ("Task module", f"{found['task']:.2f}"),
-                ("Partner modules", f"{found['partners']:.2f}"),
-            ]
-        )
 
 
 def cross_play_map(

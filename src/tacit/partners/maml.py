@@ -11,18 +11,10 @@ from tacit.core.settings import setting
 from tacit.core.stacks import either, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import Torso
-from tacit.partners.conditioned import (
-    Features,
-    PartnerConditioned,
-    WithPartners,
-    first_state,
-    partners_of,
-)
-from tacit.rl import ppo
-from tacit.rl.algorithm import Cadence, Metrics, Problem
-from tacit.rl.optimiser import OptState
+from tacit.nn import Policy, Torso
+from tacit.partners import conditioned
+from tacit.partners.conditioned import Features, PartnerConditioned, WithPartners, partners_of
+from tacit.rl import Cadence, Metrics, OptState, Problem, ppo
 from tacit.rl.ppo import PPO
 
 
@@ -42,9 +34,8 @@ class _Agent(PartnerConditioned):
         held = jax.lax.stop_gradient(network)
         start = either(self.adapting, held.start, network.start)
         adapted = jax.tree.map(jnp.add, start, either(self.adapting, network.shifts, held.shifts))
-        return self.head.distribution(
-            features.own(jax.vmap(lambda own: own(features.rows))(adapted)), mask
-        )
+        outputs = jax.vmap(lambda own: own(features.rows))(adapted)
+        return self.head.distribution(features.own(outputs), mask)
 
 
 class State(NamedTuple):
@@ -74,7 +65,7 @@ class MAML(WithPartners[State]):
         still = jax.tree.map(np.zeros_like, start.torso)
         weights = Weights(start.torso, stacked([still] * len(partners_of(problem))))
         agent = _Agent.around(start, weights, adapting=np.True_)
-        learner = first_state(self.learner, agent, problem, rng)
+        learner = conditioned.first_state(self.learner, agent, problem, rng)
         return State(learner, learner.opt_state)
 
     def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
@@ -95,5 +86,4 @@ class MAML(WithPartners[State]):
 
     def policy(self, state: State) -> Policy:
         agent: Any = state.learner.policy
-        plain: Policy = agent.plain(agent.torso.start)
-        return plain
+        return agent.plain(agent.torso.start)

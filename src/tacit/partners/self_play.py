@@ -15,10 +15,8 @@ from tacit.core.stacks import either, member, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.nn.encoder import Encoder
-from tacit.nn.policy import Params, Policy
-from tacit.rl import ppo
-from tacit.rl.algorithm import Cadence, Inputs, Metrics, NeuralAlgorithm, Problem
+from tacit.nn import Encoder, Params, Policy
+from tacit.rl import Cadence, Inputs, Metrics, NeuralAlgorithm, Problem, ppo
 from tacit.rl.ppo import PPO
 
 _MEMORY = 0.8
@@ -55,7 +53,7 @@ class State(NamedTuple):
     learners: ppo.State
     checkpoints: tuple[Params, ...]
     tallies: Array
-    """Rewards returns and episodes ended, in sums that forget."""
+    """Rewards earned and episodes ended, in sums that forget."""
     reached: Array
 
 
@@ -142,9 +140,8 @@ class SelfPlay(NeuralAlgorithm[State]):
         return state.reached.all()
 
     def policy(self, state: State) -> Policy:
-        policies, checkpoints, reached = arrays.to_host(
-            (state.learners.policy, state.checkpoints, state.reached)
-        )
+        needed = state.learners.policy, state.checkpoints, state.reached
+        policies, checkpoints, reached = arrays.to_host(needed)
         kept = np.flatnonzero(reached | ~reached.any()).tolist()
 
         def members(stack: Params) -> tuple[Params, ...]:

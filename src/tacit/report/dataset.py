@@ -23,15 +23,10 @@ def draw_dataset(data: Episodes, summary: Summary, title: str, path: PathLike) -
     for warning in summary.warnings:
         page.warning(warning)
     returns = summary.named_returns()[:_MOST_CHARTS]
-    page.headline(
-        [
-            ("Episodes", f"{len(data):,}"),
-            ("Steps", f"{data.steps:,}"),
-            *((f"Mean {name}", f"{sample.mean():.5g}") for name, sample in returns),
-            ("Terminated", f"{summary.terminated:,}"),
-            ("Truncated", f"{summary.truncated:,}"),
-        ]
-    )
+    sizes = [("Episodes", f"{len(data):,}"), ("Steps", f"{data.steps:,}")]
+    means = [(f"Mean {name}", f"{sample.mean():.5g}") for name, sample in returns]
+    ends = [("Terminated", f"{summary.terminated:,}"), ("Truncated", f"{summary.truncated:,}")]
+    page.headline(sizes + means + ends)
     page.table(summary.rows())
     if summary.guesses:
         page.heading("Guesses")
@@ -59,13 +54,10 @@ def _columns(page: Page, name: str, tree: Any) -> None:
 def _in_order(name: str, sample: np.ndarray) -> Chart:
     """Shows whether the recorded policy was still learning."""
     stride = -(-len(sample) // _MOST_POINTS)
-    curve = Line(
-        name, np.arange(0, len(sample), stride), sample[::stride], markers=len(sample) < 60
-    )
+    curve = Line(name, np.arange(len(sample))[::stride], sample[::stride], markers=len(sample) < 60)
     caption = f"One episode in {stride:,}." if stride > 1 else ""
-    return charts.lines(
-        f"{name.capitalize()} in order", [curve], x_label="episode", caption=caption
-    )
+    title = f"{name.capitalize()} in order"
+    return charts.lines(title, [curve], x_label="episode", caption=caption)
 
 
 def _histogram(title: str, sample: np.ndarray, unit: str) -> Chart:

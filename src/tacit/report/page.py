@@ -49,9 +49,8 @@ class Page:
             title, caption = _tag("h3", chart.title), _tag("figcaption", chart.caption)
             cells.append(f"<figure>{title}{plot}{caption}</figure>")
             self._figures.append(chart.figure)
-        self._body.append(
-            f'<div class="{"grid" if len(cells) > 1 else "wide"}">{"".join(cells)}</div>'
-        )
+        style = "grid" if len(cells) > 1 else "wide"
+        self._body.append(f'<div class="{style}">{"".join(cells)}</div>')
 
     def widget(self, package: str, name: str, data: Any) -> None:
         """A part that the package's `name.js` fills in. It is given `root` and `data`."""

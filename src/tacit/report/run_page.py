@@ -30,9 +30,8 @@ def draw_run(folder: Path) -> Path:
     result = storage.read_json(folder / "result.json") if finished else {}
     with storage.damaged(folder / "config.json"):
         where = f" in {config['env']}" if config["env"] else ""
-        page = Page(
-            f"{config['algorithm']}{where}", f"{folder.resolve().name}, seed {config['seed']}"
-        )
+        subtitle = f"{folder.resolve().name}, seed {config['seed']}"
+        page = Page(f"{config['algorithm']}{where}", subtitle)
         if not finished:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
         sections = []
@@ -60,9 +59,8 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
         found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
     if config["expert_return"] is not None:
         found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
-    found += [
-        (_title(name), f"{result[name]:.3g}") for name in config["metric_docs"] if name in result
-    ]
+    reported = [name for name in config["metric_docs"] if name in result]
+    found += [(_title(name), f"{result[name]:.3g}") for name in reported]
     if result:
         found.append((config["step_unit"].capitalize(), f"{result['steps']:,}"))
         found.append(("Training time", f"{result['seconds']:,.1f} s"))
@@ -77,9 +75,8 @@ def _learning_curve(
     curves = []
     if scored:
         low, high = ([r["return_mean"] + s * r["return_std"] for r in scored] for s in (-1, 1))
-        curves.append(
-            logged("Evaluation", scored, "return_mean")._replace(low=low, high=high, markers=True)
-        )
+        means = logged("Evaluation", scored, "return_mean")
+        curves.append(means._replace(low=low, high=high, markers=True))
     if any("episode_return" in row for row in rows):
         curves.append(logged("Training episodes", rows, "episode_return"))
     if not curves or len(curves) == len(scored) == 1:  # The headline shows a lone score.
@@ -100,10 +97,9 @@ def _learning_curve(
 
 
 def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:
+    unit = config["step_unit"]
     drawn = [
-        charts.lines(
-            _title(name), [logged(name, rows, name)], x_label=config["step_unit"], caption=doc
-        )
+        charts.lines(_title(name), [logged(name, rows, name)], x_label=unit, caption=doc)
         for name, doc in config["metric_docs"].items()
         if any(name in row for row in rows)
     ]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from tacit.nn.policy import Policy
+from tacit.nn import Policy
 from tacit.report.page import Page
-from tacit.rl.algorithm import Problem
+from tacit.rl import Problem
 
 Rows: TypeAlias = list[tuple[str, str]]
 

@@ -144,10 +144,8 @@ def _curves(
         axis = chart.figure["layout"]["xaxis"]
         axis["type"] = "log" if log_x and not spaced else "linear"
         if spaced or (log_x and len(ticks) <= 12):
-            axis |= {
-                "tickvals": [*places.values()],
-                "ticktext": [charts.label(str(t)) for t in ticks],
-            }
+            labels = [charts.label(str(tick)) for tick in ticks]
+            axis |= {"tickvals": [*places.values()], "ticktext": labels}
         chart.figure["layout"]["showlegend"] = True
         yield chart
 

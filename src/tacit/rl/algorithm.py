@@ -10,20 +10,19 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.compat import spellings
-from tacit.core import spaces
+from tacit.core import spaces, values
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
+from tacit.core.objectives import Objective
 from tacit.core.settings import Code, Settings, setting
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.envs.factory import EnvFactory
+from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.tabular.task import TabularTask
-from tacit.nn.agent import Agent
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.nn import Agent, Policy, Reward
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -69,7 +68,13 @@ class Problem(spellings.ReleasedProblem):
 
     @property
     def history(self) -> int:
-        return len(spaces.frames(self.observation_space, self.observation_space))
+        return spaces.history_of(self.observation_space)
+
+    @property
+    def objectives(self) -> tuple[Objective, ...]:
+        """The environment's. Raises if it has only one reward."""
+        assert self.env is not None
+        return objectives_of(self.env)
 
     @property
     def has_joints(self) -> bool:
@@ -80,6 +85,12 @@ class Problem(spellings.ReleasedProblem):
         """A sampler of the data's steps, as the algorithm observes them."""
         assert self.data is not None
         return Sampler.of(self.data, self.history, need_next=need_next)
+
+    def blank_step(self, *reward_shape: int) -> Transitions:
+        """A batch of one step, with the shapes and types that a replay buffer must hold."""
+        obs, flag = values.zeros(self.observation_space, 1), np.zeros(1, bool)
+        action, reward = values.zeros(self.action_space, 1), np.zeros((1, *reward_shape), "f4")
+        return Transitions(obs, action, reward, obs, flag, flag)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -270,6 +281,13 @@ class NeuralAlgorithm(Algorithm[S]):
         filled = shared.replace(history=history)._shared("history")
         return Algorithm.prepare(filled, problem.replace(observation_space=windows))
 
+    def new_policy(
+        self, problem: Problem, hidden: Sequence[int], rng: np.random.Generator, **options: Any
+    ) -> Policy:
+        """An untrained policy, on the user's network if there is one. See `Policy.create`."""
+        both = problem.observation_space, problem.action_space
+        return Policy.create(*both, hidden, rng, network=self.network, **options)
+
     def _shared(self, name: str) -> Self:
         found = {path: value for path, value, _ in self.documented() if path.split(".")[-1] == name}
         if len(given := set(found.values()) - {None}) > 1:
@@ -295,7 +313,3 @@ class Learner(NeuralAlgorithm[S]):
         batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
         state, metrics = self.update(state, batch, key, progress)
         return state, metrics | figures
-
-
-def critic_network_setting() -> Any:
-    return setting(None, "The critics' network, if your own: make(inputs, outputs, key).")

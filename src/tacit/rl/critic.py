@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,11 @@ import numpy as np
 
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
+from tacit.core.settings import setting
 from tacit.core.trees import Tree
-from tacit.nn.encoder import Encoder
-from tacit.nn.torsos import MLP, Architecture
+from tacit.nn import MLP, Architecture, Encoder
+
+T = TypeVar("T")
 
 _ADAPTATION = 0.2
 """The share of the way that the statistics move towards each new batch's."""
@@ -57,9 +59,6 @@ class Critic(Module):
         error = (targets - values).mean()
         network = self.network.rescaled(self.scale / scale, (self.mean + error - mean) / scale)
         return type(self)(network, mean, scale, self.batches + 1)
-
-
-T = TypeVar("T")
 
 
 class QCritic(Module):
@@ -114,7 +113,15 @@ def td_target(rewards: Array, next_values: Array, terminated: Array, gamma: Arra
 
 
 def polyak_update(target: T, online: T, rate: float, updates: int) -> T:
-    """Target weights, moved as far as `updates` steps of Polyak averaging would move them."""
+    """θ′ ← θ′ + τ·(θ − θ′), as `updates` steps of Polyak averaging at this `rate` would do."""
     share = 1 - (1 - rate) ** updates
-    moved: T = jax.tree.map(lambda old, new: old + share * (new - old), target, online)
-    return moved
+    return jax.tree.map(lambda old, new: old + share * (new - old), target, online)
+
+
+def critic_network_setting() -> Any:
+    return setting(None, "The critics' network, if your own: make(inputs, outputs, key).")
+
+
+def target_rate_setting(default: float) -> float:
+    doc = "The share of the way that target networks move in an update (tau)."
+    return setting(default, doc, above=0, at_most=1)

@@ -13,15 +13,10 @@ from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
-from tacit.envs.factory import objectives_of
-from tacit.nn.encoder import Encoder, WholeNumberEncoder
-from tacit.nn.heads import CategoricalHead
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import Architecture
+from tacit.nn import Architecture, CategoricalHead, Encoder, Policy, WholeNumberEncoder
 from tacit.rl.algorithm import Metrics, Problem
 from tacit.rl.critic import td_target
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
-from tacit.rl.replay import blank_step
 
 _WHOLE = np.ones(1, np.float32)
 
@@ -58,10 +53,9 @@ class DQN(QLearner[State]):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         encoder = WholeNumberEncoder.create(problem.observation_space)
         head = CategoricalHead(spaces.Frozen(problem.action_space))
-        values = ActionValues.create(
-            encoder, Architecture(self.hidden, network=self.network), rng, actions=head.inputs
-        )
-        replay = self.empty_replay(blank_step(problem, 1))
+        architecture = Architecture(self.hidden, network=self.network)
+        values = ActionValues.create(encoder, architecture, rng, actions=head.inputs)
+        replay = self.empty_replay(problem.blank_step(1))
         weights = self._weights(problem).astype(np.float32)
         learning = Learning.of(values, self.cadence(problem).envs, self.optimiser)
         return State(encoder, head, learning, replay, weights, np.float32(1))
@@ -88,9 +82,8 @@ class DQN(QLearner[State]):
             targets = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
             return encoder(steps.observation), state.head.encode(steps.action), targets
 
-        inputs, codes, targets = in_blocks(
-            td_targets, replay[replay.draw(key, self.updates * self.batch)]
-        )
+        drawn = replay[replay.draw(key, self.updates * self.batch)]
+        inputs, codes, targets = in_blocks(td_targets, drawn)
         learning = state.learning.adapted(batch, targets, self.gamma)
         learning, loss = self.fit(learning, inputs, codes, targets, progress)
         epsilon = self.epsilon_at(progress)
@@ -109,11 +102,10 @@ class DQN(QLearner[State]):
                     "Leave out --weights."
                 )
             return _WHOLE
-        objectives = objectives_of(env)
+        objectives = problem.objectives
         if not self.weights:
             raise SettingError(
                 f"{env.name} has several objectives ({', '.join(o.name for o in objectives)}). "
                 "Give each a weight with --weights (weights=), or train nsga2 for the whole front."
             )
-        weights: np.ndarray = shares(self.weights, objectives) / scales(objectives)
-        return weights
+        return shares(self.weights, objectives) / scales(objectives)

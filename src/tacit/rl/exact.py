@@ -17,8 +17,7 @@ from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.tabular import validation
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.nn import Policy, Reward
 from tacit.rl import planning, tabular
 from tacit.rl.planning import Backup
 
@@ -66,10 +65,8 @@ def plan(
         gamma: The discount.
         stationary: Use the first step's policy at every step.
     """
-    backup, gamma = (
-        checked("backup", backup, Backup),
-        checked("gamma", gamma, float, at_least=0, at_most=1),
-    )
+    backup = checked("backup", backup, Backup)
+    gamma = checked("gamma", gamma, float, at_least=0, at_most=1)
     found = factory.resolve(env)
     task = tabulate(found)
     values, steps = solve(task, _rewards(reward, task, found), backup, gamma)
@@ -114,8 +111,7 @@ def solve(
 
 
 def occupancy(task: TabularTask, policy: np.ndarray, gamma: float) -> np.ndarray:
-    visits: np.ndarray = _flow(task, policy, gamma).sum(axis=0) * ~task.dynamics.terminal
-    return visits
+    return _flow(task, policy, gamma).sum(axis=0) * ~task.dynamics.terminal
 
 
 def value(task: TabularTask, policy: np.ndarray) -> float:

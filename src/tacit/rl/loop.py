@@ -1,28 +1,223 @@
 """The one training loop: roll out, then update.
 
 If every environment compiles, a chunk of rounds is one compiled call. Otherwise the same round
-runs from Python.
+runs from Python. A round's randomness depends only on the seed and its number, so neither the
+chunks' sizes nor an interruption changes a bit of the result.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import arrays, seeds, spaces
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
+from tacit.core.modules import Module
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
 from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.jax_vec import JaxVecEnv
 from tacit.envs.rollouts import compiles
-from tacit.nn.agent import Agent, FrameStack
+from tacit.nn import Agent, FrameStack, Reward
+from tacit.nn.agent import reset_where
 from tacit.rl import trainer
 from tacit.rl.algorithm import Algorithm, Cadence, Metrics, Problem
-from tacit.rl.rounds import LONGEST_CHUNK, Carry, Collector, Plan, run_chunk, run_chunks, run_round
 from tacit.rl.trainer import Trainer
+
+LONGEST_CHUNK = 256
+
+
+class Side(NamedTuple):
+    """Where the learner's or the expert's episodes stand. `frames` is the state of `memory`."""
+
+    envs: Any
+    agent: Tree
+    frames: Tree
+
+
+class Collector(NamedTuple):
+    """`memory` makes the algorithm's windows. With no `agent`, the algorithm itself acts."""
+
+    envs: Any
+    horizon: int
+    memory: Agent
+    agent: Agent | None
+
+    def start(self, key: Array) -> Side:
+        width, agent = self.envs.width, self.agent or self.memory
+        states = agent.initial_state(width), self.memory.initial_state(width)
+        return Side(self.envs.reset(key), *states)
+
+    def collect(self, side: Side, agent: Any, key: Array) -> tuple[Side, Transitions]:
+        envs, state, steps = self.envs.rollout(side.envs, agent, side.agent, self.horizon, key)
+        return Side(envs, state, side.frames), steps
+
+
+class Plan(NamedTuple):
+    """What stays the same in every round."""
+
+    algorithm: Algorithm[Any]
+    learner: Collector | None
+    expert: Collector | None
+    sampler: Any
+    reward: Reward | None
+    key: Array
+    rounds: Array
+
+
+class Carry(NamedTuple):
+    """`returns` has the true return so far of each of the learner's open episodes."""
+
+    state: Any
+    learner: Any
+    expert: Any
+    returns: Array
+
+
+def run_round(
+    plan: Plan, carry: Carry, number: Array, record: Callable[[Transitions], None] | None = None
+) -> tuple[Carry, Metrics]:
+    state, learner, expert, returns = carry
+    learner_key, expert_key, update_key = _keys(plan.key, number)
+    batch = observed = shown = None
+    if plan.expert is not None:
+        expert, shown = plan.expert.collect(expert, plan.expert.agent, expert_key)
+        expert, shown = _windowed(plan.expert.memory, expert, shown._replace(reward=None))
+    if plan.learner is not None:
+        explorer = _explorer(plan.algorithm, state, plan.learner)
+        learner, batch = plan.learner.collect(learner, explorer, learner_key)
+        if record is not None:
+            record(batch)
+        learner, observed = _windowed(plan.learner.memory, learner, batch)
+    given = (plan.algorithm, plan.reward, plan.sampler, batch, observed, shown)
+    (state, returns), metrics = _learn((*given, update_key, number / plan.rounds), (state, returns))
+    return Carry(state, learner, expert, returns), metrics
+
+
+class _Explorer(Module):
+    """An algorithm's `act`, as an agent."""
+
+    act: Callable[[Tree, Any], Array]
+    memory: Agent
+
+    def initial_state(self, copies: int) -> Tree:
+        return self.memory.initial_state(copies)
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
+        state, window = self.memory.step(state, obs, key)
+        return state, self.act(window, key)
+
+
+def _explorer(algorithm: Algorithm[Any], state: Any, collector: Collector) -> Agent:
+    if not isinstance(collector.envs, HostVecEnv):
+        return _Explorer(eqx.Partial(type(algorithm).act, algorithm, state), collector.memory)
+    if type(algorithm).act is Algorithm.act:  # NumPy is quicker, and never waits for a device.
+        return _Explorer(arrays.to_host(algorithm.policy(state)).sample, collector.memory)
+    leaves, structure = jax.tree.flatten(state)  # Once, and not at every step.
+    act = _flat_act(algorithm, structure)
+    return _Explorer(lambda obs, rng: act(leaves, obs, seeds.draw_key(rng)), collector.memory)
+
+
+@functools.lru_cache(maxsize=32)
+def _flat_act(algorithm: Algorithm[Any], structure: Any) -> Any:
+    def act(leaves: list[Array], obs: Tree, key: Array) -> Array:
+        return algorithm.act(structure.unflatten(leaves), obs, arrays.as_key(key))
+
+    return jax.jit(act)
+
+
+def _windowed(memory: Agent, side: Side, steps: Transitions) -> tuple[Side, Transitions]:
+    """A rollout as an algorithm with history observes it."""
+    if side.frames is None:
+        return side, steps
+    frames, steps = _windows(memory, side.frames, steps)
+    return side._replace(frames=frames), steps
+
+
+@eqx.filter_jit
+def _windows(memory: Agent, frames: Tree, steps: Transitions) -> tuple[Tree, Transitions]:
+    def one(frames: Tree, step: Transitions) -> tuple[Tree, Transitions]:
+        frames, obs = memory.step(frames, step.observation, None)
+        _, next_obs = memory.step(frames, step.next_observation, None)
+        windowed = step._replace(observation=obs, next_observation=next_obs)
+        return reset_where(step.ended, memory, frames), windowed
+
+    return jax.lax.scan(one, frames, steps)
+
+
+@jax.jit
+def _keys(key: Array, number: Array) -> tuple[Array, ...]:
+    keys = jax.random.split(jax.random.fold_in(arrays.as_key(key), number), 3)
+    return tuple(jax.random.key_data(keys))
+
+
+@eqx.filter_jit(donate="all-except-first")
+def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Metrics]:
+    algorithm, reward, sampler, steps, batch, shown, key, progress = given
+    state, returns = changing
+    tallies: Metrics = {}
+    if shown is not None:
+        state = algorithm.watch(state, shown)
+    if steps is not None:
+        returns, tallies = _tally(returns, steps)
+        if reward is not None:
+            flat = steps.flattened()
+            rewards = reward(flat.observation, flat.action, flat.terminated)
+            batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
+        if not algorithm.inputs.reward:
+            batch = batch._replace(reward=None)
+    if sampler is not None:
+        batch = sampler if batch is None else (batch, sampler)
+    state, metrics = algorithm.update(state, batch, arrays.as_key(key), progress.astype("f4"))
+    return (state, returns), {**metrics, **tallies}
+
+
+def _tally(returns: Array, batch: Transitions) -> tuple[Array, Metrics]:
+    """Count the episodes that end in this batch, and sum their true returns."""
+    if batch.reward.ndim > batch.terminated.ndim:
+        return returns, {}
+    last_end = jnp.where(batch.ended, jnp.arange(len(batch.ended))[:, None], -1).max(axis=0)
+    still_open = jnp.arange(len(batch.ended))[:, None] > last_end
+    closed = jnp.where(last_end >= 0, returns, 0).sum() + (batch.reward * ~still_open).sum()
+    returns = jnp.where(last_end >= 0, 0, returns) + (batch.reward * still_open).sum(axis=0)
+    return returns, {"episodes": batch.ended.sum(), "episode_return": closed}
+
+
+@eqx.filter_jit(donate="all-except-first")
+def run_chunk(given: tuple[Plan, Array], carry: Carry) -> tuple[Carry, Array, Metrics]:
+    """Up to `count` rounds from the `first`. Both are traced, so every chunk shares this code."""
+    plan, (first, count) = given
+    one_round = jax.jit(functools.partial(run_round, plan))
+    _, shapes = jax.eval_shape(one_round, carry, first)
+    table = {name: jnp.zeros(LONGEST_CHUNK) for name in shapes}
+
+    def goes_on(loop: tuple[Carry, Array, Metrics]) -> Array:
+        carry, index, _ = loop
+        return (index < count) & jnp.logical_not(plan.algorithm.finished(carry.state))
+
+    def body(loop: tuple[Carry, Array, Metrics]) -> tuple[Carry, Array, Metrics]:
+        carry, index, table = loop
+        carry, metrics = one_round(carry, first + index)
+        return carry, index + 1, {name: table[name].at[index].set(metrics[name]) for name in table}
+
+    return jax.lax.while_loop(goes_on, body, (carry, jnp.int32(0), table))
+
+
+@eqx.filter_jit(donate="all-except-first")
+def run_chunks(given: list[Any], carries: list[Carry]) -> list[Any]:
+    def stacked(*leaves: Any) -> Any:
+        return jnp.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
+
+    found = eqx.filter_vmap(run_chunk)(*(jax.tree.map(stacked, *each) for each in (given, carries)))
+    return [jax.tree.map(operator.itemgetter(index), found) for index in range(len(carries))]
 
 
 class Loop(Trainer):
@@ -50,10 +245,9 @@ class Loop(Trainer):
 
     @classmethod
     def batches(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
-        acts = algorithm.inputs.env and problem.env is not None and problem.env.compiled is not None
-        return acts and (
-            problem.expert is None or compiles(problem.expert.env, problem.expert.agent)
-        )
+        env, expert = problem.env, problem.expert
+        acts = algorithm.inputs.env and env is not None and env.compiled is not None
+        return acts and (expert is None or compiles(expert.env, expert.agent))
 
     @property
     def state(self) -> Any:

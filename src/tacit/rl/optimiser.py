@@ -22,7 +22,7 @@ from tacit.core.settings import setting
 from tacit.core.stacks import either
 
 W = TypeVar("W")
-Loss: TypeAlias = Callable[[W, Any], tuple[Array, Any]]
+Loss: TypeAlias = Callable[[W, Any], Array | tuple[Array, Any]]
 
 
 def optimiser_setting() -> Any:
@@ -67,12 +67,18 @@ def descend(
 ) -> tuple[W, OptState, Any]:
     """One step for each entry along the first axis of `minibatches`. At a rate of 0 none moves.
 
-    `loss(weights, minibatch)` returns a number and metrics, whose means are returned last.
+    `loss(weights, minibatch)` returns a number and metrics, whose means are returned last. A
+    number that comes alone is its own metric.
     """
+
+    def with_metrics(weights: W, minibatch: Any) -> tuple[Array, Any]:
+        found = loss(weights, minibatch)
+        return found if isinstance(found, tuple) else (found, found)
+
     if isinstance(moments, UserOptState):
-        return _descend_with(loss, weights, moments, minibatches, rate, max_norm)
+        return _descend_with(with_metrics, weights, moments, minibatches, rate, max_norm)
     flat, unflatten = ravel_pytree(weights)
-    gradient_of = jax.grad(lambda flat, minibatch: loss(unflatten(flat), minibatch), has_aux=True)
+    gradient_of = jax.grad(lambda flat, rows: with_metrics(unflatten(flat), rows), has_aux=True)
     adam = optax.scale_by_adam(eps=1e-6)
 
     def step(carry: tuple[Array, Any], minibatch: Any) -> tuple[tuple[Array, Any], Any]:

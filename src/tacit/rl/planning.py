@@ -19,7 +19,11 @@ _TIE = 16
 def back_up(
     dynamics: Dynamics, rewards: Array, values: Array, backup: Backup, gamma: float
 ) -> tuple[Array, Array]:
-    """The states' values and the policy, one step before `values`."""
+    """The states' values and the policy, one step before `values`.
+
+    With *Q* = *r* + γ·E[*V*′], Bellman's *V* is max *Q* and a soft one log Σ exp *Q*. Maximum
+    entropy takes log E[exp *V*′] in place of the mean.
+    """
     ahead = dynamics.log_expect_exp(values) if backup == "maxent" else dynamics.expect(values)
     q = rewards + gamma * ahead
     best = fold(jnp.maximum, q)

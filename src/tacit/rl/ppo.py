@@ -14,19 +14,10 @@ from tacit.core.arrays import Array, in_blocks
 from tacit.core.settings import Code, setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.nn.distributions import Distribution
-from tacit.nn.layers import Activation
-from tacit.nn.policy import Params, Policy
-from tacit.nn.torsos import MLP, Architecture
+from tacit.nn import MLP, Activation, Architecture, Distribution, Params, Policy
 from tacit.rl import optimiser
-from tacit.rl.algorithm import (
-    Cadence,
-    Learner,
-    Metrics,
-    Problem,
-    critic_network_setting,
-)
-from tacit.rl.critic import Critic
+from tacit.rl.algorithm import Cadence, Learner, Metrics, Problem
+from tacit.rl.critic import Critic, critic_network_setting
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.returns import generalised_advantages
 
@@ -133,16 +124,8 @@ class PPO(Learner[State]):
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         if problem.init is not None:
             return self.first_state(problem.init.with_std(least=_LEAST_STARTING_STD), rng)
-        policy = Policy.create(
-            problem.observation_space,
-            problem.action_space,
-            self.hidden,
-            rng,
-            activation=self.activation,
-            network=self.network,
-            log_std=math.log(self.initial_std),
-        )
-        return self.first_state(policy, rng)
+        options = {"activation": self.activation, "log_std": math.log(self.initial_std)}
+        return self.first_state(self.new_policy(problem, self.hidden, rng, **options), rng)
 
     def first_state(self, policy: Policy, rng: np.random.Generator) -> State:
         critic = Critic.create(policy.encoder, self.critic_architecture, rng)
@@ -159,16 +142,14 @@ class PPO(Learner[State]):
         policy = state.policy
         critic, samples = self._samples(state, batch)
 
-        def loss(networks: tuple[Params, MLP], rows: Array) -> tuple[Array, None]:
-            return self._loss(policy, networks, trees.take(samples, rows))[0], None
+        def loss(networks: tuple[Params, MLP], rows: Array) -> Array:
+            return self._loss(policy, networks, trees.take(samples, rows))[0]
 
+        weights = policy.params, critic.network
+        rate = self.learning_rate * (1 - progress * self.anneal)
+        rows = optimiser.shuffled(key, batch.size, self.epochs, self.minibatch)
         (actor, values), opt_state, _ = optimiser.descend(
-            loss,
-            (policy.params, critic.network),
-            state.opt_state,
-            optimiser.shuffled(key, batch.size, self.epochs, self.minibatch),
-            rate=self.learning_rate * (1 - progress * self.anneal),
-            max_norm=self.max_grad_norm,
+            loss, weights, state.opt_state, rows, rate=rate, max_norm=self.max_grad_norm
         )
         if self.warmup:
             share = jnp.clip((state.rounds + 1) / self.warmup - 1, 0, 1)
@@ -199,17 +180,11 @@ class PPO(Learner[State]):
             values = state.critic(features), state.critic(policy.encoder(next_obs))
             return codes, distribution.log_prob(codes), *values
 
-        codes, log_probs, values, next_values = in_blocks(
-            evaluate, (inputs, mask, steps.action, steps.next_observation)
-        )
+        rows = inputs, mask, steps.action, steps.next_observation
+        codes, log_probs, values, next_values = in_blocks(evaluate, rows)
+        in_time = values.reshape(shape), next_values.reshape(shape)
         advantages = generalised_advantages(
-            batch.reward,
-            values.reshape(shape),
-            next_values.reshape(shape),
-            batch.terminated,
-            batch.truncated,
-            self.gamma,
-            self.gae_lambda,
+            batch.reward, *in_time, batch.terminated, batch.truncated, self.gamma, self.gae_lambda
         ).ravel()
         critic = state.critic.adapted(values, values + advantages)
         spread = advantages.std() + 1e-4 * critic.scale
@@ -217,14 +192,9 @@ class PPO(Learner[State]):
             # Until a sparse goal is found, every reward is the same and the advantages are the
             # critic's noise. Scaled up to 1, that would outweigh the bonus and end all exploring.
             spread = jnp.maximum(spread, jnp.abs(batch.reward).mean())
-        return critic, Samples(
-            inputs,
-            mask,
-            codes,
-            log_probs,
-            (advantages - advantages.mean()) / spread,
-            critic.standardise(values + advantages),
-        )
+        targets = critic.standardise(values + advantages)
+        advantages = (advantages - advantages.mean()) / spread
+        return critic, Samples(inputs, mask, codes, log_probs, advantages, targets)
 
     def _loss(
         self, policy: Policy, networks: tuple[Params, MLP], samples: Samples

@@ -13,21 +13,13 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.settings import Code, setting
-from tacit.data.buffer import Buffer
+from tacit.data.buffer import Buffer, default_capacity
 from tacit.data.transitions import Transitions
-from tacit.nn.distributions import FORBIDDEN
-from tacit.nn.encoder import Encoder
-from tacit.nn.heads import CategoricalHead
-from tacit.nn.torsos import MLP, Architecture
+from tacit.nn import FORBIDDEN, MLP, Architecture, Encoder, Head
 from tacit.rl import optimiser
-from tacit.rl.algorithm import (
-    Cadence,
-    Learner,
-    Problem,
-)
+from tacit.rl.algorithm import Cadence, Learner, Problem
 from tacit.rl.critic import polyak_update
 from tacit.rl.optimiser import OptState, optimiser_setting
-from tacit.rl.replay import blank_step, default_capacity
 
 S = TypeVar("S")
 
@@ -117,9 +109,8 @@ class Learning(NamedTuple):
     @classmethod
     def of(cls, fresh: ActionValues, envs: int, own_optimiser: Any) -> Self:
         discounted = np.zeros((envs, len(fresh.scale)), np.float32)
-        return cls(
-            fresh, fresh, optimiser.init(fresh.network, own_optimiser), discounted, fresh.scale
-        )
+        opt_state = optimiser.init(fresh.network, own_optimiser)
+        return cls(fresh, fresh, opt_state, discounted, fresh.scale)
 
     def adapted(self, batch: Transitions, targets: Array, gamma: Array) -> Self:
         """In units that follow the targets, within bounds that the real returns set.
@@ -206,10 +197,8 @@ class QLearner(Learner[S]):
         compiled = None if problem.env is None else problem.env.compiled
         gamma = 1.0 if compiled is not None and compiled.finite_horizon else 0.99
         lag = 200 if compiled is None else 50
-        replay = default_capacity(blank_step(problem, 1))
-        return self.fill(
-            envs=self.cadence(problem).envs, gamma=gamma, target_lag=lag, replay=replay
-        )
+        envs, replay = self.cadence(problem).envs, default_capacity(problem.blank_step(1))
+        return self.fill(envs=envs, gamma=gamma, target_lag=lag, replay=replay)
 
     def cadence(self, problem: Problem) -> Cadence:
         env = problem.env
@@ -230,12 +219,7 @@ class QLearner(Learner[S]):
         return self.learning_rate * (1 - progress * self.anneal)
 
     def explore(
-        self,
-        scores: Array,
-        mask: Array | None,
-        head: CategoricalHead,
-        chance: Array,
-        key: jax.Array,
+        self, scores: Array, mask: Array | None, head: Head, chance: Array, key: jax.Array
     ) -> Array:
         """The legal action with the highest score, or by chance any legal one."""
         draws = jax.random.uniform(key, (len(scores), 1 + scores.shape[1]))
@@ -248,21 +232,18 @@ class QLearner(Learner[S]):
         """A round's updates towards `targets`, which have a column for each objective."""
         online, target, opt_state, *_ = learning
 
-        def loss(network: MLP, rows: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        def loss(network: MLP, rows: tuple[Array, Array, Array]) -> Array:
             inputs, codes, targets = rows
-            error = ((of_action(online.standard(network, inputs), codes) - targets) ** 2).mean()
-            return error, error
+            return ((of_action(online.standard(network, inputs), codes) - targets) ** 2).mean()
 
-        minibatches = optimiser.minibatches(
-            (inputs, codes, (targets - online.mean) / online.scale), self.updates
-        )
+        standard = (targets - online.mean) / online.scale
+        minibatches = optimiser.minibatches((inputs, codes, standard), self.updates)
         network, opt_state, error = optimiser.descend(
             loss, online.network, opt_state, minibatches, rate=self.rate(progress)
         )
         online = dataclasses.replace(online, network=network)
-        return learning._replace(
-            online=online, target=self.polyak(target, online), opt_state=opt_state
-        ), error
+        target = self.polyak(target, online)
+        return learning._replace(online=online, target=target, opt_state=opt_state), error
 
     def polyak(self, target: Any, online: Any) -> Any:
         assert self.target_lag is not None

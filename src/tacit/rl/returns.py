@@ -30,6 +30,9 @@ def generalised_advantages(
     gamma: float,
     gae_lambda: float,
 ) -> Array:
-    """GAE (Schulman et al. 2016). A truncated step bootstraps, and a terminated one doesn't."""
+    """GAE (Schulman et al. 2016): *A* = Σₖ (γλ)ᵏ·δₖ, where δ = *r* + γ·*v*′ − *v*.
+
+    A truncated step bootstraps from *v*′, and a terminated one doesn't.
+    """
     errors = rewards + gamma * jnp.where(terminated, 0, next_values) - values
     return discounted_sums(errors, terminated | truncated, gamma * gae_lambda)

@@ -16,25 +16,21 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SpaceError
 from tacit.core.settings import Code, setting
 from tacit.core.trees import Tree
-from tacit.data.buffer import Buffer
+from tacit.data.buffer import Buffer, default_capacity
 from tacit.data.transitions import Transitions
-from tacit.nn.distributions import FORBIDDEN, Categorical
-from tacit.nn.encoder import Encoder, Normaliser
-from tacit.nn.layers import Activation
-from tacit.nn.policy import Params, Policy
-from tacit.nn.torsos import MLP, Architecture
+from tacit.nn import FORBIDDEN, MLP, Activation, Architecture, Encoder, Params, Policy
+from tacit.nn.distributions import Categorical
+from tacit.nn.encoder import Normaliser
 from tacit.rl import optimiser
-from tacit.rl.algorithm import (
-    Cadence,
-    Learner,
-    Metrics,
-    Problem,
-    RewardFn,
+from tacit.rl.algorithm import Cadence, Learner, Metrics, Problem, RewardFn
+from tacit.rl.critic import (
+    QCritic,
     critic_network_setting,
+    polyak_update,
+    target_rate_setting,
+    td_target,
 )
-from tacit.rl.critic import QCritic, polyak_update, td_target
 from tacit.rl.optimiser import OptState, optimiser_setting
-from tacit.rl.replay import blank_step, default_capacity
 
 Penalty: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
 """A further term of the policy's loss, given a key, and any figures about it."""
@@ -117,12 +113,7 @@ class SAC(Learner[State]):
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
-    target_rate: float = setting(
-        0.01,
-        "The share of the way that target networks move in an update (tau).",
-        above=0,
-        at_most=1,
-    )
+    target_rate: float = target_rate_setting(0.01)
     temperature: float = setting(
         0.1, "The entropy's weight at the start, for rewards of size 1. It is then learnt.", above=0
     )
@@ -172,26 +163,16 @@ class SAC(Learner[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         assert self.replay is not None
-        both = (problem.observation_space, problem.action_space)
-        options = {"activation": self.activation, "network": self.network, "squash": True}
-        policy = problem.init or Policy.create(
-            *both, self.hidden, rng, state_dependent_std=True, **options
-        )
-        policy, log_temperature = (
-            policy.with_state_dependent_std(),
-            np.float32(math.log(self.temperature)),
-        )
+        options = {"activation": self.activation, "squash": True, "state_dependent_std": True}
+        policy = problem.init or self.new_policy(problem, self.hidden, rng, **options)
+        policy = policy.with_state_dependent_std()
+        log_temperature = np.float32(math.log(self.temperature))
         architecture = Architecture(self.hidden, network=self.critic_network)
-        obs, action = map(Encoder.create, both)
+        obs, action = map(Encoder.create, (problem.observation_space, problem.action_space))
         critic = QCritic.create(obs, action, architecture, rng, count=2, typical=np.zeros(1))
-        networks = Networks(
-            policy.params,
-            log_temperature,
-            optimiser.init((policy.params, log_temperature), self.optimiser),
-            critic.networks,
-            optimiser.init(critic.networks, self.optimiser),
-            critic.networks,
-        )
+        actor, critics = (policy.params, log_temperature), critic.networks
+        actor_opt, critic_opt = (optimiser.init(part, self.optimiser) for part in (actor, critics))
+        networks = Networks(*actor, actor_opt, critics, critic_opt, targets=critics)
         # The weights live in `networks` alone.
         bare = policy.with_params(Params(None, None)), critic.using(())  # type: ignore[arg-type]
         replay = Buffer.empty(_blank(problem), self.replay)
@@ -268,33 +249,25 @@ class SAC(Learner[State]):
         self, state: State, networks: Networks, minibatches: Tree, rate: Array
     ) -> tuple[Networks, Array]:
         policy, critic = self.policy(state._replace(networks=networks)), state.critic
+        target = critic.using(networks.targets)
 
-        def loss(critics: tuple[MLP, ...], minibatch: Tree) -> tuple[Array, Array]:
+        def loss(critics: tuple[MLP, ...], minibatch: Tree) -> Array:
             steps, noise = minibatch
-            ahead = soft_value(
-                policy, critic.using(networks.targets), steps.next_observation, noise
-            )
+            ahead = soft_value(policy, target, steps.next_observation, noise)
             soft = ahead.q + jnp.exp(networks.log_temperature) * ahead.entropy
             targets = td_target(steps.reward, soft, steps.terminated, self.gamma)
             inputs = critic.inputs(steps.observation, steps.action)
-            value = critic.using(critics).loss(inputs, targets)
-            return value, value
+            return critic.using(critics).loss(inputs, targets)
 
         critics, opt_state, q_loss = optimiser.descend(
             loss, networks.critics, networks.critic_opt_state, minibatches, rate=rate
         )
         targets = polyak_update(networks.targets, critics, self.target_rate, self.delay)
-        return networks._replace(
-            critics=critics, critic_opt_state=opt_state, targets=targets
-        ), q_loss
+        networks = networks._replace(critics=critics, critic_opt_state=opt_state, targets=targets)
+        return networks, q_loss
 
     def _fit_actor(
-        self,
-        state: State,
-        networks: Networks,
-        minibatches: Tree,
-        rate: Array,
-        penalty: Penalty | None,
+        self, state: State, networks: Networks, batches: Tree, rate: Array, penalty: Penalty | None
     ) -> tuple[Networks, Metrics]:
         critic, width = state.critic.using(networks.critics), _components(state.policy.action_space)
 
@@ -312,7 +285,7 @@ class SAC(Learner[State]):
 
         weights = (networks.actor, networks.log_temperature)
         (actor, log_temperature), opt_state, metrics = optimiser.descend(
-            loss, weights, networks.actor_opt_state, minibatches, rate=rate
+            loss, weights, networks.actor_opt_state, batches, rate=rate
         )
         changed = {"actor": actor, "log_temperature": log_temperature, "actor_opt_state": opt_state}
         return networks._replace(**changed), metrics
@@ -324,4 +297,4 @@ def _components(action_space: Space) -> int:
 
 
 def _blank(problem: Problem) -> Transitions:
-    return blank_step(problem)._replace(truncated=None)
+    return problem.blank_step()._replace(truncated=None)

@@ -10,12 +10,7 @@ from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.envs.tabular.dynamics import Dynamics
-from tacit.nn.distributions import FORBIDDEN
-from tacit.nn.encoder import Encoder
-from tacit.nn.heads import CategoricalHead
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
-from tacit.nn.torsos import MLP
+from tacit.nn import FORBIDDEN, MLP, CategoricalHead, Encoder, Policy, Reward
 
 _ROWS = 512
 """States are encoded one-hot, so all of them at once would take the square of their number."""
@@ -24,15 +19,14 @@ _ROWS = 512
 def as_policy(probabilities: Array, obs_space: Space, action_space: Space) -> Policy:
     with np.errstate(divide="ignore"):
         logits = np.maximum(np.log(np.asarray(probabilities)), FORBIDDEN)
-    return Policy(
-        Encoder.create(obs_space), _linear(logits.T), CategoricalHead(spaces.Frozen(action_space))
-    )
+    head = CategoricalHead(spaces.Frozen(action_space))
+    return Policy(Encoder.create(obs_space), _linear(logits.T), head)
 
 
 def as_reward(rewards: Array, dynamics: Dynamics, obs_space: Space, action_space: Space) -> Reward:
-    """The reward that pays what `dynamics.action_rewards` does.
+    """The reward that gives what `dynamics.action_rewards` does.
 
-    A `Reward` can't see the next state, so that of a terminal one is paid in expectation, by the
+    A `Reward` can't see the next state, so that of a terminal one is given in expectation, by the
     action that may lead there. Each action has a pair of rectifiers that only it switches on.
     """
     rewards, nothing = np.asarray(rewards), np.float32(0)
@@ -64,9 +58,7 @@ def step_rewards(
     """What each action in each state is expected to earn under `reward`."""
 
     def rewards(action: int) -> np.ndarray:
-        return _each_state(
-            lambda states: reward(states, np.full_like(states, action), False), obs_space
-        )
+        return _each_state(lambda obs: reward(obs, np.full_like(obs, action), False), obs_space)
 
     table = np.array([rewards(action) for action in _values(action_space)])
     ending = np.asarray(dynamics.expect(dynamics.terminal * 1.0))

@@ -74,8 +74,7 @@ class Trainer(abc.ABC):
         return self.done >= self.rounds or bool(self.algorithm.finished(self.state))
 
     def cadence(self) -> Cadence:
-        cadence: Cadence = self.algorithm.cadence(self.problem)
-        return cadence
+        return self.algorithm.cadence(self.problem)
 
     def first_state(self) -> tuple[Any, Any]:
         """The algorithm's state and its sampler."""
@@ -113,8 +112,7 @@ def restore(fresh: T, snapshot: Mapping[str, np.ndarray]) -> T:
             )
         return arrays.to_device(array)
 
-    restored: T = jax.tree.map_with_path(stored, fresh, is_leaf=_is_constant)
-    return restored
+    return jax.tree.map_with_path(stored, fresh, is_leaf=_is_constant)
 
 
 def _is_constant(node: Any) -> bool:

@@ -12,7 +12,7 @@ from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.settings import setting
 from tacit.envs.tabular.dynamics import Dynamics
-from tacit.nn.policy import Policy
+from tacit.nn import Policy
 from tacit.rl import planning, tabular
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Inputs, Metrics, Problem
 from tacit.rl.planning import Backup

@@ -10,8 +10,8 @@ from tacit.core.errors import FileError
 from tacit.core.storage import PathLike
 from tacit.data.formats import onnx
 from tacit.envs.agents import as_policy
-from tacit.nn.agent import FrameStack, reset_where
-from tacit.nn.policy import Policy
+from tacit.nn import FrameStack, Policy
+from tacit.nn.agent import reset_where
 
 
 def export(policy: Policy | PathLike, path: PathLike) -> None:
@@ -51,14 +51,12 @@ class AsSB3:
     ) -> tuple[Any, Any]:
         """The actions, and the state to pass back with the next observations."""
         policy, memory = self._policy, FrameStack(self._policy.encoder.frozen)
-        obs, single = values.conform_one_or_many(
-            self.observation_space, observation, "observations"
-        )
+        space = self.observation_space
+        obs, single = values.conform_one_or_many(space, observation, "observations")
         if state is None:
             state = memory.initial_state(len(trees.leaves(obs)[0]))
         elif episode_start is not None:
             state = reset_where(np.atleast_1d(episode_start).astype(bool), memory, state)
         state, window = memory.step(state, trees.tree_map(np.array, obs))
-        return policy.delivered(
-            window, single, None if deterministic else np.random.default_rng()
-        ), state
+        rng = None if deterministic else np.random.default_rng()
+        return policy.delivered(window, single, rng), state

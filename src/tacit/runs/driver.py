@@ -1,6 +1,7 @@
-"""What happens between chunks of training: metrics, evaluation and checkpoints."""
+"""A run under way, with its metrics, evaluations and checkpoints, and the `Run` that it ends as."""
 
 import contextlib
+import dataclasses
 import math
 import shlex
 import time
@@ -18,18 +19,53 @@ from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarnin
 from tacit.core.registry import SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.nn import Policy, Reward
 from tacit.report.run_page import draw_run, read_config
 from tacit.report.section import Outcome
 from tacit.runs.evaluation import Score, evaluate
 from tacit.runs.folder import RunFolder
 from tacit.runs.recording import Recording
-from tacit.runs.run import Run
 from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
 
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A finished run.
+
+    Attributes:
+        policy: The final policy.
+        reward: The inferred reward, if the method infers one.
+        score: The final evaluation, if there was an environment.
+        result: The content of `result.json`.
+        metrics: The rows of `metrics.jsonl`.
+        config: The content of `config.json`.
+        folder: Where the run was written, if anywhere.
+        state: The algorithm's final state. Its structure may change between releases.
+        artifacts: Whatever else the method made, by name.
+    """
+
+    policy: Policy
+    reward: Reward | None
+    score: Score | None
+    result: dict[str, Any]
+    metrics: list[dict[str, Any]]
+    config: dict[str, Any]
+    folder: Path | None
+    state: Any
+    artifacts: dict[str, Any]
+    _spec: RunSpec
+
+    @property
+    def front(self) -> Any:
+        """The Pareto front, if the run had several objectives."""
+        return self.artifacts.get("front")
+
+    def __repr__(self) -> str:
+        scored = "" if self.score is None else f", return {self.score}"
+        return f"<Run: {self.config['algorithm']}, {self.result['steps']:,} steps{scored}>"
 
 
 class Driver:
@@ -157,8 +193,7 @@ class Driver:
 
     @property
     def policy(self) -> Policy:
-        policy: Policy = arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
-        return policy
+        return arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
 
     @property
     def _seconds(self) -> float:
@@ -170,34 +205,25 @@ class Driver:
         return math.ceil(self.trainer.rounds / self._evaluations) if self._evaluations else math.inf
 
     def _reward(self) -> Reward | None:
-        reward: Reward | None = arrays.to_host(self._spec.algorithm.reward(self.trainer.state))
-        return reward
+        return arrays.to_host(self._spec.algorithm.reward(self.trainer.state))
 
     def _open(self, stack: contextlib.ExitStack, command: list[str] | None) -> None:
         """Build the trainer, and bring it to where the folder's run stopped."""
         spec, folder = self._spec, self._folder
         if stored := folder and read_config(folder.path):
             folder.check_same(stored, spec.identity(migrations.fingerprint_paths(stored)))
-        description, record = (
-            spec.description(),
-            None if self._recording is None else self._recording.add,
-        )
-        self.trainer = spec.trainer(
-            spec.algorithm, spec.problem, spec.steps, spec.seed, self.path, record
-        )
+        description = spec.description()
+        record = None if self._recording is None else self._recording.add
+        run = spec.algorithm, spec.problem, spec.steps, spec.seed
+        self.trainer = spec.trainer(*run, self.path, record)
         stack.callback(self.trainer.close)
-        self.config = {
-            **spec.identity(),
-            **description,
-            "path": self.trainer.path,
-            "command": command,
-        }
+        how = {"path": self.trainer.path, "command": command}
+        self.config: dict[str, Any] = spec.identity() | description | how
         if folder is None:
             return
         if stored and (checkpoint := folder.read_checkpoint()) is not None:
-            self.trainer.restore(
-                checkpoint.header["rounds"], migrations.checkpoint(*checkpoint, stored)
-            )
+            snapshot = migrations.checkpoint(*checkpoint, stored)
+            self.trainer.restore(checkpoint.header["rounds"], snapshot)
             self._started -= checkpoint.header["seconds"]
             self._saved_round = self.trainer.done
             self._check_length(stored)
@@ -237,13 +263,9 @@ class Driver:
 
     def _outcome(self, state: Any, progress: bool = False) -> Outcome:
         spec = self._spec
-        problem, given = (
-            spec.problem.replace(sampler=self.trainer.sampler),
-            (self._episodes, progress),
-        )
-        return Outcome(
-            spec.algorithm, problem, state, self.policy, spec.seed, self.path, *given, {}
-        )
+        problem = spec.problem.replace(sampler=self.trainer.sampler)
+        how = spec.seed, self.path, self._episodes, progress
+        return Outcome(spec.algorithm, problem, state, self.policy, *how, artifacts={})
 
     def _evaluate(self, episodes: int) -> Score:
         policy, env = self.policy, self._spec.problem.env

@@ -25,7 +25,7 @@ from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.games.partners import Partners
 from tacit.envs.host.making import Maker
 from tacit.envs.rollouts import as_episodes, play
-from tacit.nn.agent import Agent
+from tacit.nn import Agent
 
 _FILMED_EPISODES = 3
 

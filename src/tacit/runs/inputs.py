@@ -20,10 +20,10 @@ from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.nn import Policy, Reward
 from tacit.nn.user_networks import attached
-from tacit.rl.algorithm import Algorithm, Expert, Problem
+from tacit.rl import Algorithm, Problem
+from tacit.rl.algorithm import Expert
 from tacit.runs.cache import ArrayCache
 
 _FOR_ALL = ("env", "steps", "seed", "expert_env", "partners", "seat", "workers", "timeout")
@@ -82,16 +82,11 @@ def problem(
         data = _for_algorithm(algorithm, clipped(data.fitted_to(obs_space, action_space, where)))
     if reward is not None:
         reward.check_fits(obs_space, action_space, where)
+    start = start and start.fitted_to(obs_space, action_space, where, widen=True)
+    task = None if env is None else _task(algorithm, env, has_reward=reward is not None)
+    live = None if expert is None or env is None else _expert(expert, env, expert_env)
     found = Problem(
-        obs_space,
-        action_space,
-        env,
-        data,
-        start and start.fitted_to(obs_space, action_space, where, widen=True),
-        None if env is None else _task(algorithm, env, has_reward=reward is not None),
-        reward,
-        None if expert is None or env is None else _expert(expert, env, expert_env),
-        recall=ArrayCache(data),
+        obs_space, action_space, env, data, start, task, reward, live, recall=ArrayCache(data)
     )
     opened = {}
     for own in algorithm.inputs.own:
@@ -142,9 +137,8 @@ def _not_taken(algorithm: str, key: str) -> SettingError:
         for own in ALGORITHMS.find(name).inputs.own:
             takers.setdefault(own.name, []).append(name)
     if key in takers:
-        return SettingError(
-            f"{algorithm} doesn't take {_flag(key)}. These do: {', '.join(takers[key])}."
-        )
+        others = ", ".join(takers[key])
+        return SettingError(f"{algorithm} doesn't take {_flag(key)}. These do: {others}.")
     known = [*_FOR_ALL, *_REFUSALS, *takers]
     return SettingError(f"train has no argument {key!r} for {algorithm}. {suggest(key, known)}")
 

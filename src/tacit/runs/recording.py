@@ -70,9 +70,8 @@ class Recording:
         """The episodes, in the order in which they ended. Any left open count as truncated."""
         steps = trees.concatenate(self._rounds)
         # A simulator that couldn't be resumed has dropped its episode, with no flag to say so.
-        for next_obs, obs in zip(
-            trees.leaves(steps.next_observation), trees.leaves(steps.observation), strict=True
-        ):
+        leaves = trees.leaves(steps.next_observation), trees.leaves(steps.observation)
+        for next_obs, obs in zip(*leaves, strict=True):
             jumped = (next_obs[:-1] != obs[1:]).any(axis=tuple(range(2, obs.ndim)))
             steps.truncated[:-1] |= jumped & ~steps.terminated[:-1]
         length, width = steps.terminated.shape

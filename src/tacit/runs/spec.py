@@ -18,9 +18,9 @@ from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, PolicyAgent
 from tacit.envs.factory import EnvFactory
 from tacit.nn import user_networks
-from tacit.rl.algorithm import Algorithm, Problem
+from tacit.rl import Algorithm, Problem, Trainer
 from tacit.rl.loop import Loop
-from tacit.rl.trainer import Trainer, capture
+from tacit.rl.trainer import capture
 from tacit.runs import inputs
 from tacit.runs.cache import ArrayCache
 from tacit.runs.evaluation import evaluate
@@ -84,9 +84,8 @@ class RunSpec:
             )
         if algorithm.inputs.model:  # The task itself says which episodes ended.
             data = data.replace(end_assumed=np.zeros(len(data), bool))
-        return dataclasses.replace(
-            spec, data_return=_mean_return(data), notes=tuple(data.guesses())
-        )
+        notes = tuple(data.guesses())
+        return dataclasses.replace(spec, data_return=_mean_return(data), notes=notes)
 
     def with_seed(self, seed: int) -> Self:
         """It has a cache of its own, so that its result names only what this seed reused."""

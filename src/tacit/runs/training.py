@@ -1,15 +1,21 @@
-"""`tacit.train` and `tacit.train_seeds`."""
+"""`tacit.train` and `tacit.train_seeds`.
+
+They take a run to its end in chunks that are short enough to show progress and heed Ctrl-C.
+"""
 
 import contextlib
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tacit.compat import migrations
-from tacit.core.errors import SettingError
+from tacit.core import storage
+from tacit.core.errors import EnvError, SettingError, require
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
@@ -17,16 +23,19 @@ from tacit.data.episodes import Episodes
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners
-from tacit.nn.policy import Policy
-from tacit.nn.reward import Reward
+from tacit.nn import Policy, Reward
 from tacit.report.run_page import read_config
-from tacit.rl.algorithm import Algorithm
-from tacit.runs import tensorboard as boards
-from tacit.runs.chunking import Callback, drive
-from tacit.runs.driver import Driver
-from tacit.runs.run import Run
+from tacit.rl import Algorithm
+from tacit.rl.loop import advance_together
+from tacit.runs import interrupts
+from tacit.runs.driver import Driver, Run
+from tacit.runs.progress import progress_bar
 from tacit.runs.spec import RunSpec
 
+Callback: TypeAlias = Callable[[dict[str, Any]], None]
+
+_CHUNK_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 10.0
 _HOW = ("resume", "episodes", "evaluations", "record", "tensorboard", "callback", "progress")
 """The arguments of `train` that say how to drive a run, and not what it is."""
 
@@ -81,7 +90,7 @@ def train(
             self-play pool, the path of either, a function, or a list of those.
         seat: The learner's seat at the game, 1 or 2.
         workers: Processes that step a Gymnasium simulator; 0 steps it in this one. Default: as
-            many as pay.
+            many as speed it up.
         timeout: Seconds after which a simulator's step counts as hung; 0 waits for ever.
         out: The folder for checkpoints, metrics and the report. Without it nothing is written.
         resume: Continue the run in `out` if there is one, and otherwise start it. Settings and
@@ -160,7 +169,7 @@ def train_all(
     if checked("tensorboard", tensorboard, bool):
         if specs[0][1] is None:
             raise SettingError("TensorBoard's logs go in the run's folder. Name one with out=.")
-        boards.library()
+        _tensorboardx()
     if len(specs) > 1 and options.get("record") is not None:
         raise SettingError("A recording is of one run. Leave out --record, or --seeds.")
     first = specs[0][0]
@@ -177,8 +186,82 @@ def train_all(
             for driver, own in zip(drivers, callbacks, strict=True):
                 if tensorboard and driver.path is not None:
                     step = driver.trainer.done * driver.trainer.round_steps + 1
-                    board = boards.writing(driver.path / "tensorboard", step)
+                    board = _logging_to_tensorboard(driver.path / "tensorboard", step)
                     own.insert(0, stack.enter_context(board))
             drive(drivers, callbacks, progress=progress)
             runs += [driver.finish(progress=progress) for driver in drivers]
     return runs
+
+
+def _tensorboardx() -> Any:
+    return require("tensorboardX", extra="tensorboard")
+
+
+@contextlib.contextmanager
+def _logging_to_tensorboard(folder: Path, first_step: int) -> Iterator[Callback]:
+    """A callback that logs each row. What the folder has from `first_step` on is superseded."""
+    try:
+        writer = _tensorboardx().SummaryWriter(str(folder), purge_step=first_step, flush_secs=5)
+    except OSError as error:
+        raise storage.write_error(folder, error) from error
+
+    def log(row: dict[str, Any]) -> None:
+        step = row.pop("step")
+        for name, value in row.items():
+            for index, number in np.ndenumerate(value):  # A vector reward has one an objective.
+                writer.add_scalar("/".join(map(str, (name, *index))), number, step)
+
+    with writer:
+        yield log
+
+
+def drive(
+    drivers: Sequence[Driver], callbacks: Sequence[Sequence[Callback]], *, progress: bool
+) -> None:
+    """Train one run, or several seeds of a compiled one in batched calls. Each has callbacks."""
+    first, chunk, saved_at = drivers[0], 1, time.monotonic()
+    size = first.trainer.round_steps
+
+    def done() -> int:
+        return sum(driver.trainer.done for driver in drivers)
+
+    def save() -> None:
+        for driver in drivers:
+            driver.checkpoint()
+
+    total = len(drivers) * first.trainer.rounds * size
+    with (
+        interrupts.deferred() as interrupted,
+        progress_bar(first.config["algorithm"], total, done() * size, show=progress) as show,
+    ):
+        while not all(driver.trainer.finished for driver in drivers):
+            began, before = time.monotonic(), done()
+            try:
+                found = _advance(drivers, chunk)
+            except EnvError as error:
+                save()
+                raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
+            pace = (done() - before) / len(drivers) / (time.monotonic() - began + 1e-9)
+            chunk = max(1, int(_CHUNK_SECONDS * pace))
+            show(done() * size, "" if first.score is None else f"return {first.score}")
+            try:
+                for rows, own in zip(found, callbacks, strict=True):
+                    for row in rows:
+                        for callback in own:
+                            callback(dict(row))
+                if interrupted.is_set():
+                    raise KeyboardInterrupt(f"Interrupted. {first.how_to_resume()}")
+            except BaseException:
+                save()
+                raise
+            if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                save()
+                saved_at = time.monotonic()
+
+
+def _advance(drivers: Sequence[Driver], rounds: int) -> list[list[dict[str, Any]]]:
+    if len(drivers) == 1:
+        return [drivers[0].advance(rounds)]
+    loops: Any = [driver.trainer for driver in drivers]
+    found = advance_together(loops, [driver.span(rounds) for driver in drivers])
+    return [driver.log(metrics) for driver, metrics in zip(drivers, found, strict=True)]

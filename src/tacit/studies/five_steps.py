@@ -20,7 +20,7 @@ from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
 from tacit.envs import factory
 from tacit.envs.factory import EnvLike
-from tacit.rl.algorithm import Algorithm
+from tacit.rl import Algorithm
 from tacit.runs import spec
 from tacit.runs.inputs import check
 from tacit.studies.plan import Plan

@@ -14,7 +14,7 @@ from tacit.core.settings import checked
 from tacit.studies.stage import File, Pending, Stage, TaskFile
 
 if TYPE_CHECKING:
-    from tacit.rl.algorithm import Algorithm
+    from tacit.rl import Algorithm
 
 _FILES = ("data", "init", "expert", "reward", "related", "returns")
 _COUNTS = {"steps": 1, "episodes": 1, "evaluations": 0}
@@ -28,7 +28,8 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
 
     The options are `data`, `steps`, `init`, `expert`, `expert_env`, `reward`, `related`,
     `returns`, `partners`, `seat`, `episodes` and `evaluations` (default 0), and the algorithm's own
-    inputs. Any of them may come from another stage. What can be checked without those is checked before the study starts.
+    inputs. Any of them may come from another stage. What can be checked without those is
+    checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation.

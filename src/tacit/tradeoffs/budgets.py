@@ -23,9 +23,8 @@ class Budget(NamedTuple):
     def of(
         cls, objectives: Sequence[Objective], at_most: Amounts | None, at_least: Amounts | None
     ) -> Self:
-        return cls(
-            by_position(at_least, objectives, -np.inf), by_position(at_most, objectives, np.inf)
-        )
+        least = by_position(at_least, objectives, -np.inf)
+        return cls(least, by_position(at_most, objectives, np.inf))
 
     @property
     def limited(self) -> np.ndarray:
@@ -37,8 +36,7 @@ class Budget(NamedTuple):
 
     def allows(self, amounts: np.ndarray) -> np.ndarray:
         """Whether each row keeps every limit, give or take the rounding of single precision."""
-        allowed: np.ndarray = (self.excess(amounts) <= 1e-6 * np.abs(amounts)).all(axis=-1)
-        return allowed
+        return (self.excess(amounts) <= 1e-6 * np.abs(amounts)).all(axis=-1)
 
     def describe(self, objectives: Sequence[Objective]) -> str:
         return " and ".join(

@@ -1,11 +1,13 @@
-"""A Pareto front: measured policies, and the ways to pick one."""
+"""A Pareto front: measured policies, the volume that they cover, and the ways to pick one."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 import equinox as eqx
+import moocore
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tacit.core import modules, storage
 from tacit.core.arrays import Array
@@ -18,9 +20,8 @@ from tacit.core.storage import PathLike
 from tacit.envs import agents, factory
 from tacit.envs.factory import EnvLike, objectives_of
 from tacit.envs.trials import trials
-from tacit.nn.policy import Policy
+from tacit.nn import Policy
 from tacit.nn.user_networks import MakeNetwork, attached
-from tacit.tradeoffs import hypervolume
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
 from tacit.tradeoffs.goals import GoalAgent, Goals
 
@@ -138,12 +139,12 @@ class Front(Module):
     @property
     def dominated(self) -> np.ndarray:
         """For each point, whether another is better in one objective and no worse in any."""
-        return hypervolume.dominated(self.means, self.objectives)
+        return dominated(self.means, self.objectives)
 
     @property
     def share(self) -> float | None:
         """The hypervolume as a share of its box, if every objective is a cost with a reference."""
-        return hypervolume.share(self.means, self.objectives)
+        return share(self.means, self.objectives)
 
     def hypervolume(self, reference: Sequence[float] | None = None) -> float:
         """From the worst amounts that still count. By default, the objectives' own references."""
@@ -153,7 +154,7 @@ class Front(Module):
                 f"Give a reference with a number for each of {', '.join(self.names)}."
             )
         worst = checked("reference", given, tuple[float, ...])
-        return hypervolume.hypervolume(self.means, worst, self.objectives)
+        return hypervolume(self.means, worst, self.objectives)
 
     def best(
         self,
@@ -170,12 +171,10 @@ class Front(Module):
         budget, means = Budget.of(self.objectives, at_most, at_least), self.means
         factors = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
         if not (allowed := budget.allows(means)).any():
-            nearest = self._lowest(
-                np.linalg.norm(budget.excess(means) / scales(self.objectives), axis=1)
-            )
+            misses = np.linalg.norm(budget.excess(means) / scales(self.objectives), axis=1)
             raise SettingError(
                 f"No point has {budget.describe(self.objectives)}. The nearest has "
-                f"{self.describe(nearest)}. Widen the budget."
+                f"{self.describe(self._lowest(misses))}. Widen the budget."
             )
         return self._lowest(np.where(allowed, -means @ factors, np.inf))
 
@@ -209,10 +208,9 @@ class Front(Module):
             return None
         limits = np.array(point.limits, float)
         costs, free = signs(self.objectives) < 0, np.isnan(limits)
-        budget = Budget(
-            np.where(costs | free, -np.inf, limits), np.where(~costs | free, np.inf, limits)
-        )
-        return float(budget.allows(point.totals).mean())
+        least = np.where(costs | free, -np.inf, limits)
+        most = np.where(~costs | free, np.inf, limits)
+        return float(Budget(least, most).allows(point.totals).mean())
 
     def describe(self, point: Point) -> str:
         pairs = zip(self.names, point.mean, strict=True)
@@ -260,5 +258,37 @@ def load_front(path: PathLike, *, network: MakeNetwork | str | None = None) -> F
 
 def read_front(path: PathLike) -> Front:
     """Enough for its figures. A policy with a user's network can't act until that is attached."""
-    front: Front = modules.load(path, "front")
-    return front
+    return modules.load(path, "front")
+
+
+def hypervolume(amounts: ArrayLike, reference: ArrayLike, objectives: Sequence[Objective]) -> float:
+    """The volume that is better than `reference`, and no better than one of the rows."""
+    sign = signs(objectives)
+    return float(moocore.hypervolume(amounts * sign, ref=reference * sign, maximise=True))
+
+
+def share(amounts: ArrayLike, objectives: Sequence[Objective]) -> float | None:
+    """The hypervolume as a share of the box from no cost to the reference, if there is that box."""
+    reference = [objective.reference or 0 for objective in objectives]
+    if min(reference) <= 0 or not all(objective.cost for objective in objectives):
+        return None
+    return hypervolume(amounts, reference, objectives) / float(np.prod(reference))
+
+
+def dominated(amounts: np.ndarray, objectives: Sequence[Objective]) -> np.ndarray:
+    """Whether another row is better in one objective, and no worse in any."""
+    returns = amounts * signs(objectives)
+    return ~moocore.is_nondominated(returns, maximise=True, keep_weakly=True)
+
+
+def covers_more(new: np.ndarray, old: np.ndarray, objectives: Sequence[Objective]) -> bool:
+    """Whether `new` has the larger hypervolume, or an equal one.
+
+    An objective with no reference takes a point a tenth of its range beyond the worst of both.
+    """
+    sign = signs(objectives)
+    returns = np.concatenate([new, old]) * sign
+    beyond = sign * (returns.min(axis=0) - 0.1 * np.ptp(returns, axis=0) - 1e-6)
+    pairs = zip(objectives, beyond, strict=True)
+    reference = [edge if each.reference is None else each.reference for each, edge in pairs]
+    return hypervolume(new, reference, objectives) >= hypervolume(old, reference, objectives)

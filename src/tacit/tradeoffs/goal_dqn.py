@@ -19,27 +19,12 @@ from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.envs.factory import objectives_of
-from tacit.nn.encoder import WholeNumberEncoder
-from tacit.nn.heads import CategoricalHead
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Architecture
-from tacit.rl import optimiser
-from tacit.rl.algorithm import (
-    Metrics,
-    Problem,
-)
-from tacit.rl.critic import td_target
-from tacit.rl.optimiser import OptState
-from tacit.rl.q_learning import (
-    ActionValues,
-    Learning,
-    QLearner,
-    legal,
-    of_action,
-    running_sums,
-)
-from tacit.rl.replay import blank_step
+from tacit.nn import MLP, Architecture, CategoricalHead, Policy, WholeNumberEncoder
+from tacit.rl import Metrics, OptState, Problem, optimiser, td_target
+from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action, running_sums
 from tacit.tradeoffs.goals import GoalAgent, Goals, draw_goals
+
+_AT_ONCE = 8
 
 
 class State(NamedTuple):
@@ -105,7 +90,7 @@ class GoalDQN(QLearner[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         env: Any = problem.env
-        objectives, envs = objectives_of(env), self.cadence(problem).envs
+        objectives, envs = problem.objectives, self.cadence(problem).envs
         encoder = WholeNumberEncoder.create(problem.observation_space)
         head, count = CategoricalHead(spaces.Frozen(problem.action_space)), len(objectives)
         goal_size = count * (3 if self.constrained else 1)
@@ -118,7 +103,7 @@ class GoalDQN(QLearner[State]):
         tolerance = 1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
         guard = (risks, np.float32(tolerance), *_range(objectives))
         agent = GoalAgent(encoder, head, values, *guard, objectives, self.conditioned)
-        step = blank_step(problem, count)
+        step = problem.blank_step(count)
         return State(
             agent,
             Learning.of(values, envs, self.optimiser),
@@ -143,7 +128,7 @@ class GoalDQN(QLearner[State]):
     ) -> tuple[State, Metrics]:
         own_key, rows_key, goals_key = jax.random.split(key, 3)
         state, size = self._remember(state, batch, own_key), self.updates * self.batch
-        # What an action leads to doesn't depend on the goal, so any step can teach any goal.
+        # What an action leads to doesn't depend on the goal, so any step can serve any goal.
         rows = state.replay[state.replay.draw(rows_key, size)]
         goals = draw_goals(goals_key, size, state.agent)
         targets = in_blocks(lambda block: self._td_targets(state, *block), (*rows, goals))
@@ -223,9 +208,8 @@ class GoalDQN(QLearner[State]):
         )
         agent = dataclasses.replace(state.agent, risks=risks)
         target_risks = self.polyak(state.target_risks, risks)
-        return state._replace(
-            agent=agent, target_risks=target_risks, risk_opt_state=opt_state
-        ), mean
+        state = state._replace(agent=agent, target_risks=target_risks, risk_opt_state=opt_state)
+        return state, mean
 
 
 def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -245,9 +229,6 @@ def _widened(agent: GoalAgent, totals: Array, ended: Array, has_range: Array) ->
 
     easiest, hardest = -highest(-agent.easiest, -totals), highest(agent.hardest, totals)
     return dataclasses.replace(agent, easiest=easiest, hardest=hardest)
-
-
-_AT_ONCE = 8
 
 
 def midpoints(

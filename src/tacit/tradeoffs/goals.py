@@ -14,16 +14,14 @@ from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, signs
-from tacit.nn.distributions import FORBIDDEN
-from tacit.nn.encoder import Encoder
-from tacit.nn.heads import CategoricalHead
-from tacit.nn.policy import Policy
-from tacit.nn.torsos import MLP, Torso
+from tacit.nn import FORBIDDEN, MLP, CategoricalHead, Encoder, Policy, Torso
 from tacit.rl.q_learning import ActionValues
 from tacit.tradeoffs.budgets import Budget, written
 
 _PENALTY = 1e4
 """For each unit of risk over the tolerance. It outweighs any difference between two values."""
+_GAIN = 4.0
+"""Numbers from 0 to 1 are stretched by this, to vary as much as standardised observations."""
 
 
 class Guarded(Torso):
@@ -43,10 +41,6 @@ def guarded(scores: Array, risks: Sequence[Array], tolerance: Array) -> Array:
     xp = namespace(scores)
     excess = xp.stack(risks).max(axis=0) - tolerance
     return xp.where(excess > 0, -_PENALTY * (1 + excess), scores)
-
-
-_GAIN = 4.0
-"""Numbers from 0 to 1 are stretched by this, to vary as much as standardised observations."""
 
 
 class Goals(NamedTuple):
@@ -147,9 +141,8 @@ class GoalAgent(Module):
         """A goal's limits as amounts, if it has any."""
         amounts = self.floors(goal.tightness) * signs(self.objectives)
         pairs = zip(amounts.tolist(), goal.limited, strict=True)
-        return (
-            tuple(amount if has else None for amount, has in pairs) if any(goal.limited) else None
-        )
+        limits = tuple(amount if has else None for amount, has in pairs)
+        return limits if any(goal.limited) else None
 
     def goal(self, weights: np.ndarray, budget: Budget) -> Goals:
         """The goal that asks for a budget.

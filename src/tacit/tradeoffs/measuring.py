@@ -1,16 +1,20 @@
-"""What a run with several objectives has besides: a front at its end, and the best on the way."""
+"""A run's front: the best on the way, the one at its end, and that one's part of the report."""
 
+import collections
 import contextlib
 import dataclasses
+import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
-from tacit.core import arrays, journal, seeds
+from tacit.core import arrays, journal, seeds, storage
 from tacit.core.errors import FileError
-from tacit.core.objectives import shares
+from tacit.core.objectives import Objective, shares, signs
 from tacit.core.stacks import alike
 from tacit.envs.agents import as_agent
 from tacit.envs.factory import EnvFactory
@@ -20,19 +24,22 @@ from tacit.report import charts
 from tacit.report.page import Page
 from tacit.report.run_page import logged
 from tacit.report.section import Outcome, Rows, Section
-from tacit.rl.algorithm import Algorithm
+from tacit.rl import Algorithm
 from tacit.rl.dqn import DQN
-from tacit.tradeoffs import explorer
-from tacit.tradeoffs.front import BEST, FINAL, Front, read_front
+from tacit.tradeoffs.front import BEST, FINAL, Front, covers_more, read_front
 from tacit.tradeoffs.goal_dqn import GoalDQN, midpoints
 from tacit.tradeoffs.goals import GoalAgent, Goals, sobol_goals
-from tacit.tradeoffs.hypervolume import covers_more
 from tacit.tradeoffs.nsga2 import NSGA2
 
 _ROUGH_HOST_POINTS = 16
 """On the host, a whole front at each evaluation would take more steps than training does."""
 
 _TRACES, _LONGEST_TRACE = 4, 1000
+_STORIES = "stories.json"
+
+_MOST_DRAWN = 200
+"""A longer episode is drawn at every so many steps."""
+_DIGITS = 4
 
 
 class FrontSection(Section):
@@ -59,7 +66,7 @@ class FrontSection(Section):
         outcome.artifacts["front"] = front
         if folder is not None:
             front.save(folder / FINAL)
-            explorer.write_stories(folder, _traces(front, env, seed), front.objectives, env)
+            _write_traces(folder, front, env, seed)
         counts = {"points": len(front.points), "undominated": int((~front.dominated).sum())}
         return {"front": {**counts, "episodes": front.episodes, "hypervolume_share": front.share}}
 
@@ -72,19 +79,13 @@ class FrontSection(Section):
 
     def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
         if "front" in result:
-            explorer.show_front(page, folder)
+            _show_front(page, folder)
         curve = logged("", journal.read(folder / "metrics.jsonl"), "hypervolume_share")
         if curve.x:
             page.heading("Learning curve")
-            page.charts(
-                charts.lines(
-                    "",
-                    [curve._replace(markers=True)],
-                    x_label="environment steps",
-                    y_label="hypervolume share",
-                    caption="These fronts all play the same few episodes, so their level is rough.",
-                )
-            )
+            caption = "These fronts all play the same few episodes, so their level is rough."
+            labels: Any = {"x_label": "environment steps", "y_label": "hypervolume share"}
+            page.charts(charts.lines("", [curve._replace(markers=True)], caption=caption, **labels))
 
 
 def front_seed(seed: int) -> int:
@@ -133,3 +134,63 @@ def _is_beaten(front: Front, rival: Path) -> bool:
     with contextlib.suppress(FileError):
         return not covers_more(front.means, read_front(rival).means, front.objectives)
     return False
+
+
+def _write_traces(folder: Path, front: Front, env: EnvFactory, seed: int) -> None:
+    """Keep some episodes of each point, so that the report can be drawn without the environment."""
+    each = _traces(front, env, seed)
+    drawn = [[_drawn(trace, front.objectives, env) for trace in own] for own in each]
+    step = "step" if env.compiled is None else env.compiled.step_name
+    content = {"format_version": storage.FORMAT_VERSION, "step": step, "stories": drawn}
+    storage.write_text(folder / _STORIES, json.dumps(content))  # Indented, it would be megabytes.
+
+
+def _show_front(page: Page, folder: Path) -> None:
+    front, told = read_front(folder / FINAL), storage.read_json(folder / _STORIES)
+    if front.caveat:
+        page.warning(front.caveat)
+    page.heading("The front")
+    page.text(
+        f"Each point is a policy's mean over the same {front.episodes:,} new episodes. "
+        "Grey points are dominated. Click one, or move a slider, to see how its policy plays."
+    )
+    points = [
+        {
+            "mean": point.mean.tolist(),
+            "std": point.std.tolist(),
+            "dominated": bool(dominated),
+            "weights": point.weights,
+            "limits": point.limits,
+            "kept": front.kept(point),
+        }
+        for point, dominated in zip(front.points, front.dominated, strict=True)
+    ]
+    objectives = [
+        {"name": o.name, "label": o.label, "scale": o.scale, "cost": o.cost}
+        for o in front.objectives
+    ]
+    looks = {"layout": charts.layout(), "colours": charts.COLOURS}
+    shown = {"objectives": objectives, "points": points, "episodes": front.episodes}
+    page.widget("tacit.tradeoffs", "explorer", shown | told | looks)
+
+
+def _drawn(trace: EpisodeTrace, objectives: Sequence[Objective], env: EnvFactory) -> dict[str, Any]:
+    """An episode as charts of named lines, and the steps in which each flag is true."""
+    length = len(trace.rewards)
+    shown = np.arange(length)[:: -math.ceil(length / _MOST_DRAWN)][::-1]
+    lines, flags = collections.defaultdict[str, list[Any]](list), []
+    for gauge in trace.gauges:
+        if gauge.value.dtype == bool:
+            flags.append([gauge.name, (np.flatnonzero(gauge.value) + 1).tolist()])
+        else:
+            lines[gauge.chart].append([gauge.name, _rounded(gauge.value[shown])])
+    so_far = trace.rewards.cumsum(axis=0, dtype=np.float64) * signs(objectives)
+    for objective, column in zip(objectives, so_far.T, strict=True):
+        lines[f"{objective.label}, so far"].append([objective.name, _rounded(column[shown])])
+    if not flags and isinstance(env.action_space, Discrete):
+        lines["Actions"].append(["action", trace.actions[shown].tolist()])
+    return {"steps": (shown + 1).tolist(), "charts": list(lines.items()), "flags": flags}
+
+
+def _rounded(values: np.ndarray) -> list[float | None]:
+    return [float(f"{x:.{_DIGITS}g}") if math.isfinite(x) else None for x in values.tolist()]

@@ -16,9 +16,8 @@ from tacit.envs.agents import PolicyAgent
 from tacit.envs.factory import objectives_of
 from tacit.envs.rollouts import as_episodes, play
 from tacit.envs.trials import trials
-from tacit.nn.policy import Policy
-from tacit.rl.algorithm import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem
-from tacit.rl.trainer import Trainer
+from tacit.nn import Policy
+from tacit.rl import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem, Trainer
 
 _RANDOM_EPISODES = 32
 
@@ -50,8 +49,7 @@ def crowding(returns: np.ndarray) -> np.ndarray:
     ranked = np.take_along_axis(returns, order, axis=0)
     gaps = np.full(returns.shape, np.inf)
     gaps[1:-1] = (ranked[2:] - ranked[:-2]) / np.maximum(ranked[-1] - ranked[0], 1e-30)
-    distances: np.ndarray = np.take_along_axis(gaps, order.argsort(axis=0), axis=0).sum(axis=1)
-    return distances
+    return np.take_along_axis(gaps, order.argsort(axis=0), axis=0).sum(axis=1)
 
 
 def ranking(returns: np.ndarray) -> np.ndarray:
@@ -147,15 +145,12 @@ class NSGA2(NeuralAlgorithm[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         """`problem.data` is some random play, from which the observations take their scale."""
-        assert problem.env is not None
-        spaces = (problem.observation_space, problem.action_space)
-        pattern = Policy.create(*spaces, self.hidden, rng, network=self.network, log_std=-2.0)
-        pattern = pattern.replace(
-            encoder=pattern.encoder.updated(problem.steps().all().observation)
-        )
+        pattern = self.new_policy(problem, self.hidden, rng, log_std=-2.0)
+        obs = problem.steps().all().observation
+        pattern = pattern.replace(encoder=pattern.encoder.updated(obs))
         size = sum(leaf.size for leaf in jax.tree.leaves(pattern.torso))
         genomes = rng.uniform(-1, 1, (2 * self.population, size)).astype(np.float32)
-        divisors = scales(objectives_of(problem.env))
+        divisors = scales(problem.objectives)
         returns = np.zeros((self.population, len(divisors)), np.float32)
         return State(pattern, genomes, returns, Constant(divisors))
 
@@ -181,12 +176,9 @@ class NSGA2(NeuralAlgorithm[State]):
         count, pattern = len(state.genomes), state.pattern
         leaves, structure = jax.tree.flatten(pattern.torso)
         parts = np.split(state.genomes, np.cumsum([leaf.size for leaf in leaves[:-1]]), axis=1)
-        shaped = (
-            part.reshape(count, *leaf.shape) for part, leaf in zip(parts, leaves, strict=True)
-        )
+        shaped = (p.reshape(count, *leaf.shape) for p, leaf in zip(parts, leaves, strict=True))
         stack = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), pattern)
-        policies: Policy = stack.replace(torso=jax.tree.unflatten(structure, shaped))
-        return policies
+        return stack.replace(torso=jax.tree.unflatten(structure, shaped))
 
     def survivors(self, state: State) -> list[Policy]:
         stack = self.contestants(state)
@@ -195,8 +187,7 @@ class NSGA2(NeuralAlgorithm[State]):
     def policy(self, state: State) -> Policy:
         """The survivor that did best at equal weights."""
         best = (state.returns / state.scales.value).sum(axis=1).argmax()
-        policy: Policy = to_host(member(self.contestants(state), best))
-        return policy
+        return to_host(member(self.contestants(state), best))
 
     def _breed(self, ranked: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Binary tournaments, simulated binary crossover, and Gaussian mutation."""
@@ -205,10 +196,8 @@ class NSGA2(NeuralAlgorithm[State]):
         draws = rng.random(ranked.shape, np.float32)
         spread = np.where(draws < 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (_CROSSOVER_INDEX + 1))
         crossed = (rng.random((count, 1)) < self.crossover) & (rng.random(ranked.shape) < 0.5)
-        children = np.where(
-            crossed, (mothers + fathers + spread * (fathers - mothers)) / 2, mothers
-        )
+        blends = (mothers + fathers + spread * (fathers - mothers)) / 2
         sizes = self.mutation * _MUTATION_RANGE ** -rng.random((count, 1))
-        children = children + sizes * rng.standard_normal(ranked.shape, np.float32)
-        bounded: np.ndarray = children.clip(-1, 1).astype(np.float32)
-        return bounded
+        mutations = sizes * rng.standard_normal(ranked.shape, np.float32)
+        children = np.where(crossed, blends, mothers) + mutations
+        return children.clip(-1, 1).astype(np.float32)

@@ -123,7 +123,7 @@ def _open(entry: Any, number: int, slot: PartnerSlot) -> list[Partner]:
         raise SettingError(
             "In self-play one policy takes both seats. Give no other partner with it."
         )
-    if agents.is_function(function := agents.imported(entry) if isinstance(entry, str) else entry):
+    if agents.is_function(function := imports.function("function", entry)):
         name = entry if isinstance(entry, str) else _name(function)
         return [Partner(name, FunctionAgent(function, *slot.side), _digest(function))]
     raise SettingError(

@@ -14,11 +14,10 @@ from tacit.core.errors import SettingError
 from tacit.envs import factory
 from tacit.envs.games.partners import Partners, members
 from tacit.envs.games.seating import FixedPartnerEnv
-from tacit.nn.policy import Policy
+from tacit.nn import Policy
 from tacit.partners.cross_play import cross_play_map
 from tacit.partners.maml import MAML
-from tacit.partners.modular import join
-from tacit.partners.modular_ppo import ModularPPO
+from tacit.partners.modular import ModularPPO, join
 from tacit.partners.self_play import Pool, SelfPlay
 from tacit.report.charts import Chart
 from tacit.rl.ppo import PPO

@@ -10,14 +10,13 @@ import tacit
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic.regions import find_region
 from tacit.envs.factory import objectives_of
-from tacit.nn.policy import Policy
+from tacit.nn import Policy
 from tacit.report import charts
-from tacit.rl.algorithm import Algorithm
+from tacit.rl import Algorithm
 from tacit.rl.dqn import DQN
 from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.shipped import lockdowns
-from tacit.tradeoffs import hypervolume
-from tacit.tradeoffs.front import Front
+from tacit.tradeoffs.front import Front, dominated, share
 from tacit.tradeoffs.goal_dqn import GoalDQN
 from tacit.tradeoffs.measuring import front_seed
 from tacit.tradeoffs.nsga2 import NSGA2
@@ -121,7 +120,7 @@ def learn(
     assert front is not None
     found = _scored(front.means, env)
     if isinstance(algorithm, GoalDQN):
-        found["even"] = hypervolume.share(front.means[: algorithm.points], front.objectives)
+        found["even"] = share(front.means[: algorithm.points], front.objectives)
     if front.agent is not None and front.agent.risks:
         found["ceilings"] = _ceilings(front, env, episodes, seed)
     return found
@@ -147,8 +146,8 @@ def draw(fronts: dict[str, np.ndarray], env: str) -> charts.Chart:
 
 def _scored(means: np.ndarray, env: str) -> dict[str, Any]:
     objectives = objectives_of(factory.resolve(env))
-    undominated = means[~hypervolume.dominated(means, objectives)]
-    return {"means": undominated, "share": hypervolume.share(means, objectives)}
+    undominated = means[~dominated(means, objectives)]
+    return {"means": undominated, "share": share(means, objectives)}
 
 
 def _cases() -> list[dict[str, Any]]:

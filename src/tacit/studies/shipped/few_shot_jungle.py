@@ -8,7 +8,7 @@ from tacit.envs.tabular.toy_text import tabulate
 from tacit.inverse import heat_maps
 from tacit.inverse.across_tasks import PooledIRL, PopulationIRL
 from tacit.inverse.matching import MCEIRL
-from tacit.nn.reward import Reward
+from tacit.nn import Reward
 from tacit.report.charts import Chart
 from tacit.rl import tabular
 from tacit.rl.value_iteration import ValueIteration

@@ -9,12 +9,11 @@ from tacit.core import seeds
 from tacit.data.episodes import Episodes
 from tacit.envs import factory
 from tacit.imitation.bc import BC
-from tacit.offline.bail import BAIL
-from tacit.offline.filtering import TopShare
+from tacit.offline.bail import BAIL, ProgressiveBAIL
 from tacit.offline.fqe import FQE
 from tacit.offline.iql import IQL
 from tacit.offline.learner import UPDATES
-from tacit.offline.progressive import ProgressiveBAIL
+from tacit.offline.selection import TopShare
 from tacit.offline.td3bc import TD3BC
 from tacit.rl.ppo import PPO
 from tacit.studies import Plan, Stage, Study, setting, training

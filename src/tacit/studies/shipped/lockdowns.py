@@ -13,7 +13,7 @@ from tacit.core.stacks import member
 from tacit.envs.builtin.epidemic.lockdown import MEAN_POPULATION
 from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.trials import trials
-from tacit.tradeoffs.hypervolume import dominated
+from tacit.tradeoffs.front import dominated
 
 WEEKS = 52
 _EXPOSED, _UNASCERTAINED, _DATE = 1, 4, 11
