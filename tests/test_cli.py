@@ -13,9 +13,9 @@ from tacit.cli import outputs
 QUICK = ("--steps", 400, "--evaluations", 2, "--episodes", 3)
 
 
-def balance(seen):
+def balance(obs):
     print("chatter from the user's code")
-    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+    return int(obs @ [0.1, 0.5, 10, 2] > 0)
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_resuming_needs_only_the_folder(cli):
         cli("train", "bc", "--out", "run", "--resume", "--steps", 600, "--json").json["steps"]
         == 600
     )
-    assert tacit.load_policy("run").network.body.biases[0].shape == (5,)
+    assert tacit.load_policy("run").torso.biases[0].shape == (5,)
     assert "holds a run of bc" in cli("train", "ppo", "--out", "run", "--resume").err
 
 
@@ -156,9 +156,9 @@ def test_a_mistake_exits_with_2_and_its_cause_and_leaves_nothing(
     cli, demos, tmp_path, command, message
 ):
     tacit.Policy.create(*demos.spaces(), (), np.random.default_rng(0)).save("policy")
-    seen = np.zeros((21, 4))
-    seen[17, 2] = np.nan
-    np.savez("nan", obs=seen, acts=np.zeros(20, int), indices=np.zeros(0, int), terminal=[True])
+    obs = np.zeros((21, 4))
+    obs[17, 2] = np.nan
+    np.savez("nan", obs=obs, acts=np.zeros(20, int), indices=np.zeros(0, int), terminal=[True])
     before = set(tmp_path.iterdir())
     outcome = cli(*command.split())
     assert (outcome.status, outcome.out) == (2, "")
@@ -185,14 +185,14 @@ def test_runs_that_start_together_get_a_folder_each(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-def stay_open(seen):
+def stay_open(obs):
     return 0
 
 
 @pytest.mark.parametrize("command", ["evaluate", "collect --out log"])
 def test_objectives_are_shown_by_name_and_costs_as_costs(cli, command):
-    played = ("tests.test_cli:stay_open", "--env", "tacit/Epidemic-v0,horizon=14", "--episodes", 1)
-    shown = cli(*command.split(), *played).out
+    flags = ("tests.test_cli:stay_open", "--env", "tacit/Epidemic-v0,horizon=14", "--episodes", 1)
+    shown = cli(*command.split(), *flags).out
     assert re.search(r"^deaths +\d.*\ngdp_loss .* \d\S* ± 0$", shown, re.MULTILINE)
 
 

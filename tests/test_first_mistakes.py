@@ -25,7 +25,7 @@ class Pump(gymnasium.Env):
 
 def test_a_vector_reward_without_its_space():
     with pytest.raises(tacit.TacitError, match=r"a reward of 2 numbers.*reward_space"):
-        tacit.evaluate(lambda seen: 0, Pump, episodes=1)
+        tacit.evaluate(lambda obs: 0, Pump, episodes=1)
 
 
 @pytest.mark.parametrize(
@@ -70,23 +70,23 @@ def test_a_mask_that_does_not_fit_the_actions(actions):
 
 @pytest.mark.parametrize(("mask", "legal"), [([0, 1], [6]), ([1, 0, 0, 1], [5, 6])])
 def test_simulators_and_games_heed_only_a_mask_that_fits(mask, legal):
-    seen, played = {"level": np.zeros(1, "f4"), "action_mask": np.int8(mask)}, set()
+    obs, taken = {"level": np.zeros(1, "f4"), "action_mask": np.int8(mask)}, set()
 
     class Masked(Pump):
         observation_space = Dict(level=Pump.observation_space, action_mask=MultiBinary(len(mask)))
         action_space = Discrete(2, start=5)
 
         def reset(self, *, seed=None, options=None):
-            return seen, {}
+            return obs, {}
 
         def step(self, action):
-            played.add(action)
-            return seen, 0.0, False, False, {}
+            taken.add(action)
+            return obs, 0.0, False, False, {}
 
     Local("pump", Masked, 1).pace()
-    assert played
-    assert played <= {*legal}
-    assert legal_moves(Masked.action_space, seen) == legal
+    assert taken
+    assert taken <= {*legal}
+    assert legal_moves(Masked.action_space, obs) == legal
 
 
 def test_help_names_an_optional_flags_type_alone(cli):

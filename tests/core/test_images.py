@@ -32,9 +32,9 @@ def test_what_counts_as_an_image(space, found):
 
 def test_channels_can_stand_first_or_last():
     last = np.random.default_rng(0).integers(0, 256, (2, 16, 20, 3), np.uint8)
-    rows = images.as_rows(picture(16, 20, 3), last)
+    rows = images.as_rows(picture(16, 20, 3), [last])
     assert rows[1, :3] == pytest.approx(last[1, 0, 0] / 127.5 - 1, abs=1e-6)
-    assert np.array_equal(rows, images.as_rows(picture(3, 16, 20), last.transpose(0, 3, 1, 2)))
+    assert np.array_equal(rows, images.as_rows(picture(3, 16, 20), [last.transpose(0, 3, 1, 2)]))
 
 
 def test_a_layer_is_a_strided_convolution():
@@ -72,8 +72,8 @@ class Stripes(tacit.Environment):
         return self.reset(key), action == state[0], False
 
 
-def expert(seen):
-    return int(seen["camera"][0].any(axis=1).sum() > 1)
+def expert(obs):
+    return int(obs["camera"][0].any(axis=1).sum() > 1)
 
 
 def test_a_clone_reads_pictures_that_it_never_saw(tmp_path):
@@ -94,6 +94,6 @@ def test_learners_convolve_and_keep_pictures_as_bytes(name):
     algorithm = algorithm.replace(**{p: small[key] for p, key in paths.items() if key in small})
     data = tacit.collect(expert, env, 50, noise=0.5) if algorithm.inputs.data else None
     run = tacit.train(algorithm, env, data, steps=128, evaluations=0, episodes=1)
-    assert len(run.policy.network.body.stems) == 1
+    assert len(run.policy.torso.stems) == 1
     large = [leaf for leaf in jax.tree.leaves(run.state) if leaf.ndim > 1 and leaf.size > 100_000]
     assert all(leaf.dtype == np.uint8 for leaf in large)

@@ -15,13 +15,12 @@ from tacit.nn.encoder import Encoder
 from tacit.nn.layers import activate
 from tacit.nn.torsos import MLP
 
-SEEN = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
+OBS_SPACE = Dict(speed=Box(-9, 9, (2,)), gear=Discrete(3))
 
 
-def policy(seen=SEEN, played=Box(-2, 2, (2,)), **options):  # noqa: B008
-    made = tacit.Policy.create(seen, played, (8,), np.random.default_rng(0), **options)
-    body = made.network.body.rescaled(300, 0)
-    return made.replace(network=type(made.network)(body, made.network.log_std))
+def policy(obs_space=OBS_SPACE, action_space=Box(-2, 2, (2,)), **options):  # noqa: B008
+    made = tacit.Policy.create(obs_space, action_space, (8,), np.random.default_rng(0), **options)
+    return made.replace(torso=made.torso.rescaled(300, 0))
 
 
 def test_categorical_by_hand():
@@ -36,18 +35,16 @@ def test_gaussian_by_hand():
     assert distribution.entropy().item() == pytest.approx(2.112086, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    "source", [jax.random.key(0), np.random.default_rng(0)], ids=["jax", "numpy"]
-)
-def test_samples_follow_the_distribution(source):
-    choices = Categorical(np.log(np.tile([[[0.2, 0.8]]], (5000, 1, 1)))).sample(source)
-    numbers = Gaussian(np.full((5000, 1), 3.0), np.log([0.5])).sample(source)
+@pytest.mark.parametrize("key", [jax.random.key(0), np.random.default_rng(0)], ids=["jax", "numpy"])
+def test_samples_follow_the_distribution(key):
+    choices = Categorical(np.log(np.tile([[[0.2, 0.8]]], (5000, 1, 1)))).sample(key)
+    numbers = Gaussian(np.full((5000, 1), 3.0), np.log([0.5])).sample(key)
     assert choices.mean() == pytest.approx(0.8, abs=0.02)
     assert (numbers.mean(), numbers.std()) == pytest.approx((3, 0.5), abs=0.03)
 
 
 @pytest.mark.parametrize(
-    "played",
+    "action_space",
     [
         Box(0, 5, (2, 2), np.int64),
         Box(-1, 1, ()),
@@ -57,12 +54,12 @@ def test_samples_follow_the_distribution(source):
     ],
     ids=str,
 )
-def test_predict_gives_actions_of_the_space_for_one_observation_or_many(played):
-    actor, batch = policy(Box(-9, 9, (2,)), played), np.linspace(-9, 9, 100).reshape(50, 2)
+def test_predict_gives_actions_of_the_space_for_one_observation_or_many(action_space):
+    actor, batch = policy(Box(-9, 9, (2,)), action_space), np.linspace(-9, 9, 100).reshape(50, 2)
     actions = actor.predict(batch, deterministic=False, seed=0)
-    assert actions.shape == (50, *played.shape)
-    assert all(actor.predict(row.tolist()) in played for row in batch)
-    assert all(actions[row, ...] in played for row in range(50))
+    assert actions.shape == (50, *action_space.shape)
+    assert all(actor.predict(row.tolist()) in action_space for row in batch)
+    assert all(actions[row, ...] in action_space for row in range(50))
     assert np.array_equal(actions, actor.predict(batch, deterministic=False, seed=0))
 
 
@@ -98,17 +95,17 @@ def test_predict_says_what_is_wrong_with_an_observation(observation, message):
 
 
 @pytest.mark.parametrize(
-    ("seen", "listed"),
+    ("obs_space", "listed"),
     [
         (Tuple([Discrete(5), Discrete(5)]), [(1, 2), (3, 4)]),
         (Tuple([Discrete(5), Box(0, 9, (2,))]), [(1, [2, 3]), (3, [4, 5]), (0, [6, 7])]),
-        (SEEN, [{"speed": [1, 2], "gear": 0}, {"speed": [3, 4], "gear": 2}]),
+        (OBS_SPACE, [{"speed": [1, 2], "gear": 0}, {"speed": [3, 4], "gear": 2}]),
         (Box(0, 9, (1,)), [1.0, 2.0, 3.0]),
     ],
     ids=["as many tuples as parts", "tuples", "dicts", "a column"],
 )
-def test_a_list_of_observations_is_a_batch(seen, listed):
-    actor = policy(seen, Box(-99, 99, (2,)))
+def test_a_list_of_observations_is_a_batch(obs_space, listed):
+    actor = policy(obs_space, Box(-99, 99, (2,)))
     each = [actor.predict(observation) for observation in listed]
     np.testing.assert_allclose(actor.predict(listed), each, atol=1e-3)
 
@@ -125,7 +122,7 @@ def test_a_number_fits_an_array_of_one_number(own, other, widen):
 
 def test_a_choice_is_no_action_of_a_box_of_one_number():
     with pytest.raises(tacit.TacitError, match=r"actions are Discrete\(2\)"):
-        policy(SEEN, Discrete(2)).fitted_to(SEEN, Box(-1, 1, (1,)), "there")
+        policy(OBS_SPACE, Discrete(2)).fitted_to(OBS_SPACE, Box(-1, 1, (1,)), "there")
 
 
 @pytest.mark.parametrize(("action", "message"), [(None, "action too"), ([0, 1], "1, not 2")])
@@ -140,19 +137,19 @@ def test_the_only_legal_action_is_taken_with_finite_entropy_and_gradients():
     batch = {"observation": jnp.ones((3, 1)), "action_mask": jnp.eye(3, dtype=int)}
     assert actor.predict(batch, deterministic=False).tolist() == [0, 1, 2]
     entropy, gradient = jax.value_and_grad(
-        lambda network: actor.replace(network=network).distribution(batch).entropy().sum()
-    )(actor.network)
+        lambda params: actor.with_params(params).distribution(batch).entropy().sum()
+    )(actor.params)
     assert entropy == 0
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
 def test_a_normalising_policy_acts_alike_in_a_new_process(tmp_path):
-    seen = np.random.default_rng(0).normal([100, 0], [10, 0.01], (20, 2)).astype("f4")
-    actor = policy(Box(-np.inf, np.inf, (2,)), Box(-50, 50, (2,)), examples=(seen, seen))
+    obs = np.random.default_rng(0).normal([100, 0], [10, 0.01], (20, 2)).astype("f4")
+    actor = policy(Box(-np.inf, np.inf, (2,)), Box(-50, 50, (2,)), examples=(obs, obs))
     actor.save(tmp_path / "p")
-    program = f"import tacit; print(tacit.load_policy('p').predict({seen.tolist()}).tolist())"
+    program = f"import tacit; print(tacit.load_policy('p').predict({obs.tolist()}).tolist())"
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert json.loads(printed) == actor.predict(seen).tolist()
+    assert json.loads(printed) == actor.predict(obs).tolist()
 
 
 def edit_header(path, change):

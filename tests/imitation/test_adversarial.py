@@ -79,13 +79,13 @@ def test_a_live_function_is_an_expert():
 
 
 def test_a_fresh_learner_needs_only_the_saved_reward(tmp_path):
-    class Unpaid(Quiz):
+    class Unrewarded(Quiz):
         def step(self, state, action, key):
             return self.reset(key), 0.0, False
 
     trained(tacit.AIRL).reward.save(tmp_path / "reward")
     learner = tacit.PPO(**SMALL["learner"])
-    run = tacit.train(learner, Unpaid(), reward=tmp_path / "reward", steps=128 * 40, **QUIET)
+    run = tacit.train(learner, Unrewarded(), reward=tmp_path / "reward", steps=128 * 40, **QUIET)
     assert tacit.evaluate(run.policy, Quiz(), 10).mean == 5
 
 
@@ -95,14 +95,14 @@ def test_a_state_only_reward_ignores_the_action():
     assert state_only.predict([-1, 0.5], 1) == state_only.predict([-1, 0.5])
 
 
-def test_the_wrapper_pays_the_reward_of_the_state_that_was_left():
+def test_the_wrapper_gives_the_reward_of_the_state_that_was_left():
     reward = trained(tacit.AIRL).reward
     env = tacit.LearntReward(on_host(Quiz())(), reward)
-    seen, _ = env.reset(seed=0)
+    obs, _ = env.reset(seed=0)
     for _ in range(5):
-        reached, paid, _, _, info = env.step(1)
-        assert (paid, info["true_reward"]) == (reward.predict(seen, 1), seen[0] < 0)
-        seen = reached
+        next_obs, learnt, _, _, info = env.step(1)
+        assert (learnt, info["true_reward"]) == (reward.predict(obs, 1), obs[0] < 0)
+        obs = next_obs
     with pytest.raises(tacit.TacitError, match="reward's observations"):
         tacit.LearntReward(gymnasium.make("CartPole-v1"), reward)
 

@@ -1,11 +1,14 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 import tacit
+from tacit.core.stacks import stacked
 from tacit.imitation.bc import hold_out, with_openings
-from tacit.nn.torsos import MLP, Actor, averaged
+from tacit.nn.heads import GaussianHead, SquashedGaussianHead
+from tacit.nn.torsos import MLP, Ensemble
 
 QUICK = tacit.BC(hidden=(16,), check_every=50)
 
@@ -27,8 +30,8 @@ def test_an_expert_that_always_plays_one_lopsided_action(stated):
 
 
 def test_with_no_environment_the_policy_reaches_the_logged_actions():
-    seen = noise(200, 1)
-    policy = tacit.train(QUICK, data=in_episodes(seen, 2 * np.sign(seen)), steps=2000).policy
+    obs = noise(200, 1)
+    policy = tacit.train(QUICK, data=in_episodes(obs, 2 * np.sign(obs)), steps=2000).policy
     np.testing.assert_allclose(policy.predict([[-1.5], [1.5]]), [[-2], [2]], atol=0.15)
 
 
@@ -43,8 +46,8 @@ def test_a_single_step_is_enough_to_train(algorithm):
 
 
 def test_a_constant_column_that_moves_a_little_moves_the_action_a_little():
-    seen = np.c_[noise(200), np.full(200, 0.3)]
-    policy = tacit.train(QUICK, data=in_episodes(seen, seen[:, :1]), steps=1000).policy
+    obs = np.c_[noise(200), np.full(200, 0.3)]
+    policy = tacit.train(QUICK, data=in_episodes(obs, obs[:, :1]), steps=1000).policy
     assert abs(policy.predict([0.5, 0.301]) - policy.predict([0.5, 0.3])).item() < 0.01
 
 
@@ -66,8 +69,8 @@ def test_it_stops_early_on_noise_and_keeps_the_best_policy():
 
 
 def test_for_continuous_actions_the_held_out_error_picks_the_policy():
-    seen = noise(100, 6)
-    run = tacit.train(QUICK, data=in_episodes(seen, np.sin(seen[:, :1])), steps=3000)
+    obs = noise(100, 6)
+    run = tacit.train(QUICK, data=in_episodes(obs, np.sin(obs[:, :1])), steps=3000)
     by_error, by_loss = (
         min(run.metrics, key=lambda row: row[name]) for name in ("held_out_error", "held_out_loss")
     )
@@ -96,36 +99,36 @@ def test_openings_weigh_on_the_action_as_often_as_they_count(opening, expected):
 
 
 def test_joints_get_their_own_defaults_and_reach_their_bounds():
-    seen = noise(200, 1)
-    actions = np.c_[np.sign(seen), seen.clip(-1, 1) / 2, np.full(200, -1)]
-    data = in_episodes(seen, actions, action_space=Box(-1, 1, (3,)))
+    obs = noise(200, 1)
+    actions = np.c_[np.sign(obs), obs.clip(-1, 1) / 2, np.full(200, -1)]
+    data = in_episodes(obs, actions, action_space=Box(-1, 1, (3,)))
     policy = tacit.train(QUICK, data=data, steps=2000).policy
-    assert (policy.codec.squash, policy.network.body.activation) == (True, "silu")
-    assert policy.network.body.weights[0].shape == (1, 16)
+    assert (type(policy.head), policy.torso.activation) == (SquashedGaussianHead, "silu")
+    assert policy.torso.weights[0].shape == (1, 16)
     np.testing.assert_allclose(policy.predict([[0.6]]), [[1, 0.3, -1]], atol=0.05)
 
 
 def test_joints_without_bounds_are_not_squashed():
     data = in_episodes(noise(20, 1), noise(20, 3), action_space=Box(-np.inf, np.inf, (3,)))
-    assert not tacit.train(QUICK, data=data, steps=50).policy.codec.squash
+    assert type(tacit.train(QUICK, data=data, steps=50).policy.head) is GaussianHead
 
 
 @pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
-def test_an_average_of_actors_gives_the_mean_of_their_outputs(hidden):
+def test_an_ensemble_gives_the_mean_of_its_members_outputs(hidden):
     rng, rows = np.random.default_rng(0), noise(6, 3).astype("f4")
-    actors = [Actor(MLP.create([3, *hidden, 2], rng), np.zeros(2, "f4")) for _ in range(3)]
-    actors = jax.tree.map(lambda leaf: leaf + rng.standard_normal(leaf.shape, "f4"), actors)
+    members = [MLP.create([3, *hidden, 2], rng) for _ in range(3)]
+    members = jax.tree.map(lambda leaf: leaf + rng.standard_normal(leaf.shape, "f4"), members)
+    ensemble, mean = Ensemble(stacked(members)), np.mean([mlp(rows) for mlp in members], axis=0)
     with jax.default_matmul_precision("highest"):
-        found = averaged(actors)(rows)
-    for part, each in zip(found, zip(*(actor(rows) for actor in actors), strict=True), strict=True):
-        np.testing.assert_allclose(part, np.mean(each, axis=0), atol=1e-5)
+        for given in (rows, jnp.asarray(rows)):
+            np.testing.assert_allclose(ensemble(given), mean, atol=1e-5)
 
 
 def test_members_differ_and_make_one_ordinary_policy(tmp_path):
-    data = in_episodes(seen := noise(200, 1), seen / 2)
+    data = in_episodes(obs := noise(200, 1), obs / 2)
     run = tacit.train(QUICK.replace(members=2), data=data, steps=1000, out=tmp_path)
     policy = tacit.load_policy(tmp_path)
-    first, second = np.split(policy.network.body.weights[0], 2, axis=1)
+    first, second = policy.torso.members.weights[0]
     assert first.shape == (1, 16)
     assert np.abs(first - second).max() > 0.1
     assert policy.predict([1.0]).item() == pytest.approx(0.5, abs=0.03)

@@ -20,10 +20,10 @@ def test_beta_falls_linearly_from_one_to_zero():
 
 @pytest.mark.parametrize(("limit", "steps"), [(50, 200), (500, 500), (5000, 1000)])
 def test_a_round_is_as_long_as_an_episode_within_reason(limit, steps):
-    job = RunSpec.prepare(
+    spec = RunSpec.prepare(
         tacit.DAgger(), f"CartPole-v1,max_episode_steps={limit}", expert=lambda _: 0
     )
-    assert (job.algorithm.round_steps, job.steps) == (steps, 20 * steps)
+    assert (spec.algorithm.round_steps, spec.steps) == (steps, 20 * steps)
 
 
 def test_the_experts_action_is_recorded_whoever_drives_and_it_is_asked_once_a_step(tmp_path):

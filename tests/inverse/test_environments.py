@@ -33,7 +33,7 @@ def test_gymnasium_accepts_it(name):
     assert (factory.resolve(name).compiled is None) == ("Reacher" in name)
 
 
-def test_a_jungle_step_pays_for_the_cell_that_it_starts_in():
+def test_a_jungle_step_is_rewarded_for_the_cell_that_it_starts_in():
     env = "tacit/Jungle-v0,size=4x4,likes=water"
     data = tacit.collect(tacit.plan(env).policy, env, 50, noise=1)
     cells = np.array([-1, 0, -10, 1, 0, 0, 0, -1, 0, 0, 0, -1, -1, 0, -10, -1])
@@ -62,11 +62,11 @@ def test_the_car_follows_its_equations():
 )
 def test_a_flag_ends_the_episode_and_an_end_without_one_stops_the_car(task, left, right):
     car = mountain_car_goals(task=task, peaks=3, penalty=0.1)
-    for worth, position, speed in ((left, 0.02, -0.04), (right, 1.98, 0.04)):
+    for goal_reward, position, speed in ((left, 0.02, -0.04), (right, 1.98, 0.04)):
         state, reward, ended = stepped(car, position, speed, 0.0)
         penalty = 10 * (0.04 - 0.0028 * math.sin(0.04 * math.pi)) / 0.08
-        assert reward == pytest.approx(0 if worth is None else worth - penalty)
-        assert (ended, state.speed, state.position) == (worth is not None, 0, round(position))
+        assert reward == pytest.approx(0 if goal_reward is None else goal_reward - penalty)
+        assert (ended, state.speed, state.position) == (goal_reward is not None, 0, round(position))
 
 
 def test_flags_that_move_are_observed():

@@ -140,7 +140,7 @@ def test_an_impossible_demonstration_is_named(path, options, message):
         infer(PopulationIRL(), task, related=[data[0], data])
 
 
-def test_frozen_lake_tells_the_goal_from_the_holes_and_pays_for_it(tmp_path):
+def test_frozen_lake_tells_the_goal_from_the_holes_and_rewards_it(tmp_path):
     env = "FrozenLake-v1"
     data = tacit.collect(tacit.plan(env, gamma=0.99).policy, env, 50)
     run = infer(MCEIRL(), env, data, out=tmp_path)

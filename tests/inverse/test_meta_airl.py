@@ -4,6 +4,7 @@ import pytest
 
 import tacit
 from tacit import MetaAIRL, TabularTask
+from tacit.data.sampler import Sampler
 from tacit.inverse.meta_airl import Tasks, reptile
 from tacit.nn.torsos import MLP
 from tests.probes import bits
@@ -30,9 +31,9 @@ def test_an_outer_step_moves_a_share_of_the_way():
 
 
 def test_each_task_draws_from_its_own_demonstrations():
-    tasks = Tasks(np.arange(10, 16), np.array([1, 3, 2]), 3, 1)
-    buffers = [tasks.demonstrations(task) for task in range(3)]
-    drawn = [set(buffer[buffer.draw(jax.random.key(0), 50)].tolist()) for buffer in buffers]
+    steps = Sampler.of(tacit.Episodes.from_arrays(np.zeros((6, 1)), np.arange(10, 16)))
+    tasks = [Tasks(steps, np.array([1, 3, 2]), task) for task in range(3)]
+    drawn = [set(task[task.draw(jax.random.key(0), 50)].action.tolist()) for task in tasks]
     assert drawn == [{10}, {11, 12, 13}, {14, 15}]
 
 

@@ -113,7 +113,7 @@ def test_lopsided_tables_agree_with_dense_arithmetic(backup):
     assert found.expected_return == pytest.approx(earned)
 
 
-def test_an_end_is_paid_once_and_costs_no_entropy():
+def test_an_end_is_rewarded_once_and_costs_no_entropy():
     assert tacit.plan(TabularTask.from_map("A.G\n.=-1\nG=10\nterminal=G")).expected_return == 8
     idle = tacit.plan(TabularTask.from_map("AG", {"A": 0, "G": 0}, terminal="G"), "causal")
     assert idle.probabilities[0, 0] == pytest.approx(0.2)

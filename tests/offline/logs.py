@@ -24,7 +24,7 @@ def quick(name, **changes):
 
 def bandit():
     """512 episodes of one step. State 0 wants the action −2 and state 1 wants 2; each action is
-    as common as any other, and pays minus its distance from the one that is wanted."""
+    as common as any other, and earns minus its distance from the one that is wanted."""
     states, actions = np.tile([0.0, 1], 256), np.tile(np.repeat([-2, -0.5, 0.5, 2], 2), 64)
     return Episodes.from_lengths(
         states[:, None],
@@ -37,8 +37,8 @@ def bandit():
 
 
 def fork():
-    """Episodes of two steps. Action 0 pays 0.1 at once. Action 1, in a third of them, leads to
-    state 1, where any action pays 1."""
+    """Episodes of two steps. Action 0 earns 0.1 at once. Action 1, in a third of them, leads to
+    state 1, where any action earns 1."""
     first = np.arange(300) % 3 == 0
     states = np.stack([np.zeros(300), np.where(first, 1, -1)], axis=1)
     actions = np.stack([first, np.arange(300) % 2], axis=1)

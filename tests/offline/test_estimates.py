@@ -108,7 +108,7 @@ def test_the_command_takes_an_environment_or_a_log(cli, flags):
     assert "--data" in outcome.err
 
 
-def test_a_run_tells_what_was_kept_and_what_it_is_worth(cli, tmp_path):
+def test_a_run_tells_what_was_kept_and_its_estimated_return(cli, tmp_path):
     fork().save(tmp_path / "log")
     small = [
         f"--{k}={v[0] if k.endswith('hidden') else v}"

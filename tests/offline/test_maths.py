@@ -7,11 +7,12 @@ from gymnasium.spaces import Box, Discrete
 from tacit import Episodes
 from tacit.nn.torsos import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
+from tacit.offline.filtering import merits
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
 from tacit.offline.selection import automatic_cap, best_of_each_band, scores, threshold
 from tacit.offline.support import Support
 from tacit.offline.td3bc import policy_loss
-from tacit.offline.filtering import merits
+from tacit.rl.algorithm import Problem
 from tacit.rl.critic import polyak_update, td_target
 
 
@@ -20,15 +21,16 @@ def log(rewards, lengths, terminated):
     return Episodes.from_lengths(zeros, zeros, rewards, lengths=lengths, terminated=terminated)
 
 
-def test_the_envelope_pays_more_for_being_low():
+def test_the_envelope_loses_more_for_being_low():
     values, returns = np.float32([3, 1, 0]), np.float32([1, 2, 9])
     assert envelope_loss(values, returns, np.float32([1, 1, 0]), 1000) == (4 + 1000) / 2
 
 
 def test_the_highest_return_is_never_held_out():
     data, returns = log(np.zeros(10), [10], True), np.arange(10.0)
+    problem = Problem(*data.spaces(), data=data)
     for seed in range(5):
-        weight = Sample.of(data, returns, 0.9, np.random.default_rng(seed)).points.weight
+        weight = Sample.of(problem, returns, 0.9, np.random.default_rng(seed)).points.weight
         assert weight.tolist() == [0] * 9 + [1]
 
 
@@ -36,11 +38,11 @@ def test_the_envelope_goes_back_after_four_worse_checks():
     def level(height):
         return MLP((np.zeros((1, 1), "f4"),), (np.float32([height]),), "relu")
 
-    fit, seen = Fit(level(0), None, level(0), np.inf, 0), []
+    fit, heights = Fit(level(0), None, level(0), np.inf, 0), []
     for height, loss in enumerate([5.0, 6, 3, 4, 4, 4, 4, 4]):
-        fit = Envelope().judged(fit._replace(network=level(height)), loss)
-        seen.append((fit.network.biases[0].item(), fit.best.biases[0].item()))
-    assert seen == [(0, 0), (1, 0), (2, 2), (3, 2), (4, 2), (5, 2), (2, 2), (7, 2)]
+        fit = Envelope().after_check(fit._replace(network=level(height)), loss)
+        heights.append((fit.network.biases[0].item(), fit.best.biases[0].item()))
+    assert heights == [(0, 0), (1, 0), (2, 2), (3, 2), (4, 2), (5, 2), (2, 2), (7, 2)]
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1, 0), (1, -100), (1e-6, 0), (1000, -5500)])

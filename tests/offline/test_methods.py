@@ -15,7 +15,7 @@ from tests.probes import bits
 METHODS = [name for name in registry.ALGORITHMS if registry.find(name).inputs.log]
 STATES = np.float32([[0], [1]])
 
-pytestmark = pytest.mark.usefixtures("own_shelf")
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -23,7 +23,7 @@ def test_actions_of_two_are_reached_with_no_environment(name):
     sharp = {"temperature": 30} if name == "iql" else {}
     policy = tacit.train(quick(name, **sharp), data=bandit(), steps=1000).policy
     assert policy.predict(STATES)[:, 0] == pytest.approx([-2, 2], abs=0.25)
-    assert np.exp(policy.network.log_std) <= 0.1001
+    assert np.exp(policy.head.log_std) <= 0.1001
 
 
 def test_td3bc_goes_on_from_a_policy():
@@ -50,12 +50,13 @@ def test_a_time_limit_bootstraps_and_an_end_does_not(name, terminated, value):
 @pytest.mark.parametrize(("factor", "shift"), [(1, 0), (1000, -(10**6))])
 def test_bail_keeps_the_best_steps_of_poor_states_too(rule, factor, shift):
     data, bail = bandit(), quick("bail", rule=rule, share=0.2)
-    paid = factor * (data.rewards + 8 * data.observations[:, 0]) + shift
-    run = tacit.train(bail, data=data.replace(rewards=paid), steps=1)
-    selection, best = bail.selection(run.state), data.rewards == 0
+    rewards = factor * (data.rewards + 8 * data.observations[:, 0]) + shift
+    run = tacit.train(bail, data=data.replace(rewards=rewards), steps=1)
+    sampler = run._spec.problem.sampler
+    selection, best = bail.selection(run.state, sampler), data.rewards == 0
     assert selection.kept.tolist() == best.tolist()
     assert run.result["kept"] == best.sum()
-    assert selection.envelope[best] == pytest.approx(paid[best], abs=0.1 * factor)
+    assert selection.envelope[best] == pytest.approx(rewards[best], abs=0.1 * factor)
 
 
 def test_a_cap_lowers_the_envelope_that_ranks():
@@ -84,7 +85,7 @@ def test_bad_returns_are_refused(name, returns, error, words):
         tacit.train(quick(name), data=bandit(), returns=returns)
 
 
-def test_returns_and_envelope_are_reused_until_their_inputs_change(own_shelf):
+def test_returns_and_envelope_are_reused_until_their_inputs_change(own_cache):
     def run(data=None, seed=0, **changes):
         return tacit.train(quick("bail", **changes), data=data or bandit(), steps=1, seed=seed)
 
@@ -96,7 +97,7 @@ def test_returns_and_envelope_are_reused_until_their_inputs_change(own_shelf):
     assert run(**{"envelope.penalty": 10}).result["reused"] == ["returns"]
     assert "reused" not in run(bandit().replace(rewards=2 * bandit().rewards)).result
 
-    for path in own_shelf.iterdir():
+    for path in own_cache.iterdir():
         path.write_bytes(path.read_bytes()[:-9])
     mended = run()
     assert "reused" not in mended.result

@@ -54,10 +54,10 @@ def test_augmenting_agrees_with_the_definition(seed, terminated, limit):
     rewards, states = rng.normal(size=(2, count, limit))
     finals = rng.normal(size=count)
     expected = []
-    for paid, seen, final, ended in zip(rewards, states, finals, terminated, strict=True):
-        plain = [paid[i:] @ gamma ** np.arange(limit - i) for i in range(limit)]
+    for reward, obs, final, ended in zip(rewards, states, finals, terminated, strict=True):
+        plain = [reward[i:] @ gamma ** np.arange(limit - i) for i in range(limit)]
         for i in range(limit):
-            nearest = np.abs(seen - final)[: limit - i + 1].argmin()
+            nearest = np.abs(obs - final)[: limit - i + 1].argmin()
             expected.append(
                 plain[i] + (i > 0 and not ended) * gamma ** (limit - i) * plain[nearest]
             )

@@ -60,7 +60,7 @@ def watched(env, host=False):
 
 
 class Countdown(Game):
-    """Move number k pays 10**k, and the game ends after `moves`. Only action 1 is legal."""
+    """Move number k earns 10**k, and the game ends after `moves`. Only action 1 is legal."""
 
     moves: int = 4
 
@@ -84,7 +84,7 @@ class Countdown(Game):
 
 
 class Relay(pettingzoo.AECEnv):
-    """The moves go a, b, b, a, b. Move k pays 10**k to a and its negative to b.
+    """The moves go a, b, b, a, b. Move k gives 10**k to a and its negative to b.
 
     Action k % 3 is illegal in move k, and the mask that says so is in the info.
     """
@@ -116,9 +116,9 @@ class Relay(pettingzoo.AECEnv):
     def close(self):
         self.closed = True
 
-    def _announce(self, pay):
+    def _announce(self, reward):
         self.agent_selection = self.ORDER[self.moves % 5]
-        self.rewards = {"a": pay, "b": -pay}
+        self.rewards = {"a": reward, "b": -reward}
         self.terminations = dict.fromkeys("ab", self.moves == 5)
         self.truncations = dict.fromkeys("ab", False)
         self.infos = {agent: {"action_mask": np.arange(3) != self.moves % 3} for agent in "ab"}

@@ -25,8 +25,8 @@ def typing(monkeypatch):
     return lambda text: monkeypatch.setattr("sys.stdin", io.StringIO(text))
 
 
-def habit(seen):
-    return [4, 1, 6, 3][seen["observation"].item()]
+def habit(obs):
+    return [4, 1, 6, 3][obs["observation"].item()]
 
 
 @pytest.mark.slow

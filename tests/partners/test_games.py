@@ -26,18 +26,18 @@ def test_which_arms_score():
     assert optimal_arms(SmallArms()) == [[0], [2, 3], [1, 3]]
 
 
-def test_arms_pays_for_the_same_good_arm_and_hides_the_first():
+def test_arms_rewards_the_same_good_arm_and_hides_the_first():
     match = CompiledMatch(Arms(m=1, inverted=True))
-    paid = set()
+    rewarded = set()
     for seed, first, second in itertools.product(range(12), range(8), range(8)):
         match.reset(seed)
         context = match.view(0)["observation"].item()
         assert match.move(first) == [0, 0]
         assert (match.view(1)["observation"].item(), match.ended(0)) == (context, False)
         if match.move(second) == [1, 1]:
-            paid.add((context, first, second))
+            rewarded.add((context, first, second))
         assert match.terminated == [True, True]
-    assert paid == {(arm % 4, arm, arm) for arm in range(1, 8)}
+    assert rewarded == {(arm % 4, arm, arm) for arm in range(1, 8)}
 
 
 def test_a_script_keeps_the_rules_where_only_one_arm_scores():
@@ -124,8 +124,8 @@ def test_the_optimal_mask_binds_red_alone(options, last):
 
 def test_a_script_in_blocks_answers_the_first_move_alone():
     def reply(moves):
-        seen = Blocks().observe(after(Blocks(), moves)[0])["observation"]
-        return Blocks().script([1, 3, 0, 2], 1)({"observation": np.array([seen])}, None).item()
+        obs = Blocks().observe(after(Blocks(), moves)[0])["observation"]
+        return Blocks().script([1, 3, 0, 2], 1)({"observation": np.array([obs])}, None).item()
 
     assert [reply([first]) for first in range(6)] == [1, 3, 0, 2, PASS, PASS]
     assert reply([0, 1, 2]) == PASS
@@ -161,7 +161,7 @@ def test_pettingzoos_own_tests_pass(game):
     assert "You" in env.render()
 
 
-def test_an_adapter_pays_both_players_and_refuses_an_illegal_move():
+def test_an_adapter_rewards_both_players_and_refuses_an_illegal_move():
     env = tacit.as_pettingzoo("tacit/Arms-v0,optimal_mask=true", parallel=True)
     context = env.reset(seed=0)[0]["player_1"]["observation"].item()
     with pytest.raises(tacit.TacitError, match="player_1 made the illegal move"):

@@ -26,7 +26,7 @@ def replay(game, decks, actions):
     return jax.vmap(lambda deck, own: jax.lax.scan(move, game.dealt(deck), own)[1])(decks, actions)
 
 
-def played(deck, actions):
+def play_out(deck, actions):
     """One game of the paper's. Seat 0 holds the deck's first two cards, and seat 1 the next."""
     padded = np.pad(actions, (0, PAPER.most_moves - len(actions)))
     outcome = replay(PAPER, jnp.array([deck]), jnp.array([padded]))
@@ -51,7 +51,7 @@ def reference_game(pyhanabi, reference, rng):
     deal()
     while not state.is_terminal():
         legal = {reference.get_move_uid(move): move for move in state.legal_moves()}
-        cards, seen = state.player_hands()[state.cur_player()], state.observation(0)
+        cards, obs = state.player_hands()[state.cur_player()], state.observation(0)
         fitting = [
             hand + slot
             for slot, card in enumerate(cards)
@@ -65,7 +65,7 @@ def reference_game(pyhanabi, reference, rng):
                 + [card.rank_plausible(rank) for rank in range(ranks)]
                 for card in own
             ]
-            for own in seen.card_knowledge()
+            for own in obs.card_knowledge()
         ]
         score = state.score()
         state.apply_move(legal[action])
@@ -111,26 +111,26 @@ def test_every_move_matches_deepminds(game, count):
 
 
 def test_the_last_life_takes_the_score_with_it():
-    _, _, rewards, over = played([0, 3, 4, 3, 2, 2, 1, 1, 0, 0], 4 * [PLAY])
+    _, _, rewards, over = play_out([0, 3, 4, 3, 2, 2, 1, 1, 0, 0], 4 * [PLAY])
     assert rewards[:4].tolist() == [1, 0, 0, -1]
     assert over[:4].tolist() == [False, False, False, True]
 
 
 def test_discarding_needs_a_spent_token_and_hinting_needs_one_left():
-    masks = played([0, 0, 0, 1, 1, 2, 2, 3, 3, 4], 3 * [HINT_COLOUR])[0]["action_mask"]
+    masks = play_out([0, 0, 0, 1, 1, 2, 2, 3, 3, 4], 3 * [HINT_COLOUR])[0]["action_mask"]
     assert masks[0].tolist() == [0, 0, 1, 1, 1, 1, 1, 0, 0, 0]
     assert masks[1].tolist() == [1, 1, 1, 1, 1, 1, 0, 0, 0, 0]
     assert masks[3].tolist() == [1, 1, 1, 1, 0, 0, 0, 0, 0, 0]
 
 
 def test_an_illegal_move_forfeits_the_game():
-    _, _, rewards, over = played([0, 0, 0, 1, 1, 2, 2, 3, 3, 4], [PLAY, DISCARD])
+    _, _, rewards, over = play_out([0, 0, 0, 1, 1, 2, 2, 3, 3, 4], [PLAY, DISCARD])
     assert (rewards[:2].tolist(), over[:2].tolist()) == ([1, -1], [False, True])
 
 
 def test_a_player_knows_its_own_cards_only_through_hints():
     def second_view(deck, hint):
-        return played(deck, [hint])[0]["observation"][1].tolist()
+        return play_out(deck, [hint])[0]["observation"][1].tolist()
 
     low, high = [0, 0, 0, 1, 1, 2, 2, 3, 3, 4], [0, 0, 1, 0, 1, 2, 2, 3, 3, 4]
     assert second_view(low, HINT_COLOUR) == second_view(high, HINT_COLOUR)
@@ -148,4 +148,4 @@ def test_a_player_knows_its_own_cards_only_through_hints():
 )
 def test_impossible_games_are_refused(options, words):
     with pytest.raises(tacit.TacitError, match=words):
-        tacit.evaluate(lambda seen: 0, f"tacit/Hanabi-v0,{options}")
+        tacit.evaluate(lambda obs: 0, f"tacit/Hanabi-v0,{options}")

@@ -12,9 +12,9 @@ import pytest
 import tacit
 from tacit.core.stacks import stacked
 from tacit.envs.games.partners import members
-from tacit.partners.modular import Modular
 from tacit.nn.torsos import MLP
 from tacit.partners.conditioned import Features, Values
+from tacit.partners.modular import Modular
 from tacit.partners.modular_ppo import marginal_distance
 from tacit.runs.spec import RunSpec
 from tests.partners.games import Countdown, Matching
@@ -39,8 +39,8 @@ def agent():
 
 def first_policy(init, partners, **settings):
     """The agent with which a run would start."""
-    job = RunSpec.prepare(tacit.ModularPPO(**SMALL | settings), ARMS, partners=partners, init=init)
-    return job.algorithm.policy(job.algorithm.init(job.problem, np.random.default_rng(1)))
+    spec = RunSpec.prepare(tacit.ModularPPO(**SMALL | settings), ARMS, partners=partners, init=init)
+    return spec.algorithm.policy(spec.algorithm.init(spec.problem, np.random.default_rng(1)))
 
 
 def constant(*outputs, inputs=4):
@@ -58,9 +58,9 @@ def test_the_marginal_distance_by_hand():
 def test_logits_and_values_are_sums_over_the_two_modules():
     network = Modular(constant(1, 2), stacked([constant(10, 20), constant(30, 60)]), None)
     rows = np.zeros((3, 4), "f4")
-    assert network.only(1)(rows)[0].tolist() == 3 * [[31, 62]]
-    assert network(rows)[0].tolist() == 3 * [[21, 42]]
-    assert dataclasses.replace(network, task_logits=False).only(0)(rows)[0][0].tolist() == [10, 20]
+    assert network.only(1)(rows).tolist() == 3 * [[31, 62]]
+    assert network(rows).tolist() == 3 * [[21, 42]]
+    assert dataclasses.replace(network, task_logits=False).only(0)(rows)[0].tolist() == [10, 20]
 
     values, features = Values(constant(1, 10, 20)), Features(rows, np.array([1, 0, 1]))
     assert values(features)[:, 0].tolist() == [21, 11, 21]
@@ -84,7 +84,7 @@ def test_the_regulariser_moves_the_rules_into_the_task_module():
 
 def test_the_distance_by_hand():
     task, module = constant(*np.zeros(8)), constant(99, *np.zeros(7))
-    policy = agent().replace(network=Modular(task, stacked([module]), None))
+    policy = agent().replace(torso=Modular(task, stacked([module]), None))
     assert tacit.distance_to_optimal(policy, ARMS, LOW).task == pytest.approx(1.5)
     # Only context 0 has a good arm among these two.
     assert tacit.distance_to_optimal(policy, ARMS, LOW, actions=[0, 4]) == pytest.approx((0, 1))
@@ -93,16 +93,16 @@ def test_the_distance_by_hand():
 
 
 def test_a_known_partner_keeps_its_module_and_a_new_one_gets_a_silent_one():
-    before, after = agent().network, first_policy(agent(), [MIXED, HIGH]).network
+    before, after = agent().torso, first_policy(agent(), [MIXED, HIGH]).torso
     assert bits(after.task) == bits(before.task)
     assert bits(after.only(1)) == bits(before.only(1))
     assert np.abs(after.logits(np.eye(4, dtype="f4"))[1][0]).max() < 0.1
 
 
 def test_either_kind_of_module_can_begin_anew():
-    before = agent().network
+    before = agent().torso
     for part, other in (("task", "partners"), ("partners", "task")):
-        after = first_policy(agent(), [LOW, HIGH], fresh=part).network
+        after = first_policy(agent(), [LOW, HIGH], fresh=part).torso
         assert bits(getattr(after, other)) == bits(getattr(before, other))
         assert bits(getattr(after, part)) != bits(getattr(before, part))
 
@@ -119,16 +119,16 @@ def test_adapting_takes_few_rounds_and_gives_an_ordinary_policy():
 )
 def test_a_frozen_module_keeps_every_bit(part, other):
     algorithm = tacit.ModularPPO(**SMALL, freeze=part)
-    before, after = agent().network, train(algorithm, init=agent(), rounds=2).policy.network
+    before, after = agent().torso, train(algorithm, init=agent(), rounds=2).policy.torso
     assert bits(getattr(after, part)) == bits(getattr(before, part))
     assert bits(getattr(after, other)) != bits(getattr(before, other))
 
 
 def test_joining_takes_a_kind_of_module_from_each_agent():
     other = first_policy(None, MIXED)
-    joined = tacit.join(other, agent()).network
-    assert bits(joined.task) == bits(other.network.task)
-    assert bits((joined.partners, joined.known)) == bits(agent().network)[-5:]
+    joined = tacit.join(other, agent()).torso
+    assert bits(joined.task) == bits(other.torso.task)
+    assert bits((joined.partners, joined.known)) == bits(agent().torso)[-5:]
 
 
 def test_modules_of_different_sizes_are_refused():
@@ -165,7 +165,7 @@ def test_with_one_legal_action_it_is_taken_and_all_stays_finite():
 
 def test_functions_are_told_apart_in_a_pettingzoo_game():
     def always(arm):
-        return lambda seen: arm
+        return lambda obs: arm
 
     run = train(game=Matching, partners=[always(0), always(2)], rounds=15)
     assert (run.result["path"], run.score.mean) == ("host", 4)
@@ -189,12 +189,9 @@ def test_maml_moves_its_start_in_every_second_round_alone():
         train(tacit.MAML(learner=tacit.PPO(**SMALL, anneal=False)), rounds=n) for n in (1, 2, 3)
     )
     assert bits(one.policy) != bits(two.policy) == bits(three.policy)
-    shifts = [run.state.learner.policy.network.shifts.body.biases[-1] for run in (one, two)]
-    assert (
-        (shifts[0][0, :4] - shifts[0][0, 4:]).sum()
-        > 0
-        > (shifts[0][1, :4] - shifts[0][1, 4:]).sum()
-    )
+    shifts = [run.state.learner.policy.torso.shifts.biases[-1] for run in (one, two)]
+    for_low, for_high = (shifts[0][:, :4] - shifts[0][:, 4:]).sum(axis=1)
+    assert for_low > 0 > for_high
     assert not shifts[1].any()
 
 
@@ -209,7 +206,7 @@ def test_self_play_finds_several_conventions_and_stops_at_its_target(tmp_path):
 
     pool = tacit.load_policy(tmp_path)
     assert list(members(pool, "@1-2")) == ["@1", "@2"]
-    assert bits(members(pool, "@3")["@3"].network) == bits(pool.network.members[3])
+    assert bits(members(pool, "@3")["@3"].params) == bits(pool.latest[3])
     history = tacit.evaluate(pool, ARMS, 1200, partners=f"{tmp_path}@history").returns
     assert history[0::12].mean() > 0.85  # The pool plays as its first member.
     assert history[4::12].mean() < 0.3  # That member before any training.
@@ -221,8 +218,8 @@ def test_self_play_finds_several_conventions_and_stops_at_its_target(tmp_path):
 
 def test_a_pool_leaves_out_members_that_missed_the_target():
     algorithm = tacit.SelfPlay(size=3, learner=tacit.PPO(**SMALL))
-    job = RunSpec.prepare(algorithm, ARMS)
-    state = job.algorithm.init(job.problem, np.random.default_rng(0))
-    everyone = algorithm.policy(state).network.members
-    kept = algorithm.policy(state._replace(reached=np.array([False, True, True]))).network.members
+    spec = RunSpec.prepare(algorithm, ARMS)
+    state = spec.algorithm.init(spec.problem, np.random.default_rng(0))
+    everyone = algorithm.policy(state).latest
+    kept = algorithm.policy(state._replace(reached=np.array([False, True, True]))).latest
     assert bits(kept) == bits(everyone[1:])

@@ -90,9 +90,7 @@ def test_partners_play_the_episodes_in_turn():
 
 def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
     policy = blank("tacit/Arms-v0")
-    body = policy.network.body
-    sevens = body.with_head(0 * body.weights[-1], 99 * np.float32(np.arange(8) == 7))
-    policy = policy.replace(network=type(policy.network)(sevens, None))
+    policy = policy.replace(torso=policy.torso.rescaled(0, 99 * np.float32(np.arange(8) == 7)))
     env = factory.resolve("tacit/Arms-v0", [[1, 1, 1, 1], policy, [2, 2, 2, 2]]).compiled
 
     def reply(env, key):

@@ -6,6 +6,7 @@ from gymnasium.spaces import Discrete
 
 from tacit.data.buffer import Buffer
 from tacit.nn.encoder import Encoder
+from tacit.nn.torsos import Architecture
 from tacit.rl import optimiser
 from tacit.rl.critic import Critic
 from tacit.rl.ppo import clipped_surrogate
@@ -46,10 +47,8 @@ def test_the_surrogate_is_clipped_only_where_it_would_gain(ratio, advantage, los
 
 
 def test_new_units_move_the_critics_values_by_their_mean_error_alone():
-    features, critic = (
-        jnp.eye(3),
-        Critic.create(Encoder.create(Discrete(3)), (), "tanh", np.random.default_rng(0)),
-    )
+    features, encoder = jnp.eye(3), Encoder.create(Discrete(3))
+    critic = Critic.create(encoder, Architecture(()), np.random.default_rng(0))
     critic = jax.tree.map(lambda leaf: leaf + 1, critic)
     adapted = critic.adapted(jnp.array([12.0, 42.0]), jnp.array([10.0, 50.0]))
     assert adapted.scale > 5 * critic.scale
@@ -70,7 +69,7 @@ def test_adams_first_steps_have_the_length_of_the_rate():
     moved, _, metric = optimiser.descend(
         lambda w, x: (w["a"] @ jnp.array([5.0, -0.1]), x),
         weights,
-        optimiser.fresh_moments(weights),
+        optimiser.init(weights),
         jnp.array([1.0, 3.0]),
         rate=0.1,
     )

@@ -1,12 +1,9 @@
-import dataclasses
-
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 import tacit
-from tacit.nn.heads import squashed
 from tests.probes import OneState, Walk, on_host
 
 SMALL = tacit.PPO(envs=4, horizon=12, hidden=(8,), gamma=0.9, learning_rate=0.01)
@@ -40,10 +37,10 @@ def test_training_episodes_are_tallied_across_rounds():
 
 def test_the_policy_holds_still_while_a_new_critic_warms_up():
     start = tacit.train(SMALL, Walk, steps=48, evaluations=0, episodes=1).policy
-    seen = np.float32([[1, 2], [-1, 0]])
+    obs = np.float32([[1, 2], [-1, 0]])
     for rounds, still in ((10, True), (12, False)):
         run = tacit.train(SMALL, Walk, init=start, steps=48 * rounds, evaluations=0, episodes=1)
-        assert np.array_equal(run.policy.predict(seen), start.predict(seen)) == still
+        assert np.array_equal(run.policy.predict(obs), start.predict(obs)) == still
 
 
 @pytest.mark.slow
@@ -56,10 +53,9 @@ def test_the_defaults_solve_classic_control_in_gymnasium_itself(env, least):
 
 
 def test_a_squashed_policy_that_is_pressed_against_its_bound_learns_on_calmly():
-    seen, played = gymnasium.make("Pendulum-v1").observation_space, Box(-2, 2, (1,))
-    policy = tacit.Policy.create(seen, played, (8,), np.random.default_rng(0), log_std=-2)
-    network = dataclasses.replace(policy.network, body=policy.network.body.rescaled(1, 20))
-    policy = policy.replace(network=network, codec=squashed(policy.codec))
+    spaces = gymnasium.make("Pendulum-v1").observation_space, Box(-2, 2, (1,))
+    policy = tacit.Policy.create(*spaces, (8,), np.random.default_rng(0), log_std=-2, squash=True)
+    policy = policy.replace(torso=policy.torso.rescaled(1, 20))
     ppo = tacit.PPO(envs=4, horizon=64, warmup=0)
     run = tacit.train(ppo, "Pendulum-v1", init=policy, steps=512, evaluations=0, episodes=1)
     assert max(row["kl"] for row in run.metrics) < 0.01

@@ -5,17 +5,16 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
-from tacit.nn.heads import Continuous
-from tacit.rl.sac import log_tanh_slope, outlook
+from tacit.nn.distributions import log_tanh_slope
+from tacit.rl.sac import soft_value
 from tests.probes import Corridor, OneState, Quiz
 
 SMALL = tacit.SAC(hidden=(16,), batch=32, replay=256, learning_rate=0.01, target_rate=0.1)
 
 
-def uniform(seen, played):
-    policy = tacit.Policy.create(seen, played, (), np.random.default_rng(0))
-    body = policy.network.body.rescaled(0, 0)
-    return policy.replace(network=type(policy.network)(body, policy.network.log_std))
+def uniform(obs_space, action_space, **options):
+    policy = tacit.Policy.create(obs_space, action_space, (), np.random.default_rng(0), **options)
+    return policy.replace(torso=policy.torso.rescaled(0, 0))
 
 
 def test_the_slope_of_tanh_stays_finite():
@@ -25,28 +24,27 @@ def test_the_slope_of_tanh_stays_finite():
 
 def test_choices_are_weighed_exactly():
     policy = uniform(Box(0, 1, (1,)), MultiDiscrete([3, 2], start=[1, 0]))
-    seen = np.float32([[0], [1]])
-    found = outlook(policy, lambda seen, played: 10 * seen[:, 0] + played.prod(axis=1), seen, None)
+    obs = np.float32([[0], [1]])
+    found = soft_value(policy, lambda obs, action: 10 * obs[:, 0] + action.prod(axis=1), obs, None)
     assert found.q == pytest.approx([1, 11])
     assert found.entropy == pytest.approx([math.log(6)] * 2) == found.most_entropy
 
 
 def test_forbidden_actions_have_no_weight():
     policy = uniform(Dict(action_mask=MultiBinary(3), at=Discrete(1)), Discrete(3))
-    seen = {"action_mask": np.int32([[1, 0, 1], [0, 1, 0]]), "at": np.int32([0, 0])}
-    found = outlook(policy, lambda seen, played: played**2, seen, None)
+    obs = {"action_mask": np.int32([[1, 0, 1], [0, 1, 0]]), "at": np.int32([0, 0])}
+    found = soft_value(policy, lambda obs, action: action**2, obs, None)
     assert found.q == pytest.approx([2, 1])
     assert found.most_entropy == pytest.approx([math.log(2), 0])
 
 
 def test_a_squashed_draw_loses_the_entropy_that_tanh_takes():
-    played, seen, noise = Box(0, 10, (1,)), np.float32([[0]]), np.float32([[2]])
-    clipped = uniform(Box(0, 1, (1,)), played)
-    squashed = clipped.replace(codec=Continuous.create(played, squash=True))
+    spaces, obs, noise = (Box(0, 1, (1,)), Box(0, 10, (1,))), np.float32([[0]]), np.float32([[2]])
+    clipped, squashed = uniform(*spaces), uniform(*spaces, squash=True)
     gaussian = 2 + math.log(2 * math.pi) / 2
     expected = [5 + 5 * math.tanh(2), gaussian + math.log(1 - math.tanh(2) ** 2), 0, 0]
     for policy, parts in [(squashed, expected), (clipped, [10, gaussian, 0, 1])]:
-        found = outlook(policy, lambda _, action: action[:, 0], seen, noise)
+        found = soft_value(policy, lambda _, action: action[:, 0], obs, noise)
         assert np.ravel(found) == pytest.approx(parts, abs=1e-5)
 
 

@@ -10,22 +10,21 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import batch_space
 
 import tacit
-from tacit.nn.heads import Continuous
 from tests.probes import ANSWERS, CUES, exported_actions
 
 
-def lively(seen, played, **options):
+def lively(obs_space, action_space, **options):
     """A policy whose actions depend on what it sees, and often leave their bounds."""
-    rng, many = np.random.default_rng(0), batch_space(seen, 50)
+    rng, many = np.random.default_rng(0), batch_space(obs_space, 50)
     many.seed(0)
     examples = (many.sample(), None)
-    policy = tacit.Policy.create(seen, played, (8, 8), rng, examples=examples, **options)
-    network = jax.tree.map(lambda w: w + 0.3 * rng.standard_normal(w.shape, "f4"), policy.network)
-    return policy.replace(network=network), many.sample()
+    policy = tacit.Policy.create(obs_space, action_space, (8, 8), rng, examples=examples, **options)
+    params = jax.tree.map(lambda w: w + 0.3 * rng.standard_normal(w.shape, "f4"), policy.params)
+    return policy.with_params(params), many.sample()
 
 
 @pytest.mark.parametrize(
-    ("seen", "played"),
+    ("obs_space", "action_space"),
     [
         (Box(-5, 50, (3,), np.float64), ANSWERS["box"][0]),
         (Box(-1, 1, (2, 2)), Box(-3, 3, (2, 2), np.int64)),
@@ -35,17 +34,16 @@ def lively(seen, played, **options):
         (Dict(action_mask=MultiBinary(9), observation=Box(0, 1, (2,))), Discrete(9)),
     ],
 )
-def test_an_exported_policy_acts_as_predict_does(seen, played, tmp_path):
-    policy, observations = lively(seen, played)
+def test_an_exported_policy_acts_as_predict_does(obs_space, action_space, tmp_path):
+    policy, observations = lively(obs_space, action_space)
     expected = policy.predict(observations)
     assert len(np.unique(expected, axis=0)) > 1
     assert exported_actions(policy, observations, tmp_path) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_command_exports_a_squashed_policy_for_any_batch(cli, tmp_path):
-    policy, observations = lively(Box(-1, 1, (3,)), played := Box(-2, 6, (1,)), activation="silu")
-    squashed = Continuous.create(played, squash=True)
-    policy = policy.replace(codec=squashed, network=policy.network.with_varying_spread())
+    options = {"activation": "silu", "squash": True, "state_dependent_std": True}
+    policy, observations = lively(Box(-1, 1, (3,)), Box(-2, 6, (1,)), **options)
     policy.save(tmp_path / "policy")
     command = ("export", tmp_path / "policy", out := tmp_path / "policy.onnx")
     assert cli(*command).status == 0
@@ -60,7 +58,7 @@ def test_the_command_exports_a_squashed_policy_for_any_batch(cli, tmp_path):
 
 def test_the_adapter_answers_the_call_that_evaluate_policy_makes():
     env = gymnasium.make("CartPole-v1")
-    policy, seen = lively(Box(-1, 1, (4,)), env.action_space)
+    policy, obs = lively(Box(-1, 1, (4,)), env.action_space)
     options = {"state": None, "episode_start": np.ones(50, bool), "deterministic": True}
-    actions, state = tacit.AsSB3(policy).predict(seen, **options)
-    assert (actions.tolist(), state) == (policy.predict(seen).tolist(), None)
+    actions, state = tacit.AsSB3(policy).predict(obs, **options)
+    assert (actions.tolist(), state) == (policy.predict(obs).tolist(), None)

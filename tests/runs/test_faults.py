@@ -185,8 +185,8 @@ def test_a_finished_run_can_be_made_longer(tmp_path):
 @pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     program = (
-        "import sys, tacit.cli, tacit.runs.chunking as pacing;"
-        "pacing._CHECKPOINT_SECONDS = pacing._CHUNK_SECONDS = 0; sys.exit(tacit.cli.main())"
+        "import sys, tacit.cli; from tacit.runs import chunking;"
+        "chunking._CHECKPOINT_SECONDS = chunking._CHUNK_SECONDS = 0; sys.exit(tacit.cli.main())"
     )
     flags = ["train", "ppo", "--env", "CartPole-v1", "--steps", "300000", "--resume", "--out"]
     command, rng = [sys.executable, "-c", program, *flags], np.random.default_rng(0)

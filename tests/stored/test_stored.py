@@ -30,8 +30,8 @@ def test_policies_a_reward_and_a_front(stored):
     expected = json.loads((stored / "expected.json").read_text())
     for name, numbers in expected["outputs"].items():
         assert outputs(tacit.load_policy(stored / name)) == pytest.approx(numbers, 1e-4, 1e-7)
-    paid = tacit.load_reward(stored / "run").predict([1, 0.5], 1)
-    assert paid == pytest.approx(expected["reward"], 1e-4)
+    reward = tacit.load_reward(stored / "run").predict([1, 0.5], 1)
+    assert reward == pytest.approx(expected["reward"], 1e-4)
     front = tacit.load_front(stored / "front")
     assert front.means.tolist() == expected["front"]
     assert front.policy([0.3, 0.7]).predict([1, 0.5]) in Quiz().action_space

@@ -26,14 +26,14 @@ tasks = ["tacit/Jungle-v0,size=4x4"]
 
 
 def episodes():
-    seen = np.float32([[-1, 0.5], [1, 0.5], [1, 0.5], [-1, 0.5]])
+    obs = np.float32([[-1, 0.5], [1, 0.5], [1, 0.5], [-1, 0.5]])
     return tacit.Episodes.from_arrays(
-        seen[:3],
+        obs[:3],
         np.array([1, -1, -1]),
         np.array([0.5, 1.0, -2.0]),
         [0, 1, 0],
         [0, 0, 1],
-        seen[1:],
+        obs[1:],
         observation_space=Quiz().observation_space,
         action_space=Quiz().action_space,
     )
@@ -41,18 +41,18 @@ def episodes():
 
 def outputs(policy):
     """The network's own numbers, which a mere action could hide a change in."""
-    seen = trees.tree_map(np.ones_like, values.zeros(policy.observation_space, 1))
-    return np.ravel(policy.distribution(seen)[0]).clip(-1e3).tolist()
+    obs = trees.tree_map(np.ones_like, values.zeros(policy.observation_space, 1))
+    return np.ravel(policy.distribution(obs)[0]).clip(-1e3).tolist()
 
 
 def policies():
     """One of each kind of network."""
     game, few = "tacit/SmallArms-v0", {"steps": 1, "evaluations": 0, "episodes": 1}
-    seen = Dict(camera=Box(0, 255, (16, 16), np.uint8), speed=Box(-1, 1, (1,)))
-    picture = tacit.Policy.create(seen, Box(-2, 2, (1,)), (1,), np.random.default_rng(0))
+    obs_space = Dict(camera=Box(0, 255, (16, 16), np.uint8), speed=Box(-1, 1, (1,)))
+    picture = tacit.Policy.create(obs_space, Box(-2, 2, (1,)), (1,), np.random.default_rng(0))
     pool = tacit.train(tacit.SelfPlay(size=2, learner=tacit.PPO(**TINY)), game, **few).policy
     return {
-        "images": picture.replace(network=picture.network.with_varying_spread()),
+        "images": picture.with_state_dependent_std(),
         "pool": pool,
         "modular": tacit.train(tacit.ModularPPO(hidden=(2,)), game, partners=pool, **few).policy,
     }

@@ -61,7 +61,7 @@ def choosing(action):
     policy = tacit.Policy.create(
         Menu.observation_space, Menu.action_space, (), np.random.default_rng(0)
     )
-    policy.network.body.biases[-1][action] = 1
+    policy.torso.biases[-1][action] = 1
     return policy
 
 

@@ -27,31 +27,31 @@ def reference():
     return SHARED / "reference"
 
 
-def played(env, actions):
+def play_out(env, actions):
     """The observations, people and costs of one episode, through Gymnasium."""
-    seen, people, costs = [env.reset(seed=0)[0]], [env.unwrapped._state.people], []
+    obs, people, costs = [env.reset(seed=0)[0]], [env.unwrapped._state.people], []
     for step, action in enumerate(actions, 1):
         observation, reward, terminated, truncated, _ = env.step(int(action))
         assert (terminated, truncated) == (step == len(actions), False)
         assert observation in env.observation_space
         assert reward in env.unwrapped.reward_space
-        seen.append(observation)
+        obs.append(observation)
         people.append(env.unwrapped._state.people)
         costs.append(-reward)
-    return np.array(seen), np.array(people), np.array(costs)
+    return np.array(obs), np.array(people), np.array(costs)
 
 
 @pytest.mark.filterwarnings("error")
 def test_every_week_matches_the_authors_program_in_single_precision(reference):
     env = gymnasium.make(ID, stochastic=False, observation="published")
     for plan in json.loads((reference / "epidemic_trajectories.json").read_text()).values():
-        seen, people, costs = played(env, plan["actions"])
+        obs, people, costs = play_out(env, plan["actions"])
         assert people.dtype == costs.dtype == np.float32
         close = {"rel": 1e-3, "abs": 1e-3}
         assert people == pytest.approx(np.array(plan["weekly_state"]), **close)
         assert costs == pytest.approx(np.array(plan["weekly_costs"]), **close)
         assert costs.sum(axis=0) == pytest.approx([plan["deaths"], plan["gdp_loss"]], **close)
-        assert seen[:3] == pytest.approx(np.array(plan["first_three_observations"]), rel=1e-3)
+        assert obs[:3] == pytest.approx(np.array(plan["first_three_observations"]), rel=1e-3)
 
 
 def test_sampled_epidemics_have_the_reference_means_and_spreads(reference):
@@ -75,11 +75,11 @@ def test_the_regions_are_the_published_ones(reference):
 
 def test_days_a_step_change_the_decisions_and_not_the_epidemic():
     options = {"stochastic": False, "horizon": 42}
-    seen, people, costs = played(gymnasium.make(ID, days=14, **options), "101")
-    daily = played(gymnasium.make(ID, days=1, **options), "1" * 14 + "0" * 14 + "1" * 14)
-    assert seen[:, 10].tolist() == [0, 2, 0, 2]
-    assert seen[:, 11] == pytest.approx([0, 1 / 3, 2 / 3, 1])
-    assert seen[0, 13] == pytest.approx(np.log10(5014))
+    obs, people, costs = play_out(gymnasium.make(ID, days=14, **options), "101")
+    daily = play_out(gymnasium.make(ID, days=1, **options), "1" * 14 + "0" * 14 + "1" * 14)
+    assert obs[:, 10].tolist() == [0, 2, 0, 2]
+    assert obs[:, 11] == pytest.approx([0, 1 / 3, 2 / 3, 1])
+    assert obs[0, 13] == pytest.approx(np.log10(5014))
     assert daily[1][::14] == pytest.approx(people, rel=1e-4)
     assert daily[2][:, 0].sum() == pytest.approx(costs[:, 0].sum(), rel=1e-4)
     assert daily[2][:, 1].sum() == pytest.approx(4 * 2.99, rel=0.01)

@@ -11,9 +11,8 @@ from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import tacit
 from tacit.core.errors import SettingError
-from tacit.tradeoffs.goals import guarded
-from tacit.tradeoffs.goals import Goals, sobol_goals
 from tacit.tradeoffs.goal_dqn import midpoints
+from tacit.tradeoffs.goals import Goals, guarded, sobol_goals
 from tests.probes import exported_actions
 from tests.tradeoffs.probes import MENU, Shop
 
@@ -24,7 +23,7 @@ QUIETLY = {"episodes": 2, "evaluations": 0}
 
 
 class TwoSteps(tacit.Environment):
-    """Pays [1, 2], and then [1, 2] for action 0 or [3, 0] for action 1."""
+    """Gives [1, 2], and then [1, 2] for action 0 or [3, 0] for action 1."""
 
     observation_space = Discrete(3)
     action_space = Discrete(2)
@@ -110,10 +109,9 @@ def test_a_policy_with_a_ceiling_is_saved_like_any_other(cli, shop, tmp_path):
     point = next(p for p in shop.front.points if p.limits and 0 < p.mean[0] < 4)
     point.policy.save(tmp_path / "policy")
     assert bought(tmp_path / "policy") == point.mean[0]
-    seen = np.int32([[step, count] for step in range(4) for count in range(step + 1)])
+    obs = np.int32([[step, count] for step in range(4) for count in range(step + 1)])
     assert (
-        exported_actions(point.policy, seen, tmp_path).tolist()
-        == point.policy.predict(seen).tolist()
+        exported_actions(point.policy, obs, tmp_path).tolist() == point.policy.predict(obs).tolist()
     )
     assert shop.front.kept(point) == 1
     assert "kept" in cli("front", shop.folder).out.splitlines()[0]
