@@ -31,8 +31,8 @@ def rate(name: str) -> float:
     from tacit.runs.spec import RunSpec
 
     algorithm, env, seeds = WORKLOADS[name]
-    job = RunSpec.prepare(algorithm, env)
-    loops = [Loop(job.algorithm, job.problem, 10**10, seed) for seed in range(seeds)]
+    spec = RunSpec.prepare(algorithm, env)
+    loops = [Loop(spec.algorithm, spec.problem, 10**10, seed) for seed in range(seeds)]
 
     def timed(rounds: int) -> float:
         start = time.perf_counter()

@@ -58,10 +58,10 @@ def operations(algorithm: Any) -> float:
         update = actor + 4 * critics + (3 * actor + 2 * critics) / algorithm.delay
         rows = algorithm.updates * algorithm.batch / (algorithm.envs * algorithm.horizon)
         return actor + rows * update
-    learner, judge = algorithm.learner, forward(6, *algorithm.hidden, 1)
-    judge += 2 * forward(4, *algorithm.hidden, 1) * isinstance(algorithm, tacit.AIRL)
+    learner, discriminator = algorithm.learner, forward(6, *algorithm.hidden, 1)
+    discriminator += 2 * forward(4, *algorithm.hidden, 1) * isinstance(algorithm, tacit.AIRL)
     rows = 2 * algorithm.updates * algorithm.batch / (learner.envs * learner.horizon)
-    return operations(learner) + judge * (1 + 3 * rows)
+    return operations(learner) + discriminator * (1 + 3 * rows)
 
 
 def workloads() -> dict[str, tuple[Any, str | None, int]]:
@@ -98,8 +98,8 @@ def seed_rates() -> list[float]:
     from tacit.rl.loop import Loop, advance_together
     from tacit.runs.spec import RunSpec
 
-    job, rates = RunSpec.prepare(tacit.PPO(), ENV), []
-    loops = [Loop(job.algorithm, job.problem, 10**9, seed) for seed in range(4)]
+    spec, rates = RunSpec.prepare(tacit.PPO(), ENV), []
+    loops = [Loop(spec.algorithm, spec.problem, 10**9, seed) for seed in range(4)]
     for advance in (
         lambda rounds: [loop.advance(rounds) for loop in loops],
         lambda rounds: advance_together(loops, [rounds] * len(loops)),

@@ -56,8 +56,8 @@ def default_gail_memory(path: str) -> float:
     return peak_megabytes()
 
 
-def balance(seen: np.ndarray) -> int:
-    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+def balance(obs: np.ndarray) -> int:
+    return int(obs @ [0.1, 0.5, 10, 2] > 0)
 
 
 def record(folder: Path) -> tuple[Path, Path]:

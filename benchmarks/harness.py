@@ -83,8 +83,8 @@ def loop_rate(algorithm: Any, rounds: int, turns: int = 3, **inputs: Any) -> flo
     from tacit.rl.loop import Loop
     from tacit.runs.spec import RunSpec
 
-    job, rates = RunSpec.prepare(algorithm, **inputs), []
-    loop = Loop(job.algorithm, job.problem, 10**9, seed=0)
+    spec, rates = RunSpec.prepare(algorithm, **inputs), []
+    loop = Loop(spec.algorithm, spec.problem, 10**9, seed=0)
     loop.advance(1)
     for _ in range(turns):
         start, last = time.process_time(), loop.done + rounds

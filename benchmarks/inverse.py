@@ -46,9 +46,9 @@ def write_jungle(folder: Path, seed: int) -> dict[str, Any]:
     data = tacit.collect(expert, JUNGLE, DEMONSTRATIONS, seed=seed, deterministic=False)
     transitions = np.zeros((81, 5, 81))
     np.add.at(transitions, world.outcomes[:3], world.outcomes.probability)
-    seen = np.column_stack([data.observations.reshape(-1, HORIZON), data.final_observations])
+    obs = np.column_stack([data.observations.reshape(-1, HORIZON), data.final_observations])
     task = {"transitions": transitions, "start": world.dynamics.start, "horizon": HORIZON}
-    task |= {"states": seen, "actions": data.actions.reshape(-1, HORIZON)}
+    task |= {"states": obs, "actions": data.actions.reshape(-1, HORIZON)}
     np.savez(folder / "task.npz", **task)
     data.save(folder / "episodes")
     return task

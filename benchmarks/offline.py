@@ -60,13 +60,13 @@ def rate(method: str, path: str) -> float:
     """Updates a second in the loop that `tacit.train` runs, once it has compiled."""
     from tacit.core import registry
     from tacit.rl.loop import Loop
-    from tacit.runs import spec
+    from tacit.runs.spec import RunSpec
 
     chosen = registry.find(method)().replace(hidden=(256, 256), activation="relu", batch=256)
     if method == "bc":
         chosen = chosen.replace(validation=0, weight_decay=0, squash=False, opening=1)
-    found = spec.RunSpec.prepare(chosen, data=path)
-    loop = Loop(found.algorithm, found.problem, UPDATES, seed=0)
+    spec = RunSpec.prepare(chosen, data=path)
+    loop = Loop(spec.algorithm, spec.problem, UPDATES, seed=0)
     loop.advance(1)
     start, rounds = time.process_time(), len(loop.advance(8))
     return rounds * loop.round_steps / (time.process_time() - start)

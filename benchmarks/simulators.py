@@ -36,9 +36,9 @@ import tacit
 
 ENV, PEER_STEPS, TURNS = "Hopper-v5", 400, 5
 NETWORKS: dict[str, Any] = {
-    "64×64, the default": ((64, 64), "tanh"),
-    "Four of 128, BC's for joints": ((128,) * 4, "silu"),
-    "The same with four members": ((512,) * 4, "silu"),
+    "64×64, the default": ((64, 64), "tanh", 1),
+    "Four of 128, BC's for joints": ((128,) * 4, "silu", 1),
+    "The same with four members": ((128,) * 4, "silu", 4),
 }
 PEERS = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 
@@ -52,8 +52,8 @@ def host_rates(method: str, expert: str) -> dict[str, float]:
     from tacit.runs.spec import RunSpec
 
     data = tacit.collect(expert, ENV, 2) if method == "GAIL" else None
-    job, batches = RunSpec.prepare(getattr(tacit, method)(), ENV, data), []
-    loop = Loop(job.algorithm, job.problem, 10**6, seed=0, record=batches.append)
+    spec, batches = RunSpec.prepare(getattr(tacit, method)(), ENV, data), []
+    loop = Loop(spec.algorithm, spec.problem, 10**6, seed=0, record=batches.append)
     loop.advance(1)
     env, turns = gymnasium.make(ENV, disable_env_checker=True), []
     env.reset(seed=0)
@@ -86,16 +86,21 @@ def peak(method: str, steps: str) -> float:
 
 
 def predict_microseconds(name: str) -> float:
+    from tacit.core.stacks import stacked
+    from tacit.nn.torsos import Ensemble
+
     env = gymnasium.make(ENV)
-    spaces, seen = (env.observation_space, env.action_space), env.reset(seed=0)[0]
+    spaces, obs = (env.observation_space, env.action_space), env.reset(seed=0)[0]
     with tempfile.TemporaryDirectory() as folder:
-        hidden, activation = NETWORKS[name]
+        hidden, activation, members = NETWORKS[name]
         made = tacit.Policy.create(*spaces, hidden, np.random.default_rng(0), activation=activation)
+        if members > 1:
+            made = made.replace(torso=Ensemble(stacked([made.torso] * members)))
         made.save(Path(folder, "policy"))
         policy = tacit.load_policy(folder)
     start = time.process_time()
     for _ in range(10_000):
-        policy.predict(seen)
+        policy.predict(obs)
     return (time.process_time() - start) * 100
 
 
