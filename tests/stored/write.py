@@ -41,7 +41,7 @@ def episodes():
 
 def outputs(policy):
     """The network's own numbers, which a mere action could hide a change in."""
-    obs = trees.tree_map(np.ones_like, values.zeros(policy.observation_space, 1))
+    obs = trees.tree_map(np.ones_like, values.zeros(policy.encoder.space, 1))
     return np.ravel(policy.distribution(obs)[0]).clip(-1e3).tolist()
 
 
@@ -51,7 +51,9 @@ def policies():
     obs_space = Dict(camera=Box(0, 255, (16, 16), np.uint8), speed=Box(-1, 1, (1,)))
     picture = tacit.Policy.create(obs_space, Box(-2, 2, (1,)), (1,), np.random.default_rng(0))
     pool = tacit.train(tacit.SelfPlay(size=2, learner=tacit.PPO(**TINY)), game, **few).policy
+    quiz, bc = Quiz(answers="box"), tacit.BC(hidden=(2,), history=2, members=2, squash=True)
     return {
+        "ensemble": tacit.train(bc, quiz, tacit.collect(quiz.expert(), quiz, 2), **few).policy,
         "images": picture.with_state_dependent_std(),
         "pool": pool,
         "modular": tacit.train(tacit.ModularPPO(hidden=(2,)), game, partners=pool, **few).policy,
