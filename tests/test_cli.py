@@ -9,6 +9,7 @@ import pytest
 
 import tacit
 from tacit.cli import outputs
+from tacit.core.storage import FORMAT_VERSION
 
 QUICK = ("--steps", 400, "--evaluations", 2, "--episodes", 3)
 
@@ -51,7 +52,7 @@ def test_from_recording_to_report(cli, tmp_path):
         "report.html",
     } <= {p.name for p in folder.iterdir()}
     stored = json.loads((folder / "result.json").read_text())
-    assert stored | {"folder": "runs/bc-1"} == result | {"format_version": 1}
+    assert stored | {"folder": "runs/bc-1"} == result | {"format_version": FORMAT_VERSION}
     assert (stored["steps"], stored["episodes"], stored["path"]) == (400, 3, "compiled")
     config = json.loads((folder / "config.json").read_text())
     assert (config["seed"], config["expert_return"], len(config["data_hash"])) == (0, 500, 64)

@@ -9,6 +9,7 @@ from tacit.core.stacks import stacked
 from tacit.imitation.bc import hold_out, with_openings
 from tacit.nn.heads import GaussianHead, SquashedGaussianHead
 from tacit.nn.torsos import MLP, Ensemble
+from tests.probes import exported_actions
 
 QUICK = tacit.BC(hidden=(16,), check_every=50)
 
@@ -132,5 +133,7 @@ def test_members_differ_and_make_one_ordinary_policy(tmp_path):
     assert first.shape == (1, 16)
     assert np.abs(first - second).max() > 0.1
     assert policy.predict([1.0]).item() == pytest.approx(0.5, abs=0.03)
+    batch = np.float32([[-1], [0.3]])
+    assert exported_actions(policy, batch, tmp_path) == pytest.approx(policy.predict(batch), 1e-4)
     with pytest.raises(tacit.TacitError, match="Leave out --members"):
         tacit.train(QUICK.replace(members=2), data=data, init=run.policy)

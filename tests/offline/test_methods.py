@@ -48,15 +48,16 @@ def test_a_time_limit_bootstraps_and_an_end_does_not(name, terminated, value):
 
 @pytest.mark.parametrize("rule", ["ratio", "margin"])
 @pytest.mark.parametrize(("factor", "shift"), [(1, 0), (1000, -(10**6))])
-def test_bail_keeps_the_best_steps_of_poor_states_too(rule, factor, shift):
+def test_bail_keeps_the_best_steps_of_poor_states_too(rule, factor, shift, tmp_path):
     data, bail = bandit(), quick("bail", rule=rule, share=0.2)
     rewards = factor * (data.rewards + 8 * data.observations[:, 0]) + shift
-    run = tacit.train(bail, data=data.replace(rewards=rewards), steps=1)
-    sampler = run._spec.problem.sampler
-    selection, best = bail.selection(run.state, sampler), data.rewards == 0
-    assert selection.kept.tolist() == best.tolist()
+    options = {"out": tmp_path, "estimate": False}
+    run = tacit.train(bail, data=data.replace(rewards=rewards), steps=1, **options)
+    with np.load(tmp_path / "selection.npz") as selection:
+        kept, envelope, best = selection["kept"], selection["envelope"], data.rewards == 0
+    assert kept.tolist() == best.tolist()
     assert run.result["kept"] == best.sum()
-    assert selection.envelope[best] == pytest.approx(rewards[best], abs=0.1 * factor)
+    assert envelope[best] == pytest.approx(rewards[best], abs=0.1 * factor)
 
 
 def test_a_cap_lowers_the_envelope_that_ranks():

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import batch_space
 
 import tacit
+from tacit.core.storage import FORMAT_VERSION
 from tests.probes import ANSWERS, CUES, exported_actions
 
 
@@ -51,7 +52,7 @@ def test_the_command_exports_a_squashed_policy_for_any_batch(cli, tmp_path):
     for batch in (observations[:1], observations):
         (actions,) = session.run(["action"], {"observation": batch})
         assert actions == pytest.approx(policy.predict(batch), abs=1e-5)
-    assert json.loads(onnx.load(out).metadata_props[0].value)["format_version"] == 1
+    assert json.loads(onnx.load(out).metadata_props[0].value)["format_version"] == FORMAT_VERSION
     assert "--overwrite" in cli(*command).err
     assert "name the file a.onnx" in cli(*command[:2], tmp_path / "a.pt").err
 
