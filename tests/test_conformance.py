@@ -11,7 +11,7 @@ import pytest
 import tacit
 from tacit.core import registry
 from tacit.partners.conditioned import WithPartners
-from tacit.rl.algorithm import Problem
+from tacit.runs.spec import RunSpec
 from tests.nn.networks import normed
 from tests.partners.games import watched
 from tests.probes import (
@@ -51,6 +51,9 @@ That is for tests of mechanics, and of learning in awkward spaces. The first tes
 
 FROM_LOGS = {"gamma": 0.3, "updates": 200}
 """The same for a method that learns from a log. An answer in a quiz matters for one step only."""
+
+ENOUGH = {"dagger": 2, "bail-progressive": 2, "nsga2": 4, "meta-airl": 40}
+"""Rounds in which the default settings learn a quiz, where that isn't 20."""
 
 WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
 
@@ -126,7 +129,11 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **optio
         options = {"data": demonstrations(None if plans(name) else quiz), **options}
     if algorithm.takes("related"):
         options = {"related": [options["data"][:10], options["data"][10:]], **options}
-    cadence = algorithm.cadence(Problem(quiz.observation_space, quiz.action_space))
+    inputs = {
+        key: options[key] for key in ("data", "expert", "related", "partners") if key in options
+    }
+    spec = RunSpec.prepare(algorithm, env, **inputs)
+    cadence = spec.algorithm.cadence(spec.problem)
     steps = rounds * cadence.envs * cadence.horizon
     return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
 
@@ -134,7 +141,7 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **optio
 def test_learns_with_its_defaults_and_its_file_acts_alike(name, tmp_path):
     """Only the length is cut. And a reward of states alone cannot tell answers apart."""
     algorithm = configured(name, state_only=False)
-    check_learning(name, "box", answers_for(name), tmp_path, algorithm)
+    check_learning(name, "box", answers_for(name), tmp_path, algorithm, rounds=ENOUGH.get(name, 20))
 
 
 @pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
@@ -168,11 +175,14 @@ def test_learns_in_every_space(name, cues, answers, tmp_path):
     check_learning(name, cues, answers, tmp_path)
 
 
-def check_learning(name, cues, answers, tmp_path, algorithm=None, network=None):
-    quiz = Quiz(cues=cues, answers=answers)
+def rounds_to_learn(name, answers):
     rounds = 150 if answers == "box" and name != "dagger" else ROUNDS
-    phases = 2 if small(name).takes("related") else 1  # Related tasks take their half.
-    run = train(name, quiz, rounds=phases * rounds, algorithm=algorithm)
+    return 2 * rounds if small(name).takes("related") else rounds  # Related tasks take their half.
+
+
+def check_learning(name, cues, answers, tmp_path, algorithm=None, network=None, rounds=None):
+    quiz = Quiz(cues=cues, answers=answers)
+    run = train(name, quiz, rounds=rounds or rounds_to_learn(name, answers), algorithm=algorithm)
     assert np.ravel(run.score.mean)[0] > 4.5
 
     run.policy.save(tmp_path / "policy")

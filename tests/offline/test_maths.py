@@ -7,10 +7,9 @@ from gymnasium.spaces import Box, Discrete
 from tacit import Episodes
 from tacit.nn.torsos import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
-from tacit.offline.filtering import merits
+from tacit.offline.estimation import Support
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
-from tacit.offline.selection import automatic_cap, best_of_each_band, scores, threshold
-from tacit.offline.support import Support
+from tacit.offline.selection import automatic_cap, best_of_each_band, merits, scores, threshold
 from tacit.offline.td3bc import policy_loss
 from tacit.rl.algorithm import Problem
 from tacit.rl.critic import polyak_update, td_target

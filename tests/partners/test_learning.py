@@ -14,8 +14,7 @@ from tacit.core.stacks import stacked
 from tacit.envs.games.partners import members
 from tacit.nn.torsos import MLP
 from tacit.partners.conditioned import Features, Values
-from tacit.partners.modular import Modular
-from tacit.partners.modular_ppo import marginal_distance
+from tacit.partners.modular import Modular, marginal_distance
 from tacit.runs.spec import RunSpec
 from tests.partners.games import Countdown, Matching
 from tests.probes import bits

@@ -4,7 +4,7 @@ import pytest
 
 import tacit
 from tacit.core.errors import EnvError, SettingError
-from tacit.tradeoffs.hypervolume import covers_more
+from tacit.tradeoffs.front import covers_more
 from tests.tradeoffs.probes import COSTS, MENU, PRICES, Menu, choosing, front_of
 
 

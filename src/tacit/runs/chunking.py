@@ -1,0 +1,68 @@
+"""Taking runs to their end, in chunks that are short enough to show progress and heed Ctrl-C."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tacit.core.errors import EnvError
+from tacit.rl.loop import advance_together
+from tacit.runs import interrupts
+from tacit.runs.driver import Driver
+from tacit.runs.progress import progress_bar
+
+Callback: TypeAlias = Callable[[dict[str, Any]], None]
+
+_CHUNK_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 10.0
+
+
+def drive(
+    drivers: Sequence[Driver], callbacks: Sequence[Sequence[Callback]], *, progress: bool
+) -> None:
+    """Train one run, or several seeds of a compiled one in batched calls. Each has callbacks."""
+    first, chunk, saved_at = drivers[0], 1, time.monotonic()
+    size = first.trainer.round_steps
+
+    def done() -> int:
+        return sum(driver.trainer.done for driver in drivers)
+
+    def save() -> None:
+        for driver in drivers:
+            driver.checkpoint()
+
+    total = len(drivers) * first.trainer.rounds * size
+    with (
+        interrupts.deferred() as interrupted,
+        progress_bar(first.config["algorithm"], total, done() * size, show=progress) as show,
+    ):
+        while not all(driver.trainer.finished for driver in drivers):
+            began, before = time.monotonic(), done()
+            try:
+                found = _advance(drivers, chunk)
+            except EnvError as error:
+                save()
+                raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
+            pace = (done() - before) / len(drivers) / (time.monotonic() - began + 1e-9)
+            chunk = max(1, int(_CHUNK_SECONDS * pace))
+            show(done() * size, "" if first.score is None else f"return {first.score}")
+            try:
+                for rows, own in zip(found, callbacks, strict=True):
+                    for row in rows:
+                        for callback in own:
+                            callback(dict(row))
+                if interrupted.is_set():
+                    raise KeyboardInterrupt(f"Interrupted. {first.how_to_resume()}")
+            except BaseException:
+                save()
+                raise
+            if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                save()
+                saved_at = time.monotonic()
+
+
+def _advance(drivers: Sequence[Driver], rounds: int) -> list[list[dict[str, Any]]]:
+    if len(drivers) == 1:
+        return [drivers[0].advance(rounds)]
+    loops: Any = [driver.trainer for driver in drivers]
+    found = advance_together(loops, [driver.span(rounds) for driver in drivers])
+    return [driver.log(metrics) for driver, metrics in zip(drivers, found, strict=True)]
