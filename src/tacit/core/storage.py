@@ -4,6 +4,7 @@ The container is a safetensors file. Its metadata has one entry, `tacit`: a JSON
 file's `kind`, its `format_version`, checksums of the arrays and itself, and whatever the kind adds.
 """
 
+import glob
 import json
 import os
 import secrets
@@ -54,10 +55,15 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: PathLike) -> Iterator[Path]:
-    """`atomic` for a folder. One that is already there is deleted once the new one stands."""
+    """`atomic` for a folder. One that is already there is deleted once the new one stands.
+
+    A kill between the two renames leaves it hidden, until the next write or `clear_leftovers`.
+    """
     target = Path(path).expanduser()
     scratch = _temporary(target)
     try:
+        for leftover in target.parent.glob(f".{glob.escape(target.name)}.*{TEMPORARY_SUFFIX}"):
+            _roll_back(leftover)
         (scratch / "new").mkdir(parents=True)
         try:
             yield scratch / "new"
@@ -65,6 +71,7 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
                 target.rename(scratch / "old")
             (scratch / "new").rename(target)
         finally:
+            _roll_back(scratch)
             shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise write_error(target, error) from error
@@ -74,9 +81,17 @@ def clear_leftovers(folder: Path) -> None:
     """Delete what a killed process was writing in `folder`. The caller must hold the folder."""
     for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
         if leftover.is_dir():
+            _roll_back(leftover)
             shutil.rmtree(leftover)
         else:
             leftover.unlink()
+
+
+def _roll_back(scratch: Path) -> None:
+    """Put the old folder back, if `atomic_folder` stopped between its two renames."""
+    target = scratch.with_name(scratch.name[1:].rsplit(".", 2)[0])
+    if (scratch / "old").exists() and (scratch / "new").exists() and not target.exists():
+        (scratch / "old").rename(target)
 
 
 def cache_folder() -> Path:
