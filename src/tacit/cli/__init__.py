@@ -5,6 +5,7 @@ Each command is a module with a `main(arguments)`, imported only when it is aske
 """
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -32,6 +33,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 2 for a user's mistake, and 1 if the work failed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every encoding has λ or ±.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help", "--version"):
         print(__version__ if name == "--version" else _usage())

@@ -1,6 +1,7 @@
 """From a command's words to its options."""
 
 import contextlib
+import decimal
 import difflib
 import io
 import re
@@ -19,16 +20,37 @@ Inline: TypeAlias = Annotated[T, tyro.conf.arg(name="")]
 Switch: TypeAlias = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 """A flag with no value and no `--no-` form."""
 
-_READERS = tyro.constructors.ConstructorRegistry()
+_CONSTRUCTORS = tyro.constructors.ConstructorRegistry()
 
 
-@_READERS.primitive_rule
+@_CONSTRUCTORS.primitive_rule
 def _code(kind: tyro.constructors.PrimitiveTypeInfo) -> Any:
     if kind.type is not Any:
         return None
     return tyro.constructors.PrimitiveConstructorSpec(
         1, "MODULE:FUNCTION", lambda words: words[0], lambda _: True, lambda code: [str(code)]
     )
+
+
+@_CONSTRUCTORS.primitive_rule
+def _whole_numbers(info: tyro.constructors.PrimitiveTypeInfo) -> Any:
+    """Every flag that takes a whole number also takes `1e6`."""
+    if info.type is not int:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        nargs=1,
+        metavar="INT",
+        instance_from_str=lambda words: _whole(words[0]),
+        is_instance=lambda value: isinstance(value, int),
+        str_from_instance=lambda value: [str(value)],
+    )
+
+
+def _whole(word: str) -> int:
+    with contextlib.suppress(ValueError, ArithmeticError):
+        if float(word).is_integer() and (exact := decimal.Decimal(word)) == int(exact):
+            return int(exact)
+    raise ValueError(f"{word!r} is not a whole number, such as 200000 or 2e5")
 
 
 def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any) -> T:
@@ -40,8 +62,8 @@ def parse(options: type[T], command: str, arguments: Sequence[str], **extra: Any
             prog=f"tacit {command}",
             args=words,
             return_unknown_args=True,
-            registry=_READERS,
             config=(tyro.conf.PositionalMetavarFromFieldName, tyro.conf.DisallowNone),
+            registry=_CONSTRUCTORS,
             **extra,
         )
         return found
