@@ -3,25 +3,77 @@
 import contextlib
 import functools
 import gc
+import importlib.util
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
+from jax._src import compilation_cache
 
-from tacit.core import storage
+from tacit.core import processes, storage
+
+_MOST_BYTES = 500_000_000
+"""Beyond this, JAX deletes from Tacit's folder the programs that were used longest ago."""
+
+
+def enable_cache() -> None:
+    """Get ready to compile. Whatever compiles calls this first."""
+    processes.check_not_forked()
+    _configure()
 
 
 @functools.cache
-def enable_cache() -> None:
-    """Cache under `$XDG_CACHE_HOME/tacit`, unless JAX has been given a folder of its own."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        try:
-            (folder := storage.cache_folder()).mkdir(parents=True, exist_ok=True)
-        except OSError:
-            return  # With no home to write to, every run compiles.
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+def _configure() -> None:
+    """Cache under `$XDG_CACHE_HOME/tacit`. No setting that the user gave JAX is changed."""
+    settings = jax.config.values
+    if settings["jax_enable_compilation_cache"]:
+        _prefer("jax_persistent_cache_min_compile_time_secs", 0.1, over=1.0)
+        with contextlib.suppress(OSError):  # With no home to write to, every run compiles.
+            if settings["jax_compilation_cache_dir"] is None:
+                (folder := storage.cache_folder()).mkdir(parents=True, exist_ok=True)
+                (folder / ".lockfile").touch()  # JAX needs it even to read.
+                _prefer("jax_compilation_cache_max_size", _MOST_BYTES, over=-1)
+                jax.config.update("jax_compilation_cache_dir", str(folder))
+            if chosen := jax.config.values["jax_compilation_cache_dir"]:
+                _mend(Path(chosen))
+    # A GPU would round products to TF32, unlike `predict`. Asking for devices would start JAX.
+    if importlib.util.find_spec("jax_plugins") and settings["jax_platforms"] != "cpu":
+        _prefer("jax_default_matmul_precision", "highest", over=None)
+
+
+def _prefer(name: str, value: Any, *, over: Any) -> None:
+    """Set one of JAX's settings if it still has its default, `over`."""
+    if jax.config.values[name] == over and name.upper() not in os.environ:
+        jax.config.update(name, value)
+
+
+def _mend(folder: Path) -> None:
+    """Delete the torn files among those written since the last look.
+
+    JAX writes them in place and never replaces one, so it would warn of each in every later run.
+    """
+    stamp = folder / ".checked"
+    since = stamp.stat().st_mtime_ns if stamp.exists() else 0
+    written = {path: path.stat().st_ctime_ns for path in folder.glob("*-cache")}
+    for path in (path for path, time in written.items() if time >= since):
+        if _is_torn(path.read_bytes()):
+            path.unlink()
+        elif jax.config.values["jax_compilation_cache_max_size"] != -1:
+            # With one time of use missing, JAX can neither evict nor write.
+            path.with_name(f"{path.name.removesuffix('-cache')}-atime").touch()
+    stamp.touch()
+    newest = max(written.values(), default=0)
+    os.utime(stamp, ns=(newest, newest))
+
+
+def _is_torn(program: bytes) -> bool:
+    try:
+        compilation_cache.decompress_executable(program)
+    except Exception:
+        # Another Python may share the folder, and compress with the other of zlib and zstd.
+        return program[:1] not in {b"x", b"("} - {compilation_cache.compress_executable(b"")[:1]}
+    return False
 
 
 def make_room() -> None:
