@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tacit.compat.spellings import MovedModules
+from tacit.core import processes as _processes  # noqa: F401 (It watches for forks.)
 from tacit.core import registry
 from tacit.core.errors import TacitError as TacitError
 from tacit.core.errors import TacitWarning as TacitWarning

@@ -8,7 +8,7 @@ import equinox as eqx
 import gymnasium
 import numpy as np
 
-from tacit.core import seeds, trees
+from tacit.core import processes, seeds, trees
 from tacit.core.arrays import as_key
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
@@ -59,12 +59,14 @@ class AsGymnasium(gymnasium.Env):
             self.reward_dim = environment.reward_space.shape[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        processes.check_not_forked()
         super().reset(seed=seed)
         env, key, self._elapsed = self.environment, seeds.draw_key(self.np_random), 0
         self._state, obs = jit_reset(env, key, type(env).observe)
         return native(self.observation_space, obs), {}
 
     def step(self, action: Any) -> Step:
+        processes.check_not_forked()
         env, key, action = self.environment, seeds.draw_key(self.np_random), np.asarray(action)
         self._state, obs, reward, over = jit_step(env, self._state, action, key, type(env).observe)
         self._elapsed += 1
