@@ -27,6 +27,8 @@ class Options(Generic[S]):
     """Run on the Ray cluster at this address. `local` starts one."""
     quick: Switch = False
     """Use the study's small settings, to see that it works."""
+    allow_code: Switch = False
+    """Let a TOML file name any function, with any arguments."""
     json: Switch = False
     """Print one JSON object."""
     settings: Inline[S]
@@ -42,9 +44,9 @@ def main(arguments: Sequence[str]) -> int:
         raise SettingError(
             f"Name the study first: a .toml or .py file, or one of {', '.join(catalogue.STUDIES)}."
         )
+    quick, allow_code = "--quick" in flags, "--allow-code" in flags or "--allow_code" in flags
     with terminal.quiet_stdout():
-        study = catalogue.load(name)
-    quick = "--quick" in flags
+        study = catalogue.load(name, allow_code=allow_code)
     cls = type(study)
     options: Options[Study] = parse(
         Options[cls],  # type: ignore[valid-type]

@@ -19,6 +19,8 @@ def names_function(text: str) -> bool:
 
 def find(name: str) -> Any:
     """What `module:function` names. Raises `ImportError` or `AttributeError` if there is none."""
+    if ":" not in name:
+        raise ImportError("write it as module:function")
     with from_working_folder():
         return pkgutil.resolve_name(name)
 

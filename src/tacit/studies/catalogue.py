@@ -40,7 +40,7 @@ def name_of(study: Study) -> str:
     return shipped.get(f"{cls.__module__}:{cls.__name__}", cls.__name__)
 
 
-def load(given: PathLike) -> Study:
+def load(given: PathLike, *, allow_code: bool = False) -> Study:
     """The study with its default settings."""
     if isinstance(given, str) and given in STUDIES:
         return find(given)()
@@ -57,7 +57,7 @@ def load(given: PathLike) -> Study:
     if suffix == ".toml":
         from tacit.studies import toml  # It imports JAX, which a study in Python may not need.
 
-        return toml.read(path)
+        return toml.read(path, allow_code=allow_code)
     with located():
         return _from_python(path.absolute())
 

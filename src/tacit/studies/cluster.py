@@ -22,6 +22,7 @@ from tacit.core import processes
 from tacit.core.errors import SettingError
 from tacit.studies.code import Code
 from tacit.studies.executor import WorkerLostError
+from tacit.studies.runtime import Runtime
 
 _CONNECT_SECONDS = 10
 
@@ -29,8 +30,8 @@ _CONNECT_SECONDS = 10
 class Cluster:
     """Runs each task on one CPU. A connection that the program has is left open."""
 
-    def __init__(self, code: Code, address: str) -> None:
-        variables = code.worker_variables()
+    def __init__(self, code: Code, runtime: Runtime, address: str) -> None:
+        variables = code.worker_variables() | runtime.variables
         self._running: set[Any] = set()
         home = None
         with contextlib.ExitStack() as stack:

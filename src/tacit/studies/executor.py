@@ -1,5 +1,6 @@
 """Where stages run: what the scheduler needs of such a place, and this machine's processes."""
 
+import collections
 import contextlib
 import os
 import pickle
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 from tacit.core import processes
 from tacit.studies import bootstrap
 from tacit.studies.code import Code
+from tacit.studies.runtime import Runtime
 
 
 class WorkerLostError(Exception):
@@ -38,8 +40,9 @@ class Local:
     user's script again.
     """
 
-    def __init__(self, code: Code, workers: int) -> None:
+    def __init__(self, code: Code, runtime: Runtime, workers: int) -> None:
         self.slots, self._code = workers, code
+        self._variables = collections.defaultdict[int, dict[str, str]](runtime.turns().__next__)
         self._threads = ThreadPoolExecutor(workers)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._starting, self._closed = threading.Lock(), False
@@ -64,7 +67,7 @@ class Local:
             if self._closed:
                 raise WorkerLostError("the study stopped")
             if (thread := threading.get_ident()) not in self._processes:
-                self._processes[thread] = self._start()
+                self._processes[thread] = self._start(self._variables[thread])
                 messages.insert(0, (sys.path, self._code.sources))
             process = self._processes[thread]
         assert process.stdin is not None
@@ -80,13 +83,14 @@ class Local:
             raise WorkerLostError(_reap(process)) from None
         return reply
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self, variables: dict[str, str]) -> subprocess.Popen[bytes]:
         _, script = self._code.sources[bootstrap.__name__]
+        variables = {**self._code.worker_variables(), **variables, "TMPDIR": self._scratch.name}
         return subprocess.Popen(
             [sys.executable, "-P", "-c", script.decode()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **self._code.worker_variables(), "TMPDIR": self._scratch.name},
+            env={**os.environ, **variables},
         )
 
 

@@ -176,7 +176,7 @@ def _choices(where: dict[str, Any]) -> dict[str, list[Any]]:
     return {name: list(v) if isinstance(v, tuple) else [v] for name, v in labels.items()}
 
 
-_RESERVED = ("json", "out", "progress", "quick", "ray", "study", "workers")
+_RESERVED = ("allow_code", "json", "out", "progress", "quick", "ray", "study", "workers")
 
 
 def _seeds(default: int) -> int:

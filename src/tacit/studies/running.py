@@ -18,6 +18,7 @@ from tacit.studies.executor import Executor, Local
 from tacit.studies.graph import Graph
 from tacit.studies.plan import Agenda, Plan, Study
 from tacit.studies.results import Results, publish
+from tacit.studies.runtime import Runtime
 from tacit.studies.scheduler import Scheduler
 from tacit.studies.tasks import Dispatcher, check_portable
 
@@ -29,6 +30,7 @@ def run_study(
     workers: int | None = None,
     ray: str | None = None,
     quick: bool = False,
+    allow_code: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Results:
@@ -42,14 +44,16 @@ def run_study(
         workers: How many processes to run stages in. Default: one a core.
         ray: The address of a Ray cluster to run them on instead, or `"local"` to start one.
         quick: Use the study's small settings.
+        allow_code: Let a TOML file name any function, with any arguments.
         progress: Show a progress bar, if standard error is a terminal.
         settings: Other values for the study's settings, such as `seeds=3`.
     """
     _check_placement(workers, ray)
     if not isinstance(study, Study):
-        study = catalogue.load(study)
+        study = catalogue.load(study, allow_code=checked("allow_code", allow_code, bool))
     study = study.replace(**{**(study.quick if quick else {}), **settings})
-    agenda, graph, code = _prepare(study)
+    runtime = Runtime.for_workers(local=ray is None)
+    agenda, graph, code = _prepare(study, runtime)
     folder, name = Path(out).expanduser(), catalogue.name_of(study)
     lock = locks.exclusive(folder, lambda: _check_free(folder, name))
     with lock, interrupts.deferred() as interrupted:
@@ -61,7 +65,7 @@ def run_study(
             publish(study, agenda, code, scheduler, folder, quick=quick)  # Marks it as this one's.
         if len(scheduler.done) < total:
             with (
-                contextlib.closing(_executor(code, workers, ray)) as executor,
+                contextlib.closing(_executor(code, runtime, workers, ray)) as executor,
                 progress_bar("stages", total, len(scheduler.done), show=progress) as show,
             ):
                 for _ in scheduler.run(executor):
@@ -77,13 +81,13 @@ def run_study(
         return results
 
 
-def _prepare(study: Study) -> tuple[Agenda, Graph, Code]:
+def _prepare(study: Study, runtime: Runtime) -> tuple[Agenda, Graph, Code]:
     """Plan the study, and find whatever mistakes can be found without running it."""
     code = Code.of_tacit()
     with catalogue.located():
         study.plan(plan := Plan())
         agenda = Agenda.of(plan)
-        graph = Graph(agenda.wanted, code.version)
+        graph = Graph(agenda.wanted, code.version + runtime.version)
     for node in graph.nodes.values():
         check_portable(node)
     return agenda, graph, code.with_own_modules()
@@ -99,12 +103,12 @@ def _check_placement(workers: int | None, ray: str | None) -> None:
         raise SettingError('A worker can\'t run a study. Call it under if __name__ == "__main__".')
 
 
-def _executor(code: Code, workers: int | None, ray: str | None) -> Executor:
+def _executor(code: Code, runtime: Runtime, workers: int | None, ray: str | None) -> Executor:
     if ray is None:
-        return Local(code, workers or processes.cores())
+        return Local(code, runtime, workers or processes.cores())
     from tacit.studies.cluster import Cluster
 
-    return Cluster(code, ray)
+    return Cluster(code, runtime, ray)
 
 
 def _check_free(path: Path, name: str) -> None:

@@ -17,6 +17,7 @@ from tacit.core.settings import checked, setting
 from tacit.data.formats import text
 from tacit.envs import factory
 from tacit.imitation.dagger import DAgger
+from tacit.studies import trust
 from tacit.studies.plan import Plan, Study, record_curve, record_scores
 from tacit.studies.stage import Pending, Stage, TaskFile
 from tacit.studies.stages import demonstrate, scoring, tracked, training
@@ -184,7 +185,7 @@ def _check_one_reward(task: Task) -> None:
         )
 
 
-def read(path: Path) -> Grid:
+def read(path: Path, *, allow_code: bool) -> Grid:
     """Each mistake is named with its table."""
     content = _parse(path)
     with within(str(path)):
@@ -194,6 +195,9 @@ def read(path: Path) -> Grid:
             _check_keys(small := _table(content.get("quick", {})), (*_SETTINGS, "steps"))
             quick = {**_QUICK, **small}
             Grid(**quick)
+        for place, named in _may_name_code(content):
+            with within(place):
+                trust.admit(named, path.parent.resolve(), allow_code=allow_code)
         members = {
             "__doc__": checked("title", content.get("title", path.stem), str),
             "__module__": __name__,
@@ -219,6 +223,17 @@ def _parse(path: Path) -> Table:
         hint = " Put a path with backslashes in 'single quotes'." if "\\" in line else ""
         shown = f" The line is: {line:.80}" if line else ""
         raise FileError(f"{path} is not valid TOML: {error}.{hint}{shown}") from error
+
+
+def _may_name_code(content: Table) -> Iterator[tuple[str, Any]]:
+    for name, given in _entries(content, "tasks"):
+        task = {"env": name, **given} if isinstance(given, dict) else {}
+        # These are only ever opened as files. An expert that is a table has settings.
+        paths = ["data", "init", "reward", *["expert"] * isinstance(task.get("expert"), str)]
+        yield f"[tasks.{name}]", [task.get(key) for key in Task._fields if key not in paths]
+    for name, given in _entries(content, "methods"):
+        yield f"[methods.{name}]", given
+    yield "[sweep]", content.get("sweep")
 
 
 def _tasks(content: Table, folder: Path, steps: int | None) -> Iterator[tuple[str, Task]]:
