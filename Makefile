@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # hanabi-learning-environment is built from source, by a script that is older than CMake 4 accepts.
 export CMAKE_POLICY_VERSION_MINIMUM := 3.5
 
-.PHONY: demo test test-full lint docs wheel pins
+.PHONY: demo test test-full lowest lint docs wheel pins
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -13,8 +13,11 @@ demo: .venv/.core
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
-test-full: .venv/.dev
+test-full: .venv/.dev lowest
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lowest:
+	PYTHON=$(PYTHON) .ci/lowest
 
 lint: .venv/.dev
 	$(BIN)/ruff check
