@@ -371,7 +371,7 @@ class TestBadInput:
             tacit.load(tmp_path / "a.npz")
 
     def test_an_unknown_format(self, written):
-        with pytest.raises(FileError, match="no format that Tacit knows"):
+        with pytest.raises(DataError, match="no format that Tacit knows"):
             tacit.load(written(np.random.default_rng(0).bytes(999)))
 
     @pytest.mark.parametrize("content", [None, 3, [], [1, 2], {}, Discrete(2)])

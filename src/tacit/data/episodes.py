@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +11,12 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import spaces, trees, values
-from tacit.core.errors import DataError, SpaceError, TacitWarning
+from tacit.core.errors import DataError, SpaceError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data import fields, inference, splitting
 from tacit.data.transitions import Transitions
+from tacit.data.wording import counted, warn
 
 _OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
 
@@ -43,6 +43,9 @@ class Episodes:
         action_space: The same for actions.
         format: The kind of file that the episodes came from.
         notes: Every guess that was made in reading them.
+        time_limit: That of the environment, once `with_time_limit` has been told.
+        unrecorded: What the source has no place for: `"boundaries"` of episodes, apart from its
+            flags, or `"truncations"`. Only then may a time limit overrule it.
     """
 
     observations: Tree
@@ -57,6 +60,8 @@ class Episodes:
     action_space: Space | None = None
     format: str = "arrays"
     notes: tuple[str, ...] = ()
+    time_limit: int | None = None
+    unrecorded: frozenset[str] = frozenset()
 
     @classmethod
     def from_arrays(
@@ -93,8 +98,12 @@ class Episodes:
             broken = splitting.breaks(observations, next_observations)
         terminated = splitting.flags(terminations, len(actions), "terminations")
         truncated = splitting.flags(truncations, len(actions), "truncations")
-        ends, notes = splitting.close(terminated | truncated, broken)
-        return cls.from_lengths(
+        stuck = splitting.stuck(terminated, truncated)
+        ends, notes = splitting.close((terminated | truncated) & ~stuck, broken)
+        if stuck.any():
+            notes.append(splitting.note_on_inner_flags(stuck))
+        is_bare = next_observations is None and not truncated.any()
+        data = cls.from_lengths(
             observations,
             actions,
             rewards,
@@ -104,7 +113,10 @@ class Episodes:
             observation_space=observation_space,
             action_space=action_space,
             notes=tuple(notes),
+            unrecorded=frozenset(["boundaries"] * is_bare),
         )
+        warn(splitting.note_on_single_steps(data.lengths))
+        return data
 
     @classmethod
     def from_lengths(
@@ -199,6 +211,16 @@ class Episodes:
         found = list(self.notes)
         if (assumed := self.end_assumed).any():
             found.append(splitting.note_on_ends(self.lengths[assumed], self.terminated[assumed]))
+        doubts = [
+            splitting.note_on_single_steps(self.lengths),
+            splitting.note_on_overruns(self.lengths, self.time_limit),
+        ]
+        if len(self) and self.format not in ("Tacit", "rollouts"):
+            believed = self.terminated & ~assumed
+            doubts.append(splitting.note_on_terminations(self.lengths, believed, self.time_limit))
+        if len(self) >= 20 and np.mean(self.lengths == 1) > 0.9:
+            doubts.append("Nearly every episode is a single step. If that is wrong, so is a flag.")
+        found += filter(None, doubts)
         stated = {"observation": self.observation_space, "action": self.action_space}
         for (kind, known), space in zip(stated.items(), self.spaces(), strict=True):
             if known is None:
@@ -236,11 +258,21 @@ class Episodes:
         )
 
     def with_time_limit(self, limit: int | None) -> Self:
-        """With the assumed ends decided again, knowing an environment's time limit."""
-        if not self.end_assumed.any():
-            return self
-        early = self.lengths < (splitting.time_limit(self.lengths, limit) or np.inf)
-        return self.replace(terminated=np.where(self.end_assumed, early, self.terminated))
+        """With the ends that the source leaves open decided again, knowing a time limit."""
+        data = self.replace(time_limit=limit)
+        if limit is not None and "boundaries" in self.unrecorded:
+            data = data._cut_at(limit)
+        warn(splitting.note_on_overruns(data.lengths, limit))
+        assumed, is_vague = data.end_assumed, "truncations" in self.unrecorded
+        if not (assumed.any() or (is_vague and len(data))):
+            return data
+        likely = splitting.time_limit(data.lengths, limit) or np.inf
+        flags = data.terminated[at_limit := data.lengths == likely]
+        is_usual = flags.sum() >= (1 if likely == limit else min(2, len(data)))
+        if is_vague and is_usual and flags.sum() > len(flags) / 2:
+            assumed = assumed | (at_limit & data.terminated)
+        terminated = np.where(assumed, data.lengths < likely, data.terminated)
+        return data.replace(terminated=terminated, end_assumed=assumed)
 
     def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
         """In these spaces' shapes and working types, or an error that says why they don't fit."""
@@ -278,16 +310,38 @@ class Episodes:
         self._check_not_empty("save")
         fields.write(path, vars(self))
         if (suffix := Path(path).suffix.lower()) in _OTHERS_ENDINGS:
-            warnings.warn(
+            warn(
                 f"{path} is in Tacit's own format, so other programs won't open it as {suffix}. "
-                "`tacit convert` writes their formats.",
-                TacitWarning,
-                stacklevel=2,
+                "`tacit convert` writes their formats."
             )
 
     @functools.cached_property
     def _numbers(self) -> np.ndarray:
         return np.arange(len(self))
+
+    def _cut_at(self, limit: int) -> Self:
+        """With an end every `limit` steps, if the observations jump there or no end is recorded."""
+        pieces = -(-self.lengths // limit)
+        owner, lasts = np.repeat(self._numbers, pieces), np.cumsum(pieces) - 1
+        if len(owner) == len(self):
+            return self
+        lengths, is_last = np.full(len(owner), limit), np.isin(np.arange(len(owner)), lasts)
+        lengths[lasts] = self.lengths - limit * (pieces - 1)
+        recorded = self.terminated | self.end_assumed | self.has_final
+        is_open = not (recorded | (self.lengths % limit > 0))[pieces > 1].any()
+        if not (is_open or splitting.jumps(self.observations, np.cumsum(lengths)[~is_last])):
+            return self
+        flags = ("terminated", "end_assumed", "has_final")
+        note = (
+            f"The data doesn't show where the time limit ended an episode. Cut every {limit:,} "
+            f"steps, it has {counted(len(owner), 'episode')} in place of {len(self):,}."
+        )
+        return self.replace(
+            lengths=lengths,
+            final_observations=trees.take(self.final_observations, owner),
+            notes=(*(old for old in self.notes if not splitting.is_open_end(old)), note),
+            **{name: getattr(self, name)[owner] & is_last for name in flags},
+        )
 
     def _recorded_finals(self) -> Tree:
         return trees.take(self.padded_finals(), self.has_final)

@@ -68,6 +68,7 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
         **{name: held[0] for name, held in stated.items() if held.count(held[0]) == len(held)},
         "format": ", ".join(dict.fromkeys(part.format for part in parts)),
         "notes": tuple(dict.fromkeys(notes)),
+        "unrecorded": frozenset.intersection(*(part.unrecorded for part in parts)),
     }
 
 

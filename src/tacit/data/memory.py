@@ -8,6 +8,11 @@ from pathlib import Path
 from tacit.core.errors import DataError
 
 _TRIFLE = 2**26
+_CGROUPS = {
+    "": ("memory.max", "memory.current", r"(?m)^(?:in)?active_file (\d+)"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", r"total_(?:in)?active_file (\d+)"),
+}
+"""For versions 2 and 1: the limit, the use, and the cached files in it, which give way."""
 
 
 def check(size: int, what: str) -> None:
@@ -19,12 +24,21 @@ def check(size: int, what: str) -> None:
         )
 
 
-def available() -> float:
-    """The free bytes, within a container's limit. Only Linux is asked: others refuse in time."""
-    limits = [math.inf]
+def available(root: Path = Path("/")) -> float:
+    """The free bytes, within a container's limits. Only Linux is asked: others refuse in time."""
+    rooms = [math.inf]
     with contextlib.suppress(OSError):
-        if found := re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text()):
-            limits.append(int(found[1]) * 1024)
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
+        if found := re.search(r"MemAvailable:\s*(\d+)", (root / "proc/meminfo").read_text()):
+            rooms.append(int(found[1]) * 1024)
+    own = ""
+    with contextlib.suppress(OSError):
+        own = (root / "proc/self/cgroup").read_text()
+    for controller, (limit, usage, cache) in _CGROUPS.items():
+        found = re.search(rf"(?m)^\d+:{controller}:/(.*)", own)
+        group = Path(found[1] if found else "")
+        for folder in (root / "sys/fs/cgroup" / controller / up for up in (group, *group.parents)):
+            with contextlib.suppress(OSError, ValueError):  # No limit is written as "max".
+                rooms.append(int((folder / limit).read_text()))
+                rooms[-1] -= int((folder / usage).read_text())
+                rooms[-1] += sum(map(int, re.findall(cache, (folder / "memory.stat").read_text())))
+    return max(min(rooms), 0)

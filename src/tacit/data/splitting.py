@@ -14,6 +14,7 @@ from tacit.data.wording import counted
 _BLOCK = 2**17
 """How many numbers are compared at once. So few stay in the processor's cache."""
 _SHORTEST_LIMIT = 10
+_STEPS_COMPARED = 50
 
 
 def close(ended: np.ndarray, broken: Any) -> tuple[np.ndarray, list[str]]:
@@ -31,6 +32,21 @@ def close(ended: np.ndarray, broken: Any) -> tuple[np.ndarray, list[str]]:
         )
         ends = np.append(ends, len(ended))
     return ends, notes
+
+
+def is_open_end(note: str) -> bool:
+    """Whether a note tells of steps that reached no end."""
+    return "reached no end" in note or note.startswith("No column shows where")
+
+
+def stuck(flagged: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The flags that stay on, step after step, up to one on a row that is known to be `last`."""
+    goes_on = flagged & ~last & np.append(flagged[1:], False)
+    if not goes_on.any():
+        return goes_on
+    rows, stops = np.flatnonzero(goes_on), np.flatnonzero(~goes_on)
+    goes_on[rows] = last[stops[np.searchsorted(stops, rows)]]
+    return goes_on
 
 
 def flags(given: Any, steps: int, name: str) -> np.ndarray:
@@ -71,22 +87,79 @@ def differing(first: Tree, second: Tree) -> np.ndarray:
 def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:
     """The limit that cut episodes of these lengths, given the one that an environment states.
 
-    The longest length counts as a limit if it is a multiple of 50, or if most episodes have it
-    and it is at least 10. A stated limit overrules that guess, unless the data was plainly made
-    under another: an episode outlasts it, or several stop at one round length below it.
+    A length looks like a limit if several episodes stop there and hardly any goes on. It counts
+    if it is a multiple of 50, or if most episodes have it and it is at least 10. A stated limit
+    overrules that guess, unless the data was plainly made under another.
     """
-    longest = int(lengths.max())
-    shared = int(np.count_nonzero(lengths == longest))
-    is_round = longest % 50 == 0
-    if stated is not None and longest <= stated:
-        return longest if is_round and shared > 1 else stated
-    is_usual = shared > max(1, len(lengths) / 2) and longest >= _SHORTEST_LIMIT
-    return longest if is_round or is_usual else None
+    sizes, counts = np.unique(lengths, return_counts=True)
+    longer, is_round = len(lengths) - np.cumsum(counts), sizes % 50 == 0
+    is_wall = longer <= np.maximum(1, counts // 10)
+    if stated is not None and (sizes[-1] < stated or is_wall[sizes == stated].any()):
+        is_wall &= is_round & (sizes[-1] < stated)
+    else:
+        is_wall &= is_round | ((counts > len(lengths) / 2) & (sizes >= _SHORTEST_LIMIT))
+        stated = int(sizes[-1]) if is_round[-1] else None
+    is_wall &= counts >= np.where((longer == 0) | (sizes % 100 == 0), 2, 4)
+    return int(sizes[is_wall][-1]) if is_wall.any() else stated
+
+
+def jumps(observations: Tree, rows: np.ndarray) -> bool:
+    """Whether the observation moves further into these rows than into those before: a reset."""
+    window = (rows[:200, None] - np.arange(_STEPS_COMPARED)).clip(0)
+    moves = np.zeros((len(window), _STEPS_COMPARED - 1))
+    for leaf in trees.leaves(observations):
+        columns = leaf.reshape(len(leaf), -1)
+        change = np.abs(np.diff(columns[:, :: -(-columns.shape[1] // 256)][window] * 1.0, axis=1))
+        moves += (change / (change.mean(axis=(0, 1)) + 1e-30)).sum(axis=2)
+    return bool(np.median(moves[:, 0]) > 1.5 * np.quantile(moves[:, 1:], 0.9))
 
 
 def note_on_ends(lengths: np.ndarray, terminated: np.ndarray) -> str:
     """What to tell the user of the episodes whose ends were assumed."""
     cut = lengths[~terminated]
     verdict = f"{len(lengths) - len(cut)} terminated"
-    verdict += f", and {len(cut)} reached a time limit of {cut[0]}" if len(cut) else ""
+    verdict += f", and {len(cut)} reached a time limit of {cut.min()}" if len(cut) else ""
     return f"The data doesn't say why {counted(len(lengths), 'episode')} ended. Assumed: {verdict}."
+
+
+def note_on_inner_flags(inner: np.ndarray) -> str:
+    return (
+        f"A flag is on at {counted(inner.sum(), 'step')} after which the episode goes on. "
+        "The episodes' own boundaries are kept."
+    )
+
+
+def note_on_single_steps(lengths: np.ndarray) -> str | None:
+    """Episodes of one step among long ones are the mark of a flag that stays on."""
+    count = np.count_nonzero(single := lengths == 1)
+    if not 2 <= count < len(lengths) or np.median(lengths[~single]) < _SHORTEST_LIMIT:
+        return None
+    if count < len(lengths) / 4 and not (single[2:] & single[1:-1] & single[:-2]).any():
+        return None
+    return (
+        f"{count:,} of {len(lengths):,} episodes have a single step, among much longer ones. If a "
+        "flag stays on after an episode's goal is reached, show the true ends with --episode or "
+        "--truncated, or leave the flag out with --done none or --terminated none."
+    )
+
+
+def note_on_overruns(lengths: np.ndarray, limit: int | None) -> str | None:
+    if limit is None or not (count := np.count_nonzero(lengths > limit)):
+        return None
+    return (
+        f"{counted(count, 'episode')} ran past the environment's time limit of {limit:,} steps, to "
+        f"{lengths.max():,}. If ends are missing, show them with --episode or --truncated. If the "
+        "data was recorded under another limit, its returns don't compare with the environment's."
+    )
+
+
+def note_on_terminations(lengths: np.ndarray, stated: np.ndarray, limit: int | None) -> str | None:
+    """`stated` are the episodes that the source calls terminated."""
+    at_limit = lengths == time_limit(lengths, limit)
+    if at_limit.sum() < 2 or not stated[at_limit].all():
+        return None
+    return (
+        f"All {at_limit.sum():,} episodes of {lengths[at_limit][0]:,} steps are marked as "
+        "terminated, which is believed. If a time limit ended them, give that flag as --done, "
+        "with --truncated none."
+    )

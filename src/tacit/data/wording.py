@@ -1,7 +1,15 @@
-"""Counts and lists, as messages give them."""
+"""Warnings, and the counts and lists in messages."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
+
+from tacit.core.errors import TacitWarning
+
+
+def warn(doubt: str | None) -> None:
+    if doubt:
+        warnings.warn(doubt, TacitWarning, stacklevel=3)
 
 
 def counted(count: Any, noun: str) -> str:

@@ -5,10 +5,11 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from tacit.data import inference
+from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files
 from tacit.data.tables.roles import ROLES, Selector
+from tacit.data.wording import warn
 
 
 def load(
@@ -58,6 +59,11 @@ def load(
         data = files.read(listed, hints)
     else:
         data = containers.read(source, hints, "arrays")
+    if not isinstance(listed[0], Episodes):
+        if "terminated" in hints:  # The user has said what the flag means.
+            data = data.replace(unrecorded=data.unrecorded - {"truncations"})
+        data = data.with_time_limit(None) if data.unrecorded else data
+        warn(splitting.note_on_single_steps(data.lengths))
     if observation_space is not None:
         space = inference.stated_space(observation_space, data.observations, "observation")
         data = data.replace(observation_space=space)

@@ -1,6 +1,7 @@
 """Parquet and Arrow tables."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from tacit.core.errors import require
 from tacit.data import memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import exchange, named_arrays
-from tacit.data.tables import roles
+from tacit.data.tables import probing, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Chunk, Column, Table, escape
@@ -47,9 +48,9 @@ def read_parquet(path: Path, hints: Hints) -> Episodes:
         memory.check(file.metadata.num_rows * file.metadata.num_columns, "The table")
         schema = file.schema_arrow
 
-        def batches(names: Sequence[str]) -> Iterator[Any]:
+        def batches(names: Sequence[str], size: int) -> Iterator[Any]:
             for group in range(file.num_row_groups):  # Arrow keeps all that one call has read.
-                yield from file.iter_batches(_BATCH, [group], names)
+                yield from file.iter_batches(size, [group], names)
 
         data = _read(schema, batches, hints, "Parquet")
     header = (schema.metadata or {}).get(exchange.HEADER.encode())
@@ -57,21 +58,29 @@ def read_parquet(path: Path, hints: Hints) -> Episodes:
 
 
 def read_table(table: Any, hints: Hints, format: str) -> Episodes:
-    return _read(table.schema, lambda _: table.to_batches(_BATCH), hints, format)
+    return _read(
+        table.schema,
+        lambda _, size: table.to_batches(size) if size == _BATCH else table[:size].to_batches(),
+        hints,
+        format,
+    )
 
 
 def _read(schema: Any, batches: Any, hints: Hints, format: str) -> Episodes:
     empty = [(library().nulls(0, field.type), field.name) for field in schema]
     owners = {name: field for array, field in empty for name, _ in _leaves(array, field)}
 
-    def chunks(names: Sequence[str]) -> Iterator[Chunk]:
-        fields = list(dict.fromkeys(owners[name] for name in names))
-        for batch in batches(fields):
+    def chunks(names: Sequence[str], size: int = _BATCH) -> Iterator[Chunk]:
+        fields, wanted = list(dict.fromkeys(owners[name] for name in names)), set(names)
+        for batch in batches(fields, size):
             leaves = (leaf for field in fields for leaf in _leaves(batch[field], field))
-            yield {name: to_column(array) for name, array in leaves if name in names}
+            yield {name: to_column(array) for name, array in leaves if name in wanted}
 
-    names = [*owners, *(name for name in owners if schema.names.count(name) > 1)]
-    chosen = roles.assign(names, hints)
+    def sample(names: Sequence[str]) -> Chunk:
+        return next(chunks([name for name in names if name not in twice], probing.ROWS), {})
+
+    twice = [name for name, count in Counter(schema.names).items() if count > 1 and name in owners]
+    chosen = roles.assign([*owners, *twice], hints)
     kind = schema.field(owners[chosen.get("reward", chosen["action"])[0]]).type
     if _is_list(kind) and not library().types.is_fixed_size_list(kind):
         used = [name for group in chosen.values() for name in group]
@@ -80,7 +89,7 @@ def _read(schema: Any, batches: Any, hints: Hints, format: str) -> Episodes:
             keys = list(next(chunks(used)))
             episodes = [dict(zip(keys, row, strict=True)) for part in rows for row in part]
             return named_arrays.read_episodes(episodes, hints, format)
-    return assemble(Table(format, names, chunks), hints)
+    return assemble(Table(format, [*owners, *twice], chunks, sample=sample), hints)
 
 
 def to_column(array: Any) -> Column:
@@ -101,6 +110,12 @@ def to_column(array: Any) -> Column:
                 return inner.reshape(len(array), sizes[0], *inner.shape[1:])
             return np.split(inner, np.cumsum(sizes)[:-1])
     return list(array.to_pylist())
+
+
+def to_text(column: Any) -> np.ndarray:
+    """A dictionary-encoded column as an array of strings."""
+    array = column.unify_dictionaries().combine_chunks()
+    return np.array(array.dictionary.to_pylist())[_numbers(array.indices)]
 
 
 def _numbers(array: Any) -> np.ndarray:

@@ -53,6 +53,8 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
     columns = transpose(rows) if is_named else dict(enumerate(map(list, zip(*rows, strict=True))))
     table = Table.of(format, columns, **details)
     (flat,) = table.read(table.names)
+    if is_named and {"obs", "acts", "infos", "terminal"} <= rows[0].keys():  # `imitation`'s.
+        hints = hints if hints.keys() & set(roles.FLAGS) else {"done": "terminal", **hints}
     hints = hints if is_named else {**_positions(flat, hints), **hints}
     if lengths is None and named_arrays.holds_episodes(flat, roles.assign(table.names, hints)):
         episodes: Any = rows if is_named else [dict(enumerate(row)) for row in rows]

@@ -7,16 +7,18 @@ import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from tacit.core.errors import DataError
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, text
-from tacit.data.tables import roles
+from tacit.data.tables import probing, roles
+from tacit.data.tables.assembly import assemble
+from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Chunk, Column, Table
-from tacit.data.wording import counted, shown
+from tacit.data.wording import counted, listed, shown
 
 _PIECE = 2**22
 _SMALL = 2**16
@@ -35,12 +37,34 @@ _INDEXED = re.compile(r"\w+(\[\d+\])+|\w+\(\d+\)")
 _BRACKETED = re.compile(
     r'(?a)"[^"]*"|(?<![\w\]])(\[(?:[^\[\]"]|\[[^\[\]"]*\])*\]|\([-+.,\d\se]*\))'
 )
+_LABEL = re.compile(r"\s*#\s?\d")
+_LONGEST_LINE = 2**24
+_MOST_COLUMNS = 500_000
 _SAMPLE_LINES = 200
 _SAMPLE_SIZE = 2**18
 
 
 def open_table(path: Path) -> Table:
     return _File(path).table
+
+
+def read(path: Path, hints: Hints) -> Episodes:
+    file = _File(path)
+    try:
+        return assemble(file.table, hints)
+    except DataError:
+        rows = file.dialect.few_rows
+        if not rows or (hints and len(set(map(len, rows))) == 1):
+            raise
+    if not {"obs", "action"} <= {roles.meaning(row[0]).role for row in rows}:
+        raise DataError(
+            f"The file has only {len(rows)} rows, of {listed(map(len, rows))} cells. It seems to "
+            "hold one row of states and one of actions, and not a row for each step. Transpose it, "
+            "or begin each row with its name: states, actions, rewards."
+        )
+    notes = ["Each row holds one role, with a cell for each step."]
+    columns = {row[0]: row[1:] for row in rows}
+    return assemble(Table.of("CSV", columns, notes=notes, decimal=file.dialect.decimal), hints)
 
 
 def write(data: Episodes, path: Path, separator: str = ",") -> None:
@@ -77,10 +101,18 @@ class _File:
 
     def __init__(self, path: Path) -> None:
         with text.stream(path) as file:
-            self.path, self.dialect = path, _sniff(file)
+            self.path, self.dialect = path, _sniff(iter(lambda: _line(file), ""))
         found, self.skipped = self.dialect, list[int]()
+        self.places = {name: index for index, name in enumerate(found.names)}
         format = "TSV" if found.separator == "\t" else "CSV"
-        self.table = Table(format, found.names, self._chunks, self._locate, decimal=found.decimal)
+        self.table = Table(
+            format,
+            found.names,
+            self._chunks,
+            self._locate,
+            decimal=found.decimal,
+            sample=self._sample,
+        )
         if found.separator not in ",\t" and len(found.names) > 1:
             self.table.notes.append(f"Cells are parted by {_SEPARATORS[found.separator]}.")
         if found.decimal == ",":
@@ -96,46 +128,66 @@ class _File:
             number += skipped <= number
         return f"row {number} of the file (data row {row}, counted from 0)"
 
+    def _sample(self, names: Sequence[str]) -> Chunk:
+        rows = self.dialect.first_rows
+        wanted = {name: self.places[name] for name in names}
+        return {name: [row[index] for row in rows] for name, index in wanted.items()}
+
     def _chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        places, rows = {name: index for index, name in enumerate(self.dialect.names)}, 0
-        wanted = [places[name] for name in names]
+        wanted, rows = [self.places[name] for name in names], 0
+        self.skipped.clear()
+        self.table.restarts.clear()
         for piece in self._pieces():
-            columns = self._parse_quickly(piece, wanted) if len(piece) > _SMALL else None
+            is_plain = len(piece) > _SMALL and not self.dialect.may_skip(piece)
+            columns = self._parse_quickly(piece, wanted) if is_plain else None
             columns = columns or self._parse(piece, wanted, rows)
             rows += len(columns[0])
             yield dict(zip(names, columns, strict=True))
-        if self.skipped:
-            count = counted(len(self.skipped), "row")
-            self.table.notes.append(f"Skipped {count} with nothing or a comment.")
+        kinds = (
+            "nothing, a comment or the header" if self.table.restarts else "nothing or a comment"
+        )
+        note = f"Skipped {counted(len(self.skipped), 'row')} with {kinds}."
+        if self.skipped and note not in self.table.notes:
+            self.table.notes.append(note)
 
     def _pieces(self) -> Iterator[str]:
         """Pieces of the file that end outside any quotes and brackets."""
         separator, bare, held = self.dialect.separator, self.dialect.bare_brackets, ""
         with text.stream(self.path) as file:
             for _ in range(self.dialect.skip):
-                file.readline()
+                _line(file)
             while piece := file.read(_PIECE):
-                held += piece + file.readline()
+                held += piece + _line(file)
                 is_open = '"' in held and held.count('"') % 2
                 if not (is_open or (bare and held.count("[") > held.count("]"))):
                     yield _regular(held, separator, bare)
                     held = ""
-        quoted = re.findall(rf'(?<![^\n{separator}])"(?:[^"]|"")*+"?', held)
+                elif len(held) > 2 * _LONGEST_LINE:  # The mark is a stray one, as in 5" nail.
+                    yield self._closed(held)
+                    held = ""
+        if held:
+            yield self._closed(held)
+
+    def _closed(self, piece: str) -> str:
+        separator = self.dialect.separator
+        quoted = re.findall(rf'(?<![^\n{separator}])"(?:[^"]|"")*+"?', piece)
         if quoted and quoted[-1].count('"') % 2:
             raise DataError(
                 f"A quote opens and never closes, at {shown(quoted[-1])}. "
                 "Close it, or if the file was cut short, delete that row."
             )
-        if held:
-            yield _regular(held, separator, bare)
+        return _regular(piece, separator, self.dialect.bare_brackets)
 
     def _parse(self, piece: str, wanted: list[int], before: int) -> list[Column]:
         """The cells as text. `before` counts the rows of data above the piece."""
-        separator, width, kept = self.dialect.separator, len(self.dialect.names), []
-        first = self.dialect.skip + before + len(self.skipped) + 1
-        for number, row in enumerate(_split(piece, separator), first):
-            line = separator.join(row)
-            if not line.strip(' \t\xa0,;|"\x1a') or (len(row) != width and _is_comment(line)):
+        found, kept = self.dialect, list[list[str]]()
+        first, width = found.skip + before + len(self.skipped) + 1, len(found.names)
+        for number, row in enumerate(_split(piece.replace("\ufeff", ""), found.separator), first):
+            line = found.separator.join(row)
+            if line.strip() in found.preamble:
+                self.table.restarts.append(before + len(kept))
+                self.skipped.append(number)
+            elif not line.strip(' \t\xa0,;|"\x1a') or found.is_comment(line):
                 self.skipped.append(number)
             elif len(row) == width:
                 kept.append(row)
@@ -145,11 +197,14 @@ class _File:
                     f"{width} columns: '{shown(line)}'. Correct it, or if the file was cut short, "
                     "delete it."
                 )
-        return [[row[index] for row in kept] for index in wanted]
+        columns = list(zip(*kept, strict=True)) or [()] * width
+        return [list(columns[index]) for index in wanted]
 
     def _parse_quickly(self, piece: str, wanted: list[int]) -> list[Column] | None:
         """With Arrow, unless the piece may have rows to skip or to complain of."""
         library, names = arrow.library("csv"), list(map(str, range(len(self.dialect.names))))
+        pyarrow, labels = arrow.library(), [self.places[name] for name in self.table.labels]
+        label = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
         try:
             table = library.read_csv(
                 arrow.reader(piece.encode()),
@@ -159,12 +214,26 @@ class _File:
                     newlines_in_values='"' in piece,
                     ignore_empty_lines=False,
                 ),
-                library.ConvertOptions(null_values=[""], decimal_point=self.dialect.decimal),
+                library.ConvertOptions(
+                    column_types={str(index): label for index in labels},
+                    null_values=[""],
+                    decimal_point=self.dialect.decimal,
+                ),
             )
-        except arrow.library().ArrowInvalid:
+        except pyarrow.ArrowInvalid:
             return None
-        is_full = any(each.type != "string" and not each.null_count for each in table.columns)
-        return [arrow.to_column(table[index]) for index in wanted] if is_full else None
+        if all(each.type in ("string", label) or each.null_count for each in table.itercolumns()):
+            return None
+        return [(arrow.to_text if i in labels else arrow.to_column)(table[i]) for i in wanted]
+
+
+def _line(file: TextIO) -> str:
+    if len(line := file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+        raise DataError(
+            f"A line has more than the {_LONGEST_LINE:,} characters that a table's row may. Give "
+            "one row for each step, or save the arrays as .npz."
+        )
+    return line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,6 +246,10 @@ class Dialect:
         names: The columns. They are numbered from 0 if there is no header.
         skip: The lines before the first row of data.
         titles: How many of those are neither empty nor the header.
+        preamble: Those lines, which stand again where another file was appended.
+        hash_labels: Whether a row that starts like `#1` is a step, and no comment.
+        first_rows: The cells of the first steps.
+        few_rows: All the rows, if there are far fewer of them than of columns.
     """
 
     separator: str
@@ -186,6 +259,21 @@ class Dialect:
     has_header: bool
     skip: int
     titles: int
+    preamble: set[str]
+    hash_labels: bool
+    first_rows: list[list[str]]
+    few_rows: list[list[str]]
+
+    def is_comment(self, line: str) -> bool:
+        is_full = line.count(self.separator) >= len(self.names) - 1
+        is_step = self.hash_labels and (_LABEL.match(line) or (is_full and line[1:2].strip()))
+        return _is_comment(line) and not is_step
+
+    def may_skip(self, piece: str) -> bool:
+        """Whether a comment or a numbered header could pass for a step."""
+        marks = [line for line in self.preamble if "1" in line]
+        marks += [] if self.hash_labels or "#" not in piece else ["#"]
+        return any(f"\n{mark}" in piece or piece.startswith(mark) for mark in marks)
 
 
 class _Row(NamedTuple):
@@ -240,7 +328,9 @@ def _sniff(lines: Iterable[str]) -> Dialect:
     for line in lines:
         sample.append(line.replace("\0", "\ufffd"))
         size += len(line)
-        if len(sample) >= _SAMPLE_LINES or (size > _SAMPLE_SIZE and len(sample) > 10):
+        if len(sample) >= _SAMPLE_LINES or size > (
+            _SAMPLE_SIZE if len(sample) > 10 else _LONGEST_LINE
+        ):
             break
     text = "".join(sample)
     present = [separator for separator in _SEPARATORS if separator in text] or [","]
@@ -256,7 +346,13 @@ def _sniff(lines: Iterable[str]) -> Dialect:
 def _reading(text: str, separator: str) -> _Reading:
     parting = re.compile(r"\s" if separator == " " else f"[\n{separator}]")
     bare = any(parting.search(vector) for vector in _BRACKETED.findall(text))
-    rows = _filled_rows(_regular(text, separator, bare), separator)
+    rows = _filled_rows(strict := _regular(text, separator, bare), separator)
+    hash_labels = not any(_is_value(row.cells[0]) for row in rows)
+    steps = [row for row in rows if row.values and not _is_comment(row.cells[0])]
+    if not hash_labels or steps:
+        is_step = _LABEL.match if hash_labels else lambda _: False
+        hidden = [_is_comment(row.cells[0]) and not is_step(row.cells[0]) for row in rows]
+        rows = [row._replace(values=0) if h else row for row, h in zip(rows, hidden, strict=True)]
     usual = statistics.mode([row.values for row in rows if row.values] or [1])
     first = next(
         (i for i, row in enumerate(rows) if row.values > usual / 2 and not _is_numbered(rows, i)),
@@ -278,9 +374,18 @@ def _reading(text: str, separator: str) -> _Reading:
     share = sum(row.values for row in data) / max(len(cells), 1)
     fits = header is not None and len(names) == width > 1
     skip = rows[start].line if start < len(rows) else text.count("\n") + 1
+    above_data = "\n".join(strict.split("\n", skip)[:skip])
     titles = start - (header is not None)
-    found = Dialect(separator, bare, _decimal(cells, separator), names, bool(header), skip, titles)
     steps = [row for row in data if row.values]
+    preamble = {separator.join(row).strip() for row in _split(above_data, separator)} - {""}
+    first_rows = [row.cells for row in steps[: probing.ROWS] if len(row.cells) == len(names)]
+    is_wide = 1 < len(rows) < min(7, *(len(row.filled) - 1 for row in rows))
+    few_rows = (
+        [row.filled for row in rows] if is_wide and not (header and not header.values) else []
+    )
+    decimal = _decimal(cells, separator)
+    layout = (separator, bare, decimal, names, bool(header), skip, titles)
+    found = Dialect(*layout, preamble, hash_labels, first_rows, few_rows)
     is_even = all(len(row.cells) == width for row in steps) and len(cells) > len(data)
     return _Reading(found, share, fits, is_even, width)
 
@@ -289,10 +394,13 @@ def _filled_rows(text: str, separator: str) -> list[_Row]:
     """The rows that aren't empty, each with the number of lines before it."""
     reader, filled, line = _split(text, separator), [], 0
     for found in reader:
-        if any(cells := [cell.strip() for cell in found]):
-            filled.append(
-                _Row(line, cells, sum(map(_is_value, cells)) * (not _is_comment(cells[0])))
+        if len(found) > _MOST_COLUMNS and separator != " ":
+            raise DataError(
+                f"A row has more than the {_MOST_COLUMNS:,} cells that a table's may. Give one row "
+                "for each step, or save the arrays as .npz."
             )
+        if any(cells := [cell.strip() for cell in found[: _MOST_COLUMNS + 1]]):
+            filled.append(_Row(line, cells, sum(map(_is_value, cells))))
         line = reader.line_num
     return filled
 

@@ -34,9 +34,9 @@ from tacit.data.formats import (
     trajectories,
 )
 from tacit.data.tables import roles
-from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import gather, natural
+from tacit.data.tables.table import Column
 from tacit.data.wording import listed
 
 _SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
@@ -54,10 +54,9 @@ _COMPRESSED: dict[bytes, Any] = {
 _ZLIB = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 """How the files of `joblib.dump(compress=...)` start."""
 
-_UNKNOWN = (
-    "is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, Parquet, "
-    "Arrow, CSV, JSON and pickles. Give any other data to tacit.load as arrays"
-)
+_MOST_GROWTH = 500
+_ANY_GROWTH = 2**27
+"""Beyond this many bytes, a compressed file may grow only `_MOST_GROWTH` times."""
 
 
 def locate(path: PathLike) -> Path:
@@ -160,7 +159,7 @@ def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
     columns = {}
     for role, path in parts.items():
         with naming(path):
-            columns[names[role]] = _read_bare(path)
+            columns[names[role]] = _read_bare(path, role)
     hints = {role: [names[role]] if role in names else [] for role in roles.ROLES}
     return named_arrays.read(columns, hints, "one file for each role")
 
@@ -198,21 +197,23 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
         if pickles.recognises(head):
             with path.open("rb") as file:
                 return containers.read(pickles.load(file), hints, "pickle")
-        _check_text(path)
-        if jsonlines.recognises(path):
+        if jsonlines.recognises(_head_of_text(path)):
             return jsonlines.read(path, hints)
-        return assemble(delimited.open_table(path), hints)
+        return delimited.read(path, hints)
 
 
-def _read_bare(path: Path) -> np.ndarray:
-    """All the numbers of a file that holds one role, such as the actions."""
+def _read_bare(path: Path, role: str = "obs") -> Column:
+    """All that a file with one role holds, such as the actions. Labels and times stay text."""
     with _unpacked(path) as path:
         if start(path).startswith(npy.MAGIC):
             with path.open("rb") as file:
                 return npy.read(file, path.stat().st_size)
-        _check_text(path)
+        _head_of_text(path)
         table = delimited.open_table(path)
         names = [name for name in table.names if not name.lower().startswith("unnamed")]
+        if role in ("episode", "step") and len(names) == 1:
+            table.labels[:] = names
+            return [cell for chunk in table.read(names) for cell in chunk[names[0]]]
         array: np.ndarray = gather(table, {"obs": names, "step": names[:1], "action": names})["obs"]
         return array
 
@@ -248,10 +249,18 @@ def _other_zip(names: list[str]) -> str:
     return "This zip file holds no NumPy arrays. Unpack it, and give the files in it."
 
 
-def _check_text(path: Path) -> None:
-    with text.stream(path, _UNKNOWN) as file:
-        if not any(line.strip() for line in file):
-            raise DataError("The file is empty. Give one row for each step.")
+def _head_of_text(path: Path) -> str:
+    try:
+        with text.stream(path) as file:
+            head = file.read(2**20)
+    except FileError:
+        raise DataError(
+            "This is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, "
+            "Parquet, Arrow, CSV, JSON and pickles. Give any other data to tacit.load as arrays."
+        ) from None
+    if not head.strip():
+        raise DataError("The file is empty. Give one row for each step.")
+    return head
 
 
 @contextlib.contextmanager
@@ -263,15 +272,32 @@ def _unpacked(path: Path) -> Iterator[Path]:
     if path.is_file() and not opener and not is_zlib:
         yield path
         return
-    with tempfile.TemporaryDirectory() as folder, (opener or open)(path, "rb") as source:
-        with (copy := Path(folder, path.name)).open("wb") as target:
-            for block in _inflated(source) if is_zlib else iter(lambda: source.read(2**24), b""):
-                target.write(block)
-                memory.check(target.tell() // 2, "The unpacked file")
+    with path.open("rb") as packed, _scratch() as copy:
+        stream, size = opener(packed) if opener else packed, 0
+        with copy.open("wb") as target:
+            for block in _inflated(packed) if is_zlib else iter(lambda: stream.read(2**22), b""):
+                size += target.write(block)
+                memory.check(size // 2, "The unpacked file")
+                if head and size > max(_ANY_GROWTH, _MOST_GROWTH * packed.tell()):
+                    raise DataError(
+                        f"This unpacks to over {_MOST_GROWTH} times its size, which recorded data "
+                        "hardly does. If it is sound, unpack it yourself and give that file."
+                    )
         yield copy
 
 
-def _inflated(source: IO[bytes]) -> Iterator[bytes]:
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    """A temporary file. On Linux it has no name, so that it goes however the process ends."""
+    if Path("/proc/self/fd").is_dir():
+        with tempfile.TemporaryFile() as file:
+            yield Path(f"/proc/self/fd/{file.fileno()}")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "unpacked")
+
+
+def _inflated(packed: IO[bytes]) -> Iterator[bytes]:
     decompressor = zlib.decompressobj()
-    while block := source.read(2**16):
+    while block := packed.read(2**14):
         yield decompressor.decompress(block)

@@ -1,5 +1,6 @@
 """HDF5 files: named arrays as in D4RL, d3rlpy's episodes, or a group for each episode."""
 
+import io
 import json
 import math
 import re
@@ -26,7 +27,9 @@ _MOST_UNWRITTEN = 2**26
 
 
 def open_file(path: Path, mode: str = "r") -> Any:
-    return require("h5py", extra="formats").File(path, mode, locking=False)
+    is_nameless = mode == "r" and not path.resolve().exists()  # HDF5 would look for its name.
+    source = io.BytesIO(path.read_bytes()) if is_nameless else path
+    return require("h5py", extra="formats").File(source, mode, locking=False)
 
 
 class Datasets(Mapping[str, Any]):
@@ -34,7 +37,7 @@ class Datasets(Mapping[str, Any]):
 
     def __init__(self, group: Any) -> None:
         self._h5py, self._id = require("h5py", extra="formats"), group.id
-        self._path = group.file.filename
+        self._path = group.file.filename if group.file.driver != "fileobj" else None
 
     def __getitem__(self, name: str) -> np.ndarray:
         h5py = self._h5py  # Its low-level calls take a third of the time for a small dataset.
@@ -44,7 +47,7 @@ class Datasets(Mapping[str, Any]):
             if dataset.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
                 raise ValueError(f"'{name}' claims the shape {shape}, but was never filled")
             memory.check(size, f"'{name}'")
-        if size > _LEAST_MAPPED and roles.meaning(name).role == "next_obs":
+        if self._path and size > _LEAST_MAPPED and roles.meaning(name).role == "next_obs":
             # These are only compared with the observations, so they need no copy in memory.
             offset, is_plain = dataset.get_offset(), dataset.get_type() == h5py.h5t.py_create(dtype)
             if offset is not None and is_plain and dtype.kind in "iuf":
@@ -53,6 +56,12 @@ class Datasets(Mapping[str, Any]):
         if size:
             dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
         return array
+
+    def __contains__(self, name: object) -> bool:
+        return str(name).encode() in self._id
+
+    def shape(self, name: str) -> Any:
+        return self._h5py.h5d.open(self._id, name.encode()).shape
 
     def __iter__(self) -> Iterator[str]:
         names = []

@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from tacit.core.errors import DataError
+from tacit.data import memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, text
 from tacit.data.tables.roles import Hints
 
 
-def recognises(path: Path) -> bool:
-    with text.stream(path) as file:
-        lines = (line.strip() for line in file)
-        first = next((line for line in lines if line and not line.startswith(("#", "//", "`"))), "")
+def recognises(head: str) -> bool:
+    """From the start of a file's text."""
+    lines = (line.strip() for line in head.split("\n"))
+    first = next((line for line in lines if line and not line.startswith(("#", "//", "`"))), "")
+    if len(first) > 2**19 and first.startswith(("[[", "[ [")) and "\n" not in head.strip():
+        return True
     if not first.startswith("["):
         return first.startswith("{")
     try:
@@ -26,6 +29,7 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, hints: Hints) -> Episodes:
     """One value a line, one over many lines, or several such in a row."""
+    memory.check(4 * path.stat().st_size, "Parsing this JSON")
     content, records, starts, end = text.read(path), [], [], 0
     decoder, filled = json.JSONDecoder(), re.compile(r"\S")
     while found := filled.search(content, end):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Space, Tuple
+from gymnasium.spaces import Box, Dict, Space, Text, Tuple
 
 from tacit.core import spaces, storage, trees
 from tacit.core.errors import DataError, require
@@ -59,6 +59,8 @@ def read(folder: Path) -> Episodes:
         raise DataError(
             f"The actions are {spaces.describe(action_space)}. Tacit takes a single array."
         )
+    if (numeric := _numeric(obs_space)) is None or isinstance(action_space, Text):
+        raise DataError("The observations or the actions are all text. Encode them as numbers.")
     kind = metadata.get("data_format", "hdf5")
     each = _hdf5_episodes if kind == "hdf5" else _arrow_episodes
     episodes = each(folder, metadata["total_episodes"])
@@ -68,13 +70,16 @@ def read(folder: Path) -> Episodes:
     if joined is None:
         raise DataError("This Minari dataset has no episodes.")
     unfinished = np.count_nonzero(~joined.pop("flagged"))
-    note = f"{counted(unfinished, 'episode')} had no flag at the end: kept as truncated."
+    notes = [f"{counted(unfinished, 'episode')} had no flag at the end: kept as truncated."]
+    notes = notes * bool(unfinished) + [
+        f"Left out, as it is text: {name}." for name in _texts(obs_space, "observations")
+    ]
     return Episodes.from_lengths(
         **joined,
-        observation_space=obs_space,
+        observation_space=numeric,
         action_space=action_space,
         format=f"Minari ({'HDF5' if kind == 'hdf5' else kind.title()})",
-        notes=(note,) if unfinished else (),
+        notes=tuple(notes),
     )
 
 
@@ -160,11 +165,33 @@ def _arrow_episodes(folder: Path, count: int) -> Iterator[Fetch]:
         yield fetch
 
 
+def _numeric(space: Space) -> Space | None:
+    """The space without its parts that are text, or None if nothing is left."""
+    if not isinstance(space, Dict | Tuple):
+        return None if isinstance(space, Text) else space
+    if not (kept := {key: _numeric(part) for key, part in _parts(space)}):
+        return None
+    parts: Any = kept if isinstance(space, Dict) else kept.values()
+    return type(space)(parts)
+
+
+def _parts(space: Dict | Tuple) -> list[tuple[Any, Space]]:
+    """The parts that hold numbers, each with its key or position."""
+    parts = space.items() if isinstance(space, Dict) else enumerate(space)
+    return [(key, part) for key, part in parts if _numeric(part) is not None]
+
+
+def _texts(space: Space, name: str) -> list[str]:
+    if not isinstance(space, Dict | Tuple):
+        return [name] * isinstance(space, Text)
+    parts = space.items() if isinstance(space, Dict) else enumerate(space)
+    return [found for key, part in parts for found in _texts(part, f"{name}/{key}")]
+
+
 def _values(space: Space, fetch: Fetch, *path: str | int) -> Tree:
-    if isinstance(space, Dict):
-        return {key: _values(part, fetch, *path, key) for key, part in space.items()}
-    if isinstance(space, Tuple):
-        return tuple(_values(part, fetch, *path, index) for index, part in enumerate(space))
+    if isinstance(space, Dict | Tuple):
+        parts = {key: _values(part, fetch, *path, key) for key, part in _parts(space)}
+        return parts if isinstance(space, Dict) else tuple(parts.values())
     stored, shape = fetch(path), space.shape or ()
     if len(stored) and _is_jpeg(stored[0], shape):
         image = require("PIL.Image", extra="formats")
@@ -203,6 +230,8 @@ def _from_minari(stored: Any) -> Space:
             return Tuple([_from_minari(part) for part in parts])
         case {"type": "Discrete" | "MultiDiscrete" | "MultiBinary"} as same:
             return spaces.from_json({"start": None, **same})
+        case {"type": "Text"}:
+            return Text(1)
         case other:
             raise DataError(f"The dataset has a {other['type']} space, which Tacit can't use.")
 

@@ -1,5 +1,6 @@
 """Named arrays: one row a step, or one entry an episode. D4RL and stable-baselines write them."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tacit.core.errors import DataError
 from tacit.data.episodes import Episodes
-from tacit.data.tables import roles
+from tacit.data.tables import probing, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.table import Table, flatten, transpose
@@ -20,13 +21,17 @@ def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = F
     `flat` says that the first axis is known to count steps, whatever the shapes suggest.
     """
     meant = {name: roles.meaning(name).role for name in arrays}
-    opaque = [name for name, role in meant.items() if role in ("obs", "next_obs")]
+    opaque = dict.fromkeys(name for name, role in meant.items() if role in ("obs", "next_obs"))
     known = dict(flatten({name: arrays[name] for name in opaque}))  # They may hold dicts.
-    names = [*known, *(name for name in arrays if name not in opaque)]
+    names, notes = [*known, *(name for name in arrays if name not in opaque)], list[str]()
     chosen = roles.assign(names, hints)
-    used = [name for group in chosen.values() for name in group]
+    sample = functools.partial(_sample, arrays, known, chosen["obs"])
+    chosen = probing.refined(
+        chosen, Table(format, names, lambda _: [], notes=notes, sample=sample), hints
+    )
+    used = {name for group in chosen.values() for name in group}
     columns = dict(flatten({name: known[name] if name in known else arrays[name] for name in used}))
-    lengths, notes = None, []
+    lengths = None
     for name, role in meant.items():
         if role in ("lengths", "ends") and "episode" not in chosen and name not in used:
             given = np.asarray(arrays[name]).astype(np.int64).ravel()
@@ -35,21 +40,36 @@ def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = F
                 notes.append(f"Episodes are split by '{name}'.")
                 names.remove(name)
     if not flat and holds_episodes(columns, chosen):
+        chosen.pop(probing.FOUND, None)
         columns, lengths = _unrolled(columns, chosen, lengths)
         notes.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
         chosen = {role: group for role, group in chosen.items() if group[0] in columns}
     table = Table(format, names, lambda _: [columns], notes=notes)
-    return assemble(table, {role: chosen.get(role, ()) for role in roles.ROLES}, lengths)
+    return assemble(table, hints, lengths, chosen)
 
 
 def read_episodes(episodes: Sequence[Mapping[str, Any]], hints: Hints, format: str) -> Episodes:
     """From the named arrays of each episode."""
     columns = transpose([dict(flatten(episode)) for episode in episodes])
-    chosen = roles.assign(list(columns), hints)
+    first = Table.of(format, {name: entries[0] for name, entries in columns.items()})
+    chosen = probing.refined(roles.assign(list(columns), hints), first, hints)
+    chosen.pop(probing.FOUND, None)  # The episodes' ends are known.
     steps, lengths = _unrolled(columns, chosen, None)
-    table = Table(format, list(columns), lambda _: [steps])
+    table = Table(format, list(columns), lambda _: [steps], notes=first.notes)
     kept = {role: group for role, group in chosen.items() if group[0] in steps}
-    return assemble(table, {role: kept.get(role, ()) for role in roles.ROLES}, lengths)
+    return assemble(table, hints, lengths, kept)
+
+
+def _sample(
+    arrays: Mapping[str, Any], known: Mapping[str, Any], obs: list[str], names: Sequence[str]
+) -> dict[str, Any]:
+    """Those of the arrays that could stand for the observation's. A file's others stay unread."""
+    columns = {name: known[name] if name in known else arrays[name] for name in obs}
+    shapes = {column.shape for column in columns.values() if isinstance(column, np.ndarray)}
+    for name in (name for name in names if name not in columns and name in arrays):
+        if not hasattr(arrays, "shape") or arrays.shape(name) in shapes:
+            columns[name] = arrays[name]
+    return columns
 
 
 def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:

@@ -16,9 +16,7 @@ MAGIC = npy_format.MAGIC_PREFIX
 
 def read(file: IO[bytes], size: int) -> np.ndarray:
     """The array in a file of `size` bytes. Pickled objects go through the safe reader."""
-    first = npy_format.read_magic(file) == (1, 0)
-    header = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
-    shape, _, dtype = header(file)
+    shape, _, dtype = _header(file)
     if dtype.hasobject:
         return np.asarray(pickles.load(file))
     claimed, held = math.prod(shape) * dtype.itemsize, size - file.tell()
@@ -27,6 +25,12 @@ def read(file: IO[bytes], size: int) -> np.ndarray:
     memory.check(claimed, f"An array of shape {shape}")
     file.seek(0)
     return npy_format.read_array(file)
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if npy_format.read_magic(file) == (1, 0):
+        return npy_format.read_array_header_1_0(file)
+    return npy_format.read_array_header_2_0(file)
 
 
 class Archive(Mapping[str, Any]):
@@ -43,6 +47,12 @@ class Archive(Mapping[str, Any]):
     def __getitem__(self, name: str) -> np.ndarray:
         with self._archive.open(member := self._members[name]) as file:
             return read(file, member.file_size)
+
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        """None for pickled objects."""
+        with self._archive.open(self._members[name]) as file:
+            shape, _, dtype = _header(file)
+        return None if dtype.hasobject else shape
 
     def __contains__(self, name: object) -> bool:
         return name in self._members

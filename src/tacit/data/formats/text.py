@@ -18,7 +18,7 @@ def read(path: Path) -> str:
         return file.read()
 
 
-def stream(path: Path, complaint: str = "is not a text file. Check the path") -> TextIO:
+def stream(path: Path) -> TextIO:
     """The open file, with any line ends as `\\n` and without a byte-order mark."""
     with path.open("rb") as file:
         head = file.read(_SAMPLE)
@@ -29,5 +29,5 @@ def stream(path: Path, complaint: str = "is not a text file. Check the path") ->
         head, 1, threshold=1, preemptive_behaviour=False, **options
     )
     if (found := matches.best()) is None:
-        raise FileError(f"{path} {complaint}.")
+        raise FileError(f"{path} is not a text file. Check the path.")
     return path.open(encoding=found.encoding.replace("_8", "_8_sig"), errors="backslashreplace")

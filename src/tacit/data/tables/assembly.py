@@ -5,26 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import trees, values
+from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.data import fields, splitting
 from tacit.data.episodes import Episodes
-from tacit.data.tables import roles
-from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import BLANK, Steps, Successors, blank_rows, gather
+from tacit.data.tables import probing, roles
+from tacit.data.tables.roles import Hints, Roles
+from tacit.data.tables.steps import BLANK, Steps, Successors, blank_rows
 from tacit.data.tables.table import Table
-from tacit.data.wording import counted
+from tacit.data.wording import counted, shown, warn
 
 _ENDINGS = ("terminated", "truncated", "done")
 _NO_ROWS = np.zeros(0, np.int64)
 
 
-def assemble(table: Table, hints: Hints, lengths: Any = None) -> Episodes:
-    """The table's episodes. `lengths` gives their steps, where the file's structure shows them."""
-    chosen = roles.assign(table.names, hints)
-    steps = gather(table, chosen)
+def assemble(
+    table: Table, hints: Hints, lengths: Any = None, chosen: Roles | None = None
+) -> Episodes:
+    """The table's episodes. `lengths` gives their steps, where the file's structure shows them.
+
+    A reader that had to choose the columns in order to make the table passes on its choice.
+    """
+    if chosen is None:
+        chosen = probing.refined(roles.assign(table.names, hints), table, hints)
+    chosen, steps = probing.gathered(table, chosen)
     notes = [*table.notes, *roles.describe(chosen, table.names)]
+    labels = {roles.meaning(name).role for name in chosen.get("episode", ())}
+    labels = (
+        {"stream" if hints.get("episode") == "none" else "episode"}
+        if lengths is not None
+        else labels
+    )
+    if table.restarts and "episode" in steps:
+        steps["episode"] = _renumbered(steps["episode"], table.restarts)
     if lengths is not None:
         if np.min(lengths) < 1 or np.sum(lengths) != len(steps["action"]):
             raise DataError(
@@ -35,7 +49,15 @@ def assemble(table: Table, hints: Hints, lengths: Any = None) -> Episodes:
     order = _order(steps)
     if order is not None:
         steps = _take(steps, order)
-        notes.append("The episodes' rows were mixed, and have been put in order.")
+        notes.append("The episodes' rows were mixed or reversed, and have been put in order.")
+    if "step" in steps and not _counts_steps(steps):
+        if "step" in hints:
+            raise DataError(
+                f"--step names '{shown(chosen['step'][0])}', which doesn't put the steps in order. "
+                "It needs a rising number or a time such as 2024-03-31 14:05:00 in every row."
+            )
+        del steps["step"]
+        notes.append("The --step column doesn't count steps, and is not used.")
 
     def refuse_blank(rows: np.ndarray, role: str) -> None:
         if len(rows):
@@ -43,31 +65,54 @@ def assemble(table: Table, hints: Hints, lengths: Any = None) -> Episodes:
             problem = "is empty or NaN. Correct it, or leave that episode out"
             raise table.fault(row, chosen[role][0], problem)
 
-    return _split(steps, refuse_blank, notes).replace(format=table.format)
+    return _split(steps, labels, refuse_blank, notes).replace(format=table.format)
+
+
+def _renumbered(episode: np.ndarray, restarts: list[int]) -> np.ndarray:
+    """Appended files each count their episodes anew. Interleaved ones keep their labels."""
+    is_head = np.append(True, episode[1:] != episode[:-1])
+    heads = np.flatnonzero(is_head)
+    runs = set(zip(np.searchsorted(restarts, heads, "right"), episode[heads], strict=True))
+    return np.cumsum(is_head) - 1 if len(runs) == len(heads) else episode
 
 
 def _order(steps: Steps) -> np.ndarray | None:
     """The rows by episode and step, unless they stand so already."""
+    counter, is_timed = _counter(steps), _is_timed(steps)
     if (episode := steps.get("episode")) is None:
-        return None
+        if counter is None or not ((rises := np.diff(counter)) < 0).any():
+            return None
+        if is_timed and len(np.unique(counter)) == len(counter):  # A clock never starts again.
+            return np.argsort(counter)
+        return np.arange(len(counter))[::-1] if np.sign(rises).sum() < 0 else None
     changes = episode[1:] != episode[:-1]
     flagged = [steps[role][:-1][changes] == 1 for role in _ENDINGS if role in steps]
     is_reused = bool(flagged) and np.any(flagged, axis=0).all()  # A label returns, but anew.
     is_interleaved = changes.sum() > episode.max() and not is_reused
-    counter = _counter(steps)
-    if counter is not None and (is_interleaved or ((np.diff(counter) < 0) & ~changes).any()):
-        order = np.lexsort((counter, episode))
-        repeats = (np.diff(counter[order]) == 0) & (np.diff(episode[order]) == 0)
-        if not repeats.any():
-            return order
-    return np.argsort(episode, kind="stable") if is_interleaved else None
+    if counter is None or not (is_interleaved or ((np.diff(counter) < 0) & ~changes).any()):
+        return np.argsort(episode, kind="stable") if is_interleaved else None
+    grouped = np.argsort(episode, kind="stable")
+    within = np.diff(episode[grouped]) == 0
+    rises = np.diff(counter[grouped])[within]
+    way = -1 if np.sign(rises).sum() < 0 else 1
+    order = np.lexsort((way * np.arange(len(counter)), counter, episode))
+    if (np.diff(counter[order])[within] == 0).sum() <= is_timed * (rises == 0).sum():
+        return order  # Rows with the same time stay together. A count that repeats starts again.
+    if is_interleaved:
+        return grouped[::way]
+    return np.arange(len(counter))[::-1] if way < 0 else None
+
+
+def _is_timed(steps: Steps) -> bool:
+    return "step" in steps and steps["step"].dtype.kind == "M"
 
 
 def _counter(steps: Steps) -> np.ndarray | None:
-    counter = steps.get("step")
-    if counter is None or not values.all_finite(counter):
+    if (counter := steps.get("step")) is None or np.isnan(counter).any():
         return None
-    return np.asarray(counter, np.float64)
+    if counter.dtype.kind in "iuM":  # Nanoseconds since 1970 have more digits than a float.
+        counter = counter.astype(np.int64) - counter.min().astype(np.int64)
+    return np.asarray(counter, np.float64) if np.isfinite(counter).all() else None
 
 
 def _take(steps: Steps, rows: np.ndarray) -> Steps:
@@ -79,8 +124,12 @@ def _take(steps: Steps, rows: np.ndarray) -> Steps:
 
 
 def _split(
-    steps: Steps, refuse_blank: Callable[[np.ndarray, str], None], notes: list[str]
+    steps: Steps,
+    labels: set[Any],
+    refuse_blank: Callable[[np.ndarray, str], None],
+    notes: list[str],
 ) -> Episodes:
+    """`labels` has what the names of the episodes' labels say that they are."""
     observations, count = steps["obs"], len(steps["action"])
     closing = blank_rows(steps["action"])  # These may hold just an episode's last observation.
     if "reward" in steps:
@@ -95,16 +144,19 @@ def _split(
     marked = _marked(steps, flags.pop("start", None), notes)
     if marked is None and len(closing) > ("reward" not in steps) and not flags:
         marked = np.isin(np.arange(count), closing)
-    ended = np.zeros(count, bool) if marked is None else marked
-    for flag in flags.values():
-        ended = ended | flag
-
     broken = _NO_ROWS
     if (successors := steps.get("next_obs")) is not None:
+        broken = np.setdiff1d(successors.breaks(observations), closing - 1)
+    if flags and (inner := _inner_flags(flags, marked, broken, labels)).any():
+        flags = {role: flag & ~inner for role, flag in flags.items()}
+        notes.append(splitting.note_on_inner_flags(inner))
+    ended = np.zeros(count, bool) if marked is None else marked.copy()
+    for flag in flags.values():
+        ended |= flag
+    if successors is not None:
         unknown = successors.rows[blank_rows(successors.values)]
         unknown = np.setdiff1d(unknown, [count - 1, *(closing - 1)])
         refuse_blank(unknown[~ended[unknown]], "next_obs")
-        broken = np.setdiff1d(successors.breaks(observations), closing - 1)
     if marked is None and not flags and len(broken):
         notes.append("Episodes end where a next observation isn't the following row's.")
         ended[broken] = ended[-1] = True
@@ -129,6 +181,10 @@ def _split(
         notes.append(
             f"{counted(len(closing), 'row')} had no action: taken as an episode's last observation."
         )
+    missing = {
+        "boundaries": marked is None and not len(broken) and not np.any(flags.get("truncated")),
+        "truncations": "terminated" in flags and "truncated" not in flags,
+    }
     return Episodes.from_lengths(
         *parts,
         lengths=np.diff(ends, prepend=0) - closed,
@@ -138,6 +194,7 @@ def _split(
         has_final=has_final,
         finite=True,
         notes=tuple(notes),
+        unrecorded=frozenset(name for name, is_missing in missing.items() if is_missing),
     )
 
 
@@ -161,34 +218,52 @@ def _flags(
     return flags
 
 
+def _inner_flags(
+    flags: dict[str, np.ndarray], marked: np.ndarray | None, broken: np.ndarray, labels: set[Any]
+) -> np.ndarray:
+    """The steps that have a flag, although the file shows that their episode goes on."""
+    flagged = np.any(list(flags.values()), axis=0)
+    outranks, last = "episode" in labels, np.zeros_like(flagged)
+    if marked is not None and labels != {"stream"}:  # A worker's rows hold many episodes.
+        last = np.append(marked[:-1], True)
+    if not outranks and {"terminated", "truncated"} <= flags.keys():
+        flagged, last = flags["terminated"], last | flags["truncated"]
+    stuck = splitting.stuck(flagged, last)
+    inner = flagged & ~last if outranks and last[:-1].any() else stuck
+    inner[broken] = False
+    if (inner & ~stuck).any():
+        warn(
+            "Flags go on and off within the file's episodes, and end none of them. If each of "
+            "those holds several, give --episode none."
+        )
+    return inner
+
+
 def _marked(steps: Steps, starts: np.ndarray | None, notes: list[str]) -> np.ndarray | None:
     """The rows after which a label, a first-step flag or a counter shows a new episode."""
     signs = [] if starts is None else [starts[1:]]
     if "episode" in steps:
         signs.append(steps["episode"][1:] != steps["episode"][:-1])
-    if "step" in steps:
-        counter = _counter(steps)
-        if counter is None or not _counts_steps(counter):
-            notes.append("The --step column doesn't count steps, and is not used.")
-        else:
-            rises = np.diff(counter)
-            if (rises <= 0).any():
-                signs.append(rises <= 0)
-            gaps = (rises > 1) & ~np.any(signs, axis=0)
-            if 0 < gaps.sum() < (rises == 1).sum():
-                notes.append(
-                    f"The step counter has {counted(gaps.sum(), 'gap')}: rows are missing."
-                )
+    if (counter := _counter(steps)) is not None:
+        rises = np.diff(counter)
+        if (restarts := rises < 0 if _is_timed(steps) else rises <= 0).any():
+            signs.append(restarts)
+        gaps = (rises > 1) & ~np.any(signs, axis=0)
+        if 0 < gaps.sum() < (rises == 1).sum():
+            notes.append(f"The step counter has {counted(gaps.sum(), 'gap')}: rows are missing.")
     return np.append(np.any(signs, axis=0), False) if signs else None
 
 
-def _counts_steps(counter: np.ndarray) -> bool:
+def _counts_steps(steps: Steps) -> bool:
     """A counter rises, and stands still only at its start, where an episode has a single step."""
+    if (counter := _counter(steps)) is None:
+        return False
     rises = np.diff(counter)
     stalls = counter[1:][rises == 0]
-    return bool(
-        (rises > 0).any() and (stalls == counter.min()).all() and len(stalls) < 0.9 * len(rises)
-    )
+    if "episode" in steps and (steps["episode"][1:] != steps["episode"][:-1])[rises <= 0].all():
+        return True
+    is_steady = (stalls == counter.min()).all() and len(stalls) < 0.9 * len(rises)
+    return len(counter) == 1 or bool((rises > 0).any() and (is_steady or _is_timed(steps)))
 
 
 def _reasons(flags: dict[str, np.ndarray], ended: np.ndarray) -> tuple[np.ndarray, Any]:

@@ -1,6 +1,7 @@
 """Numbers from cells, as programs print them and people type them. An empty cell becomes NaN."""
 
 import contextlib
+import datetime
 import math
 import re
 import unicodedata
@@ -47,6 +48,35 @@ def numbers(column: np.ndarray | list[Any], decimal: str = ".") -> np.ndarray:
         except ValueError as error:
             raise CellError(row, f"holds '{shown(cell)}', {error}") from None
     return _aligned(parsed) if (array := _array(parsed)) is None else array
+
+
+def times(column: np.ndarray | list[Any]) -> tuple[str, np.ndarray]:
+    """`"date"` or, for times of day, `"day"`, and each cell in microseconds. Else a ValueError."""
+    if isinstance(column, np.ndarray) and column.dtype.kind not in "OUS":
+        if column.dtype.kind not in "Mm":
+            raise ValueError("not times")
+        column = list(column)
+    moments = [_moment(cell) for cell in column]
+    is_day = isinstance(column[0], datetime.time) or bool(re.match(r"\s*\d+:", str(column[0])))
+    return "day" if is_day else "date", np.array(moments, np.float64)
+
+
+def _moment(cell: Any) -> float:
+    """A date with slashes must start with its year: 01/02/2024 could be either of two."""
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        start = (
+            np.datetime64(0, "us") if isinstance(cell, np.datetime64) else np.timedelta64(0, "us")
+        )
+        return float((cell - start) / np.timedelta64(1, "us"))
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds() * 1e6
+    text = cell.decode() if isinstance(cell, bytes) else str(cell).strip()
+    text = re.sub(r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1", text).replace("/", "-")
+    if not re.match(r"\d{4}-\d\d?-|\d\d?:\d\d", text):
+        raise ValueError("not a time")
+    text = re.sub(r"(?<![\d.,])\d(?!\d)", r"0\g<0>", text.replace(" UTC", "Z"))
+    moment = datetime.datetime.fromisoformat(f"1970-01-01 {text}" if text[2] == ":" else text)
+    return round(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() * 1e6)
 
 
 def _array(cells: Any) -> np.ndarray | None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import fnmatch
+import functools
 import itertools
 import re
 import unicodedata
 import urllib.parse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -52,6 +53,8 @@ _SPELT = {w.replace("_", ""): role for role, words in _SPELLINGS.items() for w i
 _VECTORS = ("obs", "action", "reward")
 _STEM = re.compile(r"([a-z]+)_?(.*)")
 _NEXT = re.compile(r"^(?:next|new)_?|_next(?=$|[_/\[])|_(?:prime|tp1)(?=$|[_/\[])|'")
+_LATER = re.compile(r"_(new|after|post|following|successor)(?![a-z])")
+_EARLIER = re.compile(r"_(old|before|pre|current)(?![a-z])")
 _ASIDE = re.compile(
     r"(log_?)?(probs?|probability|logits?|p|pi)|dist_inputs|masks?|space|dim|shape|size|mean|std|"
     r"var|values?|noise|names?|labels?|to_go|rms"
@@ -100,21 +103,27 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
     for name in (name for name in ("obs", "state", "s") if name in free):
         if f"{name}2" in free and f"{name}1" not in free:  # As Spinning Up names the next one.
             free[f"{name}2"] = Meaning("next_obs", name)
+    after = _later_twins([name for name, meant in free.items() if meant.role == "obs"])
+    if after and not hints.keys() & {"obs", "next_obs"}:
+        roles |= {"obs": list(after), "next_obs": list(after.values())}
     for role in ROLES:
         if role not in roles:
             roles[role] = _by_name(role, free)
         if isinstance(hints, SharedHints):
             roles[role] = hints.ordered(roles[role])
-    if "next_obs" not in hints:
+    if after and set(roles["obs"]) == set(after) and "next_obs" not in hints:
+        roles["next_obs"] = [after[name] for name in roles["obs"]]
+    elif "next_obs" not in hints:
         roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
     if "episode" not in hints:  # Parallel environments each count their own episodes.
         roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
     if missing := [role for role in ("obs", "action") if not roles[role]]:
         raise _unnamed(missing, names)
+    counts = Counter(names)
     for role, chosen in roles.items():
         if role in _SINGLE and len(chosen) > 1:
             raise DataError(f"{flag(role)} takes one column, not {listed(chosen)}.")
-        if twice := [name for name in chosen if names.count(name) > 1]:
+        if twice := [name for name in chosen if counts[name] > 1]:
             raise DataError(f"Two columns are called '{shown(twice[0])}'. Rename one.")
     return {role: roles[role] for role in ROLES if roles[role]}
 
@@ -136,9 +145,9 @@ def flag(role: str) -> str:
 def select(names: Sequence[str], selector: Selector, role: str) -> list[str]:
     if isinstance(selector, str) and selector not in names:
         selector = [] if selector == "none" else selector.split(",")
-    chosen = []
+    chosen, known = [], set(names)
     for term in [selector] if isinstance(selector, str | int) else selector:
-        if not (found := _matching(names, str(term))):
+        if not (found := [str(term)] if str(term) in known else _matching(names, str(term))):
             raise DataError(
                 f"{flag(role)} asks for '{shown(term)}', and no column matches. "
                 f"The columns are: {listed(names, 60)}."
@@ -224,6 +233,14 @@ def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
     return [name for _, name in numbered] or list(found)
 
 
+def _later_twins(observed: list[str]) -> dict[str, str]:
+    """`state_x_new` for `state_x`, if every column is one of such a pair."""
+    later = {_LATER.sub("", plain(name)): name for name in observed if _LATER.search(plain(name))}
+    earlier = {_EARLIER.sub("", plain(n)): n for n in observed if not _LATER.search(plain(n))}
+    pairs = sorted(earlier, key=lambda bare: meaning(bare).numbers)
+    return {earlier[bare]: later[bare] for bare in pairs} if later.keys() == earlier.keys() else {}
+
+
 def _successors(observed: list[str], free: Mapping[str, Meaning], named: list[str]) -> list[str]:
     """The next observation's columns, in the order of the observation's."""
     by_name = {without_next(name): name for name in free}
@@ -245,6 +262,7 @@ def _unnamed(missing: list[str], names: Sequence[str]) -> DataError:
     )
 
 
+@functools.lru_cache(2**17)
 def plain(name: str) -> str:
     """A name in snake case, without a unit in brackets after it."""
     head, slash, path = unicodedata.normalize("NFKC", name).strip().partition("/")

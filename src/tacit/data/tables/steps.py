@@ -57,12 +57,17 @@ Steps = dict[str, Any]
 def gather(table: Table, chosen: Roles) -> Steps:
     """Read the chosen columns. An episode's label becomes its rank among the labels."""
     reader = _Reader(table, chosen)
+    table.labels[:] = chosen.get("episode", ())
     chunks = map(reader.read, table.read(list(dict.fromkeys(itertools.chain(*chosen.values())))))
     steps: Steps = growable_array.join(part for part in chunks if part)
     if not steps:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
     if "next_obs" in steps:
         steps["next_obs"] = Successors(*steps["next_obs"])
+    if reader.clock == "date" and not np.isnan(steps["step"]).any():
+        steps["step"] = steps["step"].astype(np.int64).view("M8[us]")
+    elif reader.clock == "day" and "episode" in steps:  # An episode may run past midnight.
+        steps["step"] = np.unwrap(steps["step"], period=86_400e6)
     if "episode" in steps:
         order = sorted(reader.labels, key=lambda label: [natural(part) for part in label])
         steps["episode"] = np.argsort([reader.labels[label] for label in order])[steps["episode"]]
@@ -89,7 +94,7 @@ class _Reader:
     def __init__(self, table: Table, chosen: Roles) -> None:
         self.table, self.chosen = table, chosen
         self.labels: dict[tuple[str, ...], int] = {}
-        self.offset = 0
+        self.offset, self.clock = 0, ""
 
     def read(self, chunk: Chunk) -> Steps:
         if not (count := self._count(chunk)):
@@ -99,7 +104,7 @@ class _Reader:
             if role == "episode":
                 steps[role] = self._codes(names, chunk)
             elif role == "step":
-                steps[role] = _counter(chunk[names[0]], self.table.decimal)
+                steps[role] = self._counter(chunk[names[0]])
             elif role in roles.FLAGS:
                 steps[role] = self._flags(role, names[0], chunk)
             else:
@@ -120,10 +125,10 @@ class _Reader:
             if not (isinstance(column, list | tuple) or np.ndim(column)):
                 raise DataError(f"'{name}' is a single value. Give one row for each step.")
             sizes[name] = len(column)
-        action, observed = self.chosen["action"][0], self.chosen["obs"]
+        action, observed = self.chosen["action"][0], dict.fromkeys(self.chosen["obs"])
         has_spares = not {"next_obs", "step"} & self.chosen.keys()
         for name, size in sizes.items():
-            model = observed[0] if name in observed and has_spares else action
+            model = self.chosen["obs"][0] if name in observed and has_spares else action
             if size != sizes[model]:
                 raise DataError(
                     f"There are {size} rows in {name} and {sizes[model]} in {model}. "
@@ -193,20 +198,29 @@ class _Reader:
         changes = np.any([part[1:] != part[:-1] for part in parts], axis=0)
         heads, codes = np.append(0, np.flatnonzero(changes) + 1), []
         for row, *found in zip(heads, *(part[heads].tolist() for part in parts), strict=True):
-            label = tuple(re.sub(r"[.,]0+$", "", str(cell).strip()) for cell in found)
+            label = tuple(map(_label, found))
             for name, text in zip(names, label, strict=True):
-                if text in ("", "nan", "None"):
+                if text in ("", "nan", "NaN", "None"):
                     raise self.table.fault(self.offset + int(row), name, "is empty. Fill it in")
             codes.append(self.labels.setdefault(label, len(self.labels)))
         return np.repeat(np.array(codes, np.int32), np.diff(heads, append=len(parts[0])))
 
+    def _counter(self, column: Column) -> np.ndarray:
+        """Numbers, or times in microseconds. Any other column counts nothing: it is all NaN."""
+        with contextlib.suppress(ValueError):
+            self.clock, times = cells.times(column)
+            return times
+        with contextlib.suppress(cells.CellError):
+            if (array := cells.numbers(column, self.table.decimal)).size == len(column):
+                return array.reshape(-1)
+        return np.full(len(column), np.nan)
 
-def _counter(column: Column, decimal: str) -> np.ndarray:
-    """A column that is no number a row, such as a date, counts nothing: it is all NaN."""
-    with contextlib.suppress(cells.CellError):
-        if (array := cells.numbers(column, decimal)).size == len(column):
-            return array.reshape(-1)
-    return np.full(len(column), np.nan)
+
+def _label(cell: Any) -> str:
+    """`1.1` and `1.10` are two labels. `1`, `1.0` and `1.0e+00` are one."""
+    text = str(cell).strip()
+    text = repr(float(text)) if re.fullmatch(r"-?\d\.\d+[eE][-+]\d+", text) else text
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def _comparable(column: Column) -> np.ndarray:

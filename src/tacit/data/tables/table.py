@@ -33,6 +33,9 @@ class Table:
         locate: Names a row, counted from 0, as the user would find it in the file.
         notes: What the reader guessed or skipped. `read` may add to them.
         decimal: The mark that the file's text uses before a fraction.
+        sample: Gives the first rows of the named columns, where `read` would cost much more.
+        labels: The columns that `read` should give as the file spells them, and not as numbers.
+        restarts: The rows at which an appended file begins. `read` may add to them.
     """
 
     format: str
@@ -41,6 +44,9 @@ class Table:
     locate: Callable[[int], str] = _from_zero
     notes: list[str] = dataclasses.field(default_factory=list)
     decimal: str = "."
+    sample: Callable[[Sequence[str]], Chunk] | None = None
+    labels: list[str] = dataclasses.field(default_factory=list)
+    restarts: list[int] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, format: str, columns: Mapping[Any, Any], **details: Any) -> Self:
