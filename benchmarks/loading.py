@@ -2,9 +2,9 @@
 
     python benchmarks/loading.py [--steps 1000000] [--repeats 5] [--data ../shared/data] [PART ...]
 
-The parts are `truth`, `speed`, `scale` and `start`. Times are process CPU time, and the two sides
-of a comparison take turns, so a busy machine affects both alike. Files are read from the page
-cache. `scale` writes ten times `--steps` and needs about 10 GB of temporary space at the default.
+The parts are `truth`, `speed`, `scale`, `width` and `start`. Times are process CPU time, and the
+two sides of a comparison take turns, so a busy machine affects both alike. Files are read from the
+page cache. `scale` writes ten times `--steps`, and by default needs 10 GB of temporary space.
 """
 
 import argparse
@@ -133,6 +133,20 @@ def scale(small: Path, large: Path, formats: list[str], repeats: int) -> Iterato
         )
 
 
+def width(folder: Path, repeats: int) -> Iterator[Row]:
+    """Tables of 100 steps, with 2,000 columns of observations and with 20,000."""
+    paths = [folder / f"{columns}.csv" for columns in (2_000, 20_000)]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        names = [*(f"obs_{index}" for index in range(int(path.stem))), "action"]
+        rows = np.random.default_rng(0).normal(size=(100, len(names)))
+        np.savetxt(path, rows, "%.4f", ",", header=",".join(names), comments="")
+    runs = [[probe(path)["seconds"] for path in paths] for _ in range(repeats)]
+    one, ten = map(statistics.median, zip(*runs, strict=True))
+    measured = f"{ten / one:.1f}× ({ten:.2f} s against {one:.3f} s)"
+    yield Row("CSV, ten times the columns", measured, "12×", ten <= 12 * one)
+
+
 def probe(path: Path) -> dict[str, float]:
     """Load in a new process, whose peak memory is the loading's alone."""
     command = [sys.executable, __file__, "--probe", str(path)]
@@ -176,13 +190,15 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
             write_files(folder, steps)
         return folder
 
-    parts = options.parts or ["truth", "start", "speed", "scale"]
+    parts = options.parts or ["truth", "start", "speed", "width", "scale"]
     if "truth" in parts:
         yield from truth(options.data)
     if "start" in parts:
         yield from start(files(1000), options.repeats)
     if "speed" in parts:
         yield from speed(files(options.steps), options.repeats)
+    if "width" in parts:
+        yield from width(scratch / "wide", options.repeats)
     if "scale" in parts:
         sizes = files(options.steps), files(10 * options.steps)
         yield from scale(*sizes, options.formats, options.repeats)

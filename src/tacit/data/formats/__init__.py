@@ -60,8 +60,6 @@ def load(
     else:
         data = containers.read(source, hints, "arrays")
     if not isinstance(listed[0], Episodes):
-        if "terminated" in hints:  # The user has said what the flag means.
-            data = data.replace(unrecorded=data.unrecorded - {"truncations"})
         data = data.with_time_limit(None) if data.unrecorded else data
         warn(splitting.note_on_single_steps(data.lengths))
     if observation_space is not None:

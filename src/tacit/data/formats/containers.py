@@ -10,7 +10,7 @@ from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.data import splitting
 from tacit.data.episodes import Episodes
-from tacit.data.formats import arrow, named_arrays
+from tacit.data.formats import arrow, named_arrays, replay_buffers
 from tacit.data.tables import cells, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
@@ -31,7 +31,12 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
         if content.dtype != object:
             return _read_array(np.asarray(content), hints, format)
         content = content.tolist()
+    if replay_buffers.recognises(attributes := getattr(content, "__dict__", {})):
+        content = attributes
     if isinstance(content, Mapping):
+        if replay_buffers.recognises(content):
+            return replay_buffers.read(content, hints)
+        content = replay_buffers.filled(content)
         inner = [value for value in content.values() if _holds_records(value)]
         if len(inner) == 1 and not any(roles.meaning(str(k)).role == "obs" for k in content):
             return read(inner[0], hints, format)  # As in {"env": ..., "steps": [...]}.

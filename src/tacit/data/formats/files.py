@@ -30,6 +30,7 @@ from tacit.data.formats import (
     named_arrays,
     npy,
     pickles,
+    replay_buffers,
     text,
     trajectories,
 )
@@ -229,6 +230,8 @@ def _read_npz(path: Path, hints: Hints) -> Episodes:
             raise DataError(_other_zip(archive.namelist()))
         if trajectories.recognises_npz(found):
             return trajectories.read_npz(found)
+        if replay_buffers.recognises(found):
+            return replay_buffers.read(found, hints)
         if {"W0", "b0"} <= set(found):
             raise DataError("This holds a policy's weights. Record episodes with `tacit collect`.")
         if len(found) == 1:

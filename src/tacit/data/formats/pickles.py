@@ -47,9 +47,13 @@ def load(file: IO[bytes]) -> Any:
     start, content = file.tell(), file.read()
     # Joblib writes its arrays' bytes between the instructions.
     is_plain = b"joblib" not in content and are_orderly(content)
+    # A Stable-Baselines3 buffer has a device and random generators, which are of no use here.
+    lenient = b"optimize_memory_usage" in content or b"stable_baselines3" in content[:64]
     del content
     file.seek(start)
-    return (_Quick(file, encoding="latin1") if is_plain else Unpickler(file)).load()
+    if is_plain and not lenient:
+        return _Quick(file, encoding="latin1").load()
+    return Unpickler(file, lenient=lenient).load()
 
 
 class _Quick(pickle.Unpickler):

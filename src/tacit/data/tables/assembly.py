@@ -65,7 +65,9 @@ def assemble(
             problem = "is empty or NaN. Correct it, or leave that episode out"
             raise table.fault(row, chosen[role][0], problem)
 
-    return _split(steps, labels, refuse_blank, notes).replace(format=table.format)
+    data = _split(steps, labels, refuse_blank, notes)
+    settled = {"truncations"} if "terminated" in hints else set()  # The user says what it means.
+    return data.replace(format=table.format, unrecorded=data.unrecorded - settled)
 
 
 def _renumbered(episode: np.ndarray, restarts: list[int]) -> np.ndarray:
@@ -194,8 +196,7 @@ def _split(
         has_final=has_final,
         finite=True,
         notes=tuple(notes),
-        unrecorded=frozenset(name for name, is_missing in missing.items() if is_missing),
-    )
+    ).replace(unrecorded=frozenset(name for name in missing if missing[name]))
 
 
 def _flags(
