@@ -136,6 +136,7 @@ class TestTheTimeLimit:
         assert (found["episodes"], found["truncated"], found["length_max"]) == (3, 3, 200)
         assert "Cut every 200 steps" in " ".join(found["guesses"])
 
+    @pytest.mark.slow
     def test_training_says_so_too(self, written, cli, tmp_path):
         path = written(pickle.dumps(pendulum([200] * 3)))
         arguments = ["--env", "Pendulum-v1", "--steps", 10, "--out", tmp_path / "run"]
@@ -240,6 +241,13 @@ class TestLabelsAndTimes:
         data = tacit.load(written(labelled(labels)))
         assert (data.returns.tolist(), data.returns.mean()) == ([2, 4, 6], 4)
 
+    def test_a_label_spelt_in_two_ways_is_one(self, written):
+        labels = ["Café 1", "Cafe\u0301\xa01", "2", "2.0", "2.000000e+00"]
+        assert tacit.load(written(labelled(labels))).lengths.tolist() == [4, 6]
+
+    def test_a_stray_zero_byte_leaves_a_table_text(self, written):
+        assert len(tacit.load(written(labelled(["a\0", *range(20)])))) == 21
+
     def test_labels_in_a_file_of_their_own(self, written):
         obs, labels = written("1.5\n2.5\n3.5\n", "o.txt"), written("1.1\n1.10\n1.10\n", "e.txt")
         data = tacit.load(obs, action=written("0\n1\n0\n", "a.txt"), episode=labels)
@@ -284,7 +292,7 @@ class TestLabelsAndTimes:
     def test_a_step_column_that_cannot_be_used_is_an_error(self, cells, written):
         content = "when,obs,action\n" + "".join(f"{cell},1,0\n" for cell in cells.split())
         for source in (written(content), pd.read_csv(written(content)).to_dict("list")):
-            with pytest.raises(DataError, match="--step names 'when'"):
+            with pytest.raises(DataError, match=r"'when'.*--step|--step names 'when'"):
                 tacit.load(source, step="when")
 
 
@@ -444,15 +452,28 @@ class TestLimits:
             tacit.load(written(pack(b"obs,action\n" + b"0,0\n" * 2**17)))
 
     @pytest.mark.parametrize("above", ["", "obs,action\n" + "1,0\n" * 300])
-    def test_an_endless_line(self, above, written, monkeypatch):
+    @pytest.mark.parametrize("pack", [bytes, gzip.compress])
+    def test_an_endless_line(self, above, pack, written, monkeypatch):
         monkeypatch.setattr(delimited, "_LONGEST_LINE", 2**12)
         monkeypatch.setattr(delimited, "_PIECE", 2**10)
         with pytest.raises(DataError, match="4,096 characters"):
-            tacit.load(written(gzip.compress(above.encode() + b"0" * 2**14)))
+            tacit.load(written(pack(above.encode() + b"0" * 2**14)))
 
-    def test_too_many_columns(self, written):
-        with pytest.raises(DataError, match="500,000 cells"):
-            tacit.load(written("0," * 500_001))
+    def test_a_long_line_of_json_is_no_row(self, written, monkeypatch):
+        monkeypatch.setattr(delimited, "_LONGEST_LINE", 2**10)
+        content = json.dumps({"obs": [[0.5, 1]] * 999, "action": [0] * 999})
+        assert tacit.load(written(gzip.compress(content.encode()))).steps == 999
+
+    @pytest.mark.parametrize("separator", ", ")
+    def test_too_many_columns(self, separator, written, monkeypatch):
+        monkeypatch.setattr(delimited, "_MOST_COLUMNS", 50)
+        with pytest.raises(DataError, match="50 cells"):
+            tacit.load(written(f"0{separator}" * 52))
+
+    def test_endless_empty_rows(self, written, monkeypatch):
+        monkeypatch.setattr(delimited, "_MOST_SKIPPED", 50)
+        with pytest.raises(DataError, match="rows hold no step"):
+            tacit.load(written("obs,action\n1,0" + "\n" * 99))
 
     def test_compressed_hdf5_still_opens(self, written, tmp_path):
         with h5py.File(tmp_path / "a", "w") as file:

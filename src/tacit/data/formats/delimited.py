@@ -40,6 +40,8 @@ _BRACKETED = re.compile(
 _LABEL = re.compile(r"\s*#\s?\d")
 _LONGEST_LINE = 2**24
 _MOST_COLUMNS = 500_000
+_TOO_WIDE = "Give one row for each step, or save the arrays as .npz."
+_MOST_SKIPPED = 2_000_000
 _SAMPLE_LINES = 200
 _SAMPLE_SIZE = 2**18
 
@@ -142,6 +144,8 @@ class _File:
             columns = self._parse_quickly(piece, wanted) if is_plain else None
             columns = columns or self._parse(piece, wanted, rows)
             rows += len(columns[0])
+            if len(self.skipped) > _MOST_SKIPPED + 10 * rows:
+                raise DataError(f"Over {_MOST_SKIPPED:,} rows hold no step. Delete them.")
             yield dict(zip(names, columns, strict=True))
         kinds = (
             "nothing, a comment or the header" if self.table.restarts else "nothing or a comment"
@@ -153,16 +157,20 @@ class _File:
     def _pieces(self) -> Iterator[str]:
         """Pieces of the file that end outside any quotes and brackets."""
         separator, bare, held = self.dialect.separator, self.dialect.bare_brackets, ""
+        # Each piece costs some time for each column, so a wide table needs long ones.
+        size = _PIECE * min(1 + len(self.dialect.names) // 1000, 32)
         with text.stream(self.path) as file:
             for _ in range(self.dialect.skip):
                 _line(file)
-            while piece := file.read(_PIECE):
+            while piece := file.read(size):
                 held += piece + _line(file)
                 is_open = '"' in held and held.count('"') % 2
                 if not (is_open or (bare and held.count("[") > held.count("]"))):
                     yield _regular(held, separator, bare)
                     held = ""
-                elif len(held) > 2 * _LONGEST_LINE:  # The mark is a stray one, as in 5" nail.
+                elif (
+                    len(held) > size + 2 * _LONGEST_LINE
+                ):  # The mark is a stray one, as in 5" nail.
                     yield self._closed(held)
                     held = ""
         if held:
@@ -203,7 +211,7 @@ class _File:
     def _parse_quickly(self, piece: str, wanted: list[int]) -> list[Column] | None:
         """With Arrow, unless the piece may have rows to skip or to complain of."""
         library, names = arrow.library("csv"), list(map(str, range(len(self.dialect.names))))
-        pyarrow, labels = arrow.library(), [self.places[name] for name in self.table.labels]
+        pyarrow, labels = arrow.library(), {self.places[name] for name in self.table.labels}
         label = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
         try:
             table = library.read_csv(
@@ -227,12 +235,13 @@ class _File:
         return [(arrow.to_text if i in labels else arrow.to_column)(table[i]) for i in wanted]
 
 
+def check_line(size: int) -> None:
+    if size >= _LONGEST_LINE:
+        raise DataError(f"A line has {_LONGEST_LINE:,} characters or more. {_TOO_WIDE}")
+
+
 def _line(file: TextIO) -> str:
-    if len(line := file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
-        raise DataError(
-            f"A line has more than the {_LONGEST_LINE:,} characters that a table's row may. Give "
-            "one row for each step, or save the arrays as .npz."
-        )
+    check_line(len(line := file.readline(_LONGEST_LINE)))
     return line
 
 
@@ -340,7 +349,10 @@ def _sniff(lines: Iterable[str]) -> Dialect:
         tables = {s: r for s, r in readings.items() if s != " " and r.is_even}
         if "\t" in tables or any(table.fits for table in tables.values()):
             del readings[" "]
-    return max(readings.values(), key=lambda r: (r.share + r.fits / 2, r.width)).dialect
+    best = max(readings.values(), key=lambda r: (r.share + r.fits / 2, r.width))
+    if best.width > _MOST_COLUMNS:
+        raise DataError(f"A row has more than the {_MOST_COLUMNS:,} cells that it may. {_TOO_WIDE}")
+    return best.dialect
 
 
 def _reading(text: str, separator: str) -> _Reading:
@@ -394,11 +406,6 @@ def _filled_rows(text: str, separator: str) -> list[_Row]:
     """The rows that aren't empty, each with the number of lines before it."""
     reader, filled, line = _split(text, separator), [], 0
     for found in reader:
-        if len(found) > _MOST_COLUMNS and separator != " ":
-            raise DataError(
-                f"A row has more than the {_MOST_COLUMNS:,} cells that a table's may. Give one row "
-                "for each step, or save the arrays as .npz."
-            )
         if any(cells := [cell.strip() for cell in found[: _MOST_COLUMNS + 1]]):
             filled.append(_Row(line, cells, sum(map(_is_value, cells))))
         line = reader.line_num
@@ -447,6 +454,7 @@ def _decimal(cells: list[str], separator: str) -> str:
     def is_plain(cell: str) -> bool:  # 1,234 may be a thousand. 0,234 and 1,23 may not.
         return not re.fullmatch(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+", cell)
 
+    cells = cells[:: 1 + len(cells) // 20_000]
     commas, points = [cell for cell in telling(",") if cell.count(",") == 1], telling(".")
     if sum(map(is_plain, commas)) > sum(map(is_plain, points)):
         return ","

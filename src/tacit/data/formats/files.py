@@ -5,11 +5,13 @@ import contextlib
 import gzip
 import json
 import lzma
+import math
 import os
+import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -55,6 +57,8 @@ _COMPRESSED: dict[bytes, Any] = {
 _ZLIB = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 """How the files of `joblib.dump(compress=...)` start."""
 
+_TABLE = re.compile(rb"(?!\s*[\[{#/])[\s -~]{64}")
+"""How a table may start, and neither JSON nor a binary format does."""
 _MOST_GROWTH = 500
 _ANY_GROWTH = 2**27
 """Beyond this many bytes, a compressed file may grow only `_MOST_GROWTH` times."""
@@ -276,17 +280,29 @@ def _unpacked(path: Path) -> Iterator[Path]:
         yield path
         return
     with path.open("rb") as packed, _scratch() as copy:
-        stream, size = opener(packed) if opener else packed, 0
+        stream = opener(packed) if opener else packed
+        blocks = _inflated(packed) if is_zlib else iter(lambda: stream.read(2**22), b"")
         with copy.open("wb") as target:
-            for block in _inflated(packed) if is_zlib else iter(lambda: stream.read(2**22), b""):
-                size += target.write(block)
-                memory.check(size // 2, "The unpacked file")
-                if head and size > max(_ANY_GROWTH, _MOST_GROWTH * packed.tell()):
-                    raise DataError(
-                        f"This unpacks to over {_MOST_GROWTH} times its size, which recorded data "
-                        "hardly does. If it is sound, unpack it yourself and give that file."
-                    )
+            target.writelines(_limited(blocks, packed.tell if head else lambda: math.inf))
         yield copy
+
+
+def _limited(blocks: Iterable[bytes], packed_size: Callable[[], float]) -> Iterator[bytes]:
+    """The blocks, until they outgrow the memory, the packed bytes so far, or a table's line."""
+    size, line, is_table = 0, 0, False
+    for block in blocks:
+        if not size:
+            is_table = bool(_TABLE.match(block)) and not pickles.recognises(block)
+        size += len(block)
+        line = 0 if b"\n" in block or b"\r" in block else line + len(block)
+        delimited.check_line(line * is_table)
+        memory.check(size // 2, "The unpacked file")
+        if size > max(_ANY_GROWTH, _MOST_GROWTH * packed_size()):
+            raise DataError(
+                f"This unpacks to over {_MOST_GROWTH} times its size, which recorded data hardly "
+                "does. If it is sound, unpack it yourself and give that file."
+            )
+        yield block
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ _SAMPLE = 2**16
 _NARROW: dict[str, Any] = {"cp_isolation": ["utf_8", "cp1252", "latin_1"], "chunk_size": 0}
 """With no chunk to score, the first that decodes wins. Tables and maps don't look like prose."""
 _WIDE: dict[str, Any] = {"cp_isolation": ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]}
+"""For a file that is full of control bytes. If none of these fits, it is no text."""
 
 
 def read(path: Path) -> str:
@@ -24,7 +25,7 @@ def stream(path: Path) -> TextIO:
         head = file.read(_SAMPLE)
     while len(head) > _SAMPLE // 2 and not head[-4:].isascii():  # Don't cut a character in two.
         head = head[:-4]
-    options = _WIDE if 0 in head[:1024] else _NARROW
+    options = _WIDE if sum(map(head.count, range(9))) > len(head) / 100 else _NARROW
     matches = charset_normalizer.from_bytes(
         head, 1, threshold=1, preemptive_behaviour=False, **options
     )

@@ -46,6 +46,9 @@ def assemble(
                 f"{len(steps['action'])} actions. Give each episode at least one of them."
             )
         steps["episode"] = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    if "step" in hints and (odd := np.isnan(steps.get("step", 0))).any():
+        problem = "is no number, and no time such as 2024-03-31 14:05:00, so --step can't use it"
+        raise table.fault(int(odd.argmax()), chosen["step"][0], f"{problem}. Write it so")
     order = _order(steps)
     if order is not None:
         steps = _take(steps, order)
@@ -54,7 +57,7 @@ def assemble(
         if "step" in hints:
             raise DataError(
                 f"--step names '{shown(chosen['step'][0])}', which doesn't put the steps in order. "
-                "It needs a rising number or a time such as 2024-03-31 14:05:00 in every row."
+                "Choose a column that rises from step to step."
             )
         del steps["step"]
         notes.append("The --step column doesn't count steps, and is not used.")

@@ -51,14 +51,22 @@ def numbers(column: np.ndarray | list[Any], decimal: str = ".") -> np.ndarray:
 
 
 def times(column: np.ndarray | list[Any]) -> tuple[str, np.ndarray]:
-    """`"date"` or, for times of day, `"day"`, and each cell in microseconds. Else a ValueError."""
+    """`"date"` or, for times of day, `"day"`, and each cell in microseconds, or else NaN.
+
+    A ValueError says that not even the first is a time.
+    """
     if isinstance(column, np.ndarray) and column.dtype.kind not in "OUS":
         if column.dtype.kind not in "Mm":
             raise ValueError("not times")
         column = list(column)
-    moments = [_moment(cell) for cell in column]
+    moments = np.full(len(column), _moment(column[0]), np.float64)
+    for row, cell in enumerate(column):
+        try:
+            moments[row] = _moment(cell)
+        except ValueError:
+            moments[row] = np.nan
     is_day = isinstance(column[0], datetime.time) or bool(re.match(r"\s*\d+:", str(column[0])))
-    return "day" if is_day else "date", np.array(moments, np.float64)
+    return "day" if is_day else "date", moments
 
 
 def _moment(cell: Any) -> float:

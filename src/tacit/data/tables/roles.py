@@ -236,6 +236,8 @@ def _by_name(role: str, free: Mapping[str, Meaning]) -> list[str]:
 def _later_twins(observed: list[str]) -> dict[str, str]:
     """`state_x_new` for `state_x`, if every column is one of such a pair."""
     later = {_LATER.sub("", plain(name)): name for name in observed if _LATER.search(plain(name))}
+    if not later:
+        return {}
     earlier = {_EARLIER.sub("", plain(n)): n for n in observed if not _LATER.search(plain(n))}
     pairs = sorted(earlier, key=lambda bare: meaning(bare).numbers)
     return {earlier[bare]: later[bare] for bare in pairs} if later.keys() == earlier.keys() else {}
@@ -262,7 +264,6 @@ def _unnamed(missing: list[str], names: Sequence[str]) -> DataError:
     )
 
 
-@functools.lru_cache(2**17)
 def plain(name: str) -> str:
     """A name in snake case, without a unit in brackets after it."""
     head, slash, path = unicodedata.normalize("NFKC", name).strip().partition("/")
@@ -277,6 +278,7 @@ def without_next(name: str) -> str | None:
     return bare if count else None
 
 
+@functools.lru_cache(2**16)
 def meaning(name: str) -> Meaning:
     found = _meaning(plain(name))
     if found.role in (None, "obs") and (bare := without_next(name)):

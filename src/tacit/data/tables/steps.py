@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -218,7 +219,7 @@ class _Reader:
 
 def _label(cell: Any) -> str:
     """`1.1` and `1.10` are two labels. `1`, `1.0` and `1.0e+00` are one."""
-    text = str(cell).strip()
+    text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
     text = repr(float(text)) if re.fullmatch(r"-?\d\.\d+[eE][-+]\d+", text) else text
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 

@@ -65,7 +65,7 @@ def read_regions(path: PathLike | None = None) -> dict[str, Region]:
     regions, found = dict[str, Region](), storage.existing(path)
     with files.naming(found):
         table = delimited.open_table(found)
-        names = [_column(table, field) for field in Region._fields]
+        table.labels[:] = names = [_column(table, field) for field in Region._fields]
         rows = (row for chunk in table.read(names) for row in zip(*chunk.values(), strict=True))
         for index, row in enumerate(rows):
             region = _region(table, index, [str(cell).strip() for cell in row])
