@@ -369,6 +369,11 @@ class TestUnknownNames:
         data = tacit.load(written(f"states,{states}\nactions,0,1,0,1,0,1,0,1\n"))
         assert (data.actions.tolist(), data.has_final.sum()) == ([0, 1] * 4, spare)
 
+    def test_rows_whose_cells_span_many_lines(self, written):
+        states = ",".join(f'"[{n}\n 0.5]"' for n in range(300))
+        data = tacit.load(written(f"actions{',1' * 300}\nstates,{states}\n"))
+        assert data.observations[-1].tolist() == [299, 0.5]
+
 
 class TestText:
     @pytest.mark.parametrize("format", ["hdf5", "arrow"])

@@ -329,13 +329,17 @@ class Episodes:
         lengths[lasts] = self.lengths - limit * (pieces - 1)
         recorded = self.terminated | self.end_assumed | self.has_final
         is_open = not (recorded | (self.lengths % limit > 0))[pieces > 1].any()
-        if not (is_open or splitting.jumps(self.observations, np.cumsum(lengths)[~is_last])):
+        jumps = splitting.share_of_jumps(self.observations, np.cumsum(lengths)[~is_last])
+        if jumps <= 0.5 and not is_open:
             return self
         flags = ("terminated", "end_assumed", "has_final")
         note = (
             f"The data doesn't show where the time limit ended an episode. Cut every {limit:,} "
-            f"steps, it has {counted(len(owner), 'episode')} in place of {len(self):,}."
+            f"steps, it has {counted(len(owner), 'episode')} in place of {len(self):,}. The "
+            f"observations jump, as at a reset, at {jumps:.0%} of the cuts."
         )
+        if jumps < 1 and not is_open:
+            warn(f"{note} The others may be misplaced: show the ends with --episode.")
         return self.replace(
             lengths=lengths,
             final_observations=trees.take(self.final_observations, owner),

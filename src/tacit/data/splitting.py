@@ -103,15 +103,15 @@ def time_limit(lengths: np.ndarray, stated: int | None = None) -> int | None:
     return int(sizes[is_wall][-1]) if is_wall.any() else stated
 
 
-def jumps(observations: Tree, rows: np.ndarray) -> bool:
-    """Whether the observation moves further into these rows than into those before: a reset."""
-    window = (rows[:200, None] - np.arange(_STEPS_COMPARED)).clip(0)
+def share_of_jumps(observations: Tree, rows: np.ndarray) -> float:
+    """How often the observation moves further into these rows than just before, as at a reset."""
+    window = (rows[:: 1 + len(rows) // 200, None] - np.arange(_STEPS_COMPARED)).clip(0)
     moves = np.zeros((len(window), _STEPS_COMPARED - 1))
     for leaf in trees.leaves(observations):
         columns = leaf.reshape(len(leaf), -1)
         change = np.abs(np.diff(columns[:, :: -(-columns.shape[1] // 256)][window] * 1.0, axis=1))
         moves += (change / (change.mean(axis=(0, 1)) + 1e-30)).sum(axis=2)
-    return bool(np.median(moves[:, 0]) > 1.5 * np.quantile(moves[:, 1:], 0.9))
+    return float(np.mean(moves[:, 0] > 1.5 * np.quantile(moves[:, 1:], 0.9)))
 
 
 def note_on_ends(lengths: np.ndarray, terminated: np.ndarray) -> str:

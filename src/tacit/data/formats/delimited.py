@@ -20,7 +20,7 @@ from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Chunk, Column, Table
 from tacit.data.wording import counted, listed, shown
 
-_PIECE = 2**22
+_PIECE = 2**23
 _SMALL = 2**16
 """So many characters are parsed without Arrow, which is an extra and slow to import."""
 _WRITTEN_AT_ONCE = 2**20
@@ -41,6 +41,7 @@ _LABEL = re.compile(r"\s*#\s?\d")
 _LONGEST_LINE = 2**24
 _MOST_COLUMNS = 500_000
 _TOO_WIDE = "Give one row for each step, or save the arrays as .npz."
+_MOST_ROLES = 6
 _MOST_SKIPPED = 2_000_000
 _SAMPLE_LINES = 200
 _SAMPLE_SIZE = 2**18
@@ -55,14 +56,15 @@ def read(path: Path, hints: Hints) -> Episodes:
     try:
         return assemble(file.table, hints)
     except DataError:
-        rows = file.dialect.few_rows
-        if not rows or (hints and len(set(map(len, rows))) == 1):
+        rows = file.few_long_rows()
+        is_named = {"obs", "action"} <= {roles.meaning(row[0]).role for row in rows}
+        if not (rows and (is_named or not hints or len(set(map(len, rows))) > 1)):
             raise
-    if not {"obs", "action"} <= {roles.meaning(row[0]).role for row in rows}:
+    if not is_named:
         raise DataError(
-            f"The file has only {len(rows)} rows, of {listed(map(len, rows))} cells. It seems to "
-            "hold one row of states and one of actions, and not a row for each step. Transpose it, "
-            "or begin each row with its name: states, actions, rewards."
+            f"The file has only {len(rows)} rows, of {listed(map(len, rows))} cells. If that is "
+            "one row of states and one of actions, transpose it, or begin each row with its name: "
+            "states, actions. If each row is a step, choose the columns with --obs and --action."
         )
     notes = ["Each row holds one role, with a cell for each step."]
     columns = {row[0]: row[1:] for row in rows}
@@ -130,6 +132,20 @@ class _File:
             number += skipped <= number
         return f"row {number} of the file (data row {row}, counted from 0)"
 
+    def few_long_rows(self) -> list[list[str]]:
+        """All the rows, if there are a few with no header and more cells than that. Else none."""
+        rows: list[list[str]] = []
+        for row in (
+            row for piece in self._pieces(0) for row in _split(piece, self.dialect.separator)
+        ):
+            while row and not row[-1].strip():
+                row.pop()
+            rows += [row] * bool(row)
+            if len(rows) > _MOST_ROLES:
+                return []
+        is_long = len(rows) > 1 and all(len(row) > len(rows) + 1 for row in rows)
+        return rows if is_long and _is_value(rows[0][1].strip()) else []
+
     def _sample(self, names: Sequence[str]) -> Chunk:
         rows = self.dialect.first_rows
         wanted = {name: self.places[name] for name in names}
@@ -139,7 +155,7 @@ class _File:
         wanted, rows = [self.places[name] for name in names], 0
         self.skipped.clear()
         self.table.restarts.clear()
-        for piece in self._pieces():
+        for piece in self._pieces(self.dialect.skip):
             is_plain = len(piece) > _SMALL and not self.dialect.may_skip(piece)
             columns = self._parse_quickly(piece, wanted) if is_plain else None
             columns = columns or self._parse(piece, wanted, rows)
@@ -154,13 +170,13 @@ class _File:
         if self.skipped and note not in self.table.notes:
             self.table.notes.append(note)
 
-    def _pieces(self) -> Iterator[str]:
+    def _pieces(self, skip: int) -> Iterator[str]:
         """Pieces of the file that end outside any quotes and brackets."""
         separator, bare, held = self.dialect.separator, self.dialect.bare_brackets, ""
         # Each piece costs some time for each column, so a wide table needs long ones.
-        size = _PIECE * min(1 + len(self.dialect.names) // 1000, 32)
+        size = _PIECE * min(1 + len(self.dialect.names) // 2000, 16)
         with text.stream(self.path) as file:
-            for _ in range(self.dialect.skip):
+            for _ in range(skip):
                 _line(file)
             while piece := file.read(size):
                 held += piece + _line(file)
@@ -258,7 +274,6 @@ class Dialect:
         preamble: Those lines, which stand again where another file was appended.
         hash_labels: Whether a row that starts like `#1` is a step, and no comment.
         first_rows: The cells of the first steps.
-        few_rows: All the rows, if there are far fewer of them than of columns.
     """
 
     separator: str
@@ -271,7 +286,6 @@ class Dialect:
     preamble: set[str]
     hash_labels: bool
     first_rows: list[list[str]]
-    few_rows: list[list[str]]
 
     def is_comment(self, line: str) -> bool:
         is_full = line.count(self.separator) >= len(self.names) - 1
@@ -280,7 +294,7 @@ class Dialect:
 
     def may_skip(self, piece: str) -> bool:
         """Whether a comment or a numbered header could pass for a step."""
-        marks = [line for line in self.preamble if "1" in line]
+        marks = [line for line in self.preamble if any(map(_is_value, line.split(self.separator)))]
         marks += [] if self.hash_labels or "#" not in piece else ["#"]
         return any(f"\n{mark}" in piece or piece.startswith(mark) for mark in marks)
 
@@ -391,13 +405,9 @@ def _reading(text: str, separator: str) -> _Reading:
     steps = [row for row in data if row.values]
     preamble = {separator.join(row).strip() for row in _split(above_data, separator)} - {""}
     first_rows = [row.cells for row in steps[: probing.ROWS] if len(row.cells) == len(names)]
-    is_wide = 1 < len(rows) < min(7, *(len(row.filled) - 1 for row in rows))
-    few_rows = (
-        [row.filled for row in rows] if is_wide and not (header and not header.values) else []
-    )
     decimal = _decimal(cells, separator)
     layout = (separator, bare, decimal, names, bool(header), skip, titles)
-    found = Dialect(*layout, preamble, hash_labels, first_rows, few_rows)
+    found = Dialect(*layout, preamble, hash_labels, first_rows)
     is_even = all(len(row.cells) == width for row in steps) and len(cells) > len(data)
     return _Reading(found, share, fits, is_even, width)
 

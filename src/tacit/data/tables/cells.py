@@ -72,9 +72,7 @@ def times(column: np.ndarray | list[Any]) -> tuple[str, np.ndarray]:
 def _moment(cell: Any) -> float:
     """A date with slashes must start with its year: 01/02/2024 could be either of two."""
     if isinstance(cell, np.datetime64 | np.timedelta64):
-        start = (
-            np.datetime64(0, "us") if isinstance(cell, np.datetime64) else np.timedelta64(0, "us")
-        )
+        start: Any = np.zeros((), cell.dtype)
         return float((cell - start) / np.timedelta64(1, "us"))
     if isinstance(cell, datetime.timedelta):
         return cell.total_seconds() * 1e6

@@ -37,10 +37,10 @@ def refined(chosen: Roles, table: Table, hints: Hints) -> Roles:
     used = {name for names in chosen.values() for name in names}
     unread = [name for name in table.names if name not in used]
     if "next_obs" not in {*chosen, *hints} and len(unread) >= len(chosen["obs"]):
-        sample = _numeric(_sample(table, [*chosen["obs"], *unread]), table.decimal)
-        obs = [sample.pop(name, np.zeros(0)) for name in chosen["obs"]]
-        if found := _successors(obs, sample):
-            chosen[FOUND] = found
+        with contextlib.suppress(Exception):  # No fault in an unread column may stop the reading.
+            sample = _numeric(_sample(table, [*chosen["obs"], *unread]), table.decimal)
+            if found := _successors([sample.pop(name) for name in chosen["obs"]], sample):
+                chosen[FOUND] = found
     return chosen
 
 
@@ -58,8 +58,8 @@ def gathered(table: Table, chosen: Roles) -> tuple[Roles, Steps]:
 
 def _sample(table: Table, names: Sequence[str]) -> dict[str, Any]:
     chunk = table.sample(names) if table.sample else next(iter(table.read(names)), {})
-    columns = {name: chunk.get(name) for name in names}
-    return {n: c[:ROWS] for n, c in columns.items() if isinstance(c, list) or np.ndim(c)}  # type: ignore[index]
+    columns = {name: chunk[name] for name in names if name in chunk}
+    return {n: c[:ROWS] for n, c in columns.items() if isinstance(c, list | tuple) or np.ndim(c)}
 
 
 def _numeric(sample: Mapping[str, Any], decimal: str) -> dict[str, np.ndarray]:
@@ -71,9 +71,8 @@ def _numeric(sample: Mapping[str, Any], decimal: str) -> dict[str, np.ndarray]:
 
 
 def _is_words(column: Any) -> bool:
-    """Whether no cell holds a number. One that is empty throughout holds none either."""
-    arrays = _numeric({str(row): column[row : row + 1] for row in range(len(column))}, ".")
-    return all(np.isnan(array).all() for array in arrays.values())
+    given = {str(row): [cell] for row, cell in enumerate(column) if cell is not None}
+    return not _numeric(given, ".") and not _numeric(given, ",")
 
 
 def _successors(obs: list[np.ndarray], others: Mapping[str, np.ndarray]) -> list[str]:
