@@ -16,7 +16,7 @@ import tacit
 from tacit.core.errors import FileError, TacitWarning
 
 RNG = np.random.default_rng(0)
-SEEN, PLAYED = Box(-9, 9, (3,)), Box(np.float32([0, -5]), np.float32([100, -1]))
+OBS_SPACE, ACTION_SPACE = Box(-9, 9, (3,)), Box(np.float32([0, -5]), np.float32([100, -1]))
 X = RNG.normal(size=(50, 3)).astype(np.float32)
 
 
@@ -25,7 +25,7 @@ def relu(x):
 
 
 def scaled(code):
-    return PLAYED.low + (code + 1) / 2 * (PLAYED.high - PLAYED.low)
+    return ACTION_SPACE.low + (code + 1) / 2 * (ACTION_SPACE.high - ACTION_SPACE.low)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def sb3(tmp_path, monkeypatch):
             strides = tuple(stride // 4 for stride in value.strides)
             return rebuild, (f"@{id(value)}", 0, value.shape, strides)
 
-    def write(names, played, outputs, seen=SEEN, inputs=3, **facts):
+    def write(names, action_space, outputs, obs_space=OBS_SPACE, inputs=3, **facts):
         rng = np.random.default_rng(1)
         sizes = [(8, inputs), (8,), (outputs, 8), (outputs,)]
         keys = [f"{name}.{part}" for name in names.split() for part in ("weight", "bias")]
@@ -60,7 +60,7 @@ def sb3(tmp_path, monkeypatch):
             archive.writestr("archive/data.pkl", index.getvalue())
             for array in state.values():
                 archive.writestr(f"archive/data/{id(array)}", array.tobytes())
-        for key, space in {"observation_space": seen, "action_space": played}.items():
+        for key, space in {"observation_space": obs_space, "action_space": action_space}.items():
             space.seed(0)  # Its generator is then in the pickle, as a call that must not be made.
             facts[key] = {":serialized:": base64.b64encode(pickle.dumps(space)).decode()}
         with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
@@ -77,9 +77,9 @@ RELU = {"policy_kwargs": {"activation_fn": "<class 'torch.nn.modules.activation.
 
 
 @pytest.mark.parametrize(
-    ("names", "played", "outputs", "facts", "between", "action"),
+    ("names", "action_space", "outputs", "facts", "between", "action"),
     [
-        (PPO, PLAYED, 2, {}, np.tanh, lambda y: y.clip(PLAYED.low, PLAYED.high)),
+        (PPO, ACTION_SPACE, 2, {}, np.tanh, lambda y: y.clip(ACTION_SPACE.low, ACTION_SPACE.high)),
         (PPO, Discrete(4), 4, RELU, relu, lambda y: y.argmax(1)),
         (PPO, MultiBinary(3), 3, {}, np.tanh, lambda y: y > 0),
         (
@@ -90,22 +90,31 @@ RELU = {"policy_kwargs": {"activation_fn": "<class 'torch.nn.modules.activation.
             np.tanh,
             lambda y: np.c_[y[:, :2].argmax(1), y[:, 2:].argmax(1)],
         ),
-        (SAC, PLAYED, 2, {}, relu, lambda y: scaled(np.tanh(y))),
-        (f"{SAC}.0", PLAYED, 2, {"use_sde": True}, relu, lambda y: scaled(np.tanh(y.clip(-2, 2)))),
-        ("actor.mu.2 actor.mu.10", PLAYED, 2, {}, relu, lambda y: scaled(np.tanh(y))),
+        (SAC, ACTION_SPACE, 2, {}, relu, lambda y: scaled(np.tanh(y))),
+        (
+            f"{SAC}.0",
+            ACTION_SPACE,
+            2,
+            {"use_sde": True},
+            relu,
+            lambda y: scaled(np.tanh(y.clip(-2, 2))),
+        ),
+        ("actor.mu.2 actor.mu.10", ACTION_SPACE, 2, {}, relu, lambda y: scaled(np.tanh(y))),
         ("q_net.q_net.0 q_net.q_net.2", Discrete(4), 4, {}, relu, lambda y: y.argmax(1)),
     ],
     ids=["ppo", "discrete", "binary", "multi", "sac", "sac with sde", "td3", "dqn"],
 )
-def test_sb3_policies_act_as_their_layers_say(names, played, outputs, facts, between, action, sb3):
-    path, network = sb3(names, played, outputs, **facts)
+def test_sb3_policies_act_as_their_layers_say(
+    names, action_space, outputs, facts, between, action, sb3
+):
+    path, network = sb3(names, action_space, outputs, **facts)
     policy = tacit.load_policy(path)
-    assert policy.action_space == played
+    assert policy.action_space == action_space
     np.testing.assert_allclose(policy.predict(X), action(network(X, between)), atol=1e-3)
 
 
 def test_sb3_takes_a_dicts_parts_in_its_own_order(sb3):
-    path, network = sb3(PPO, Box(-99, 99, (2,)), 2, Dict(a=Discrete(2), b=SEEN), inputs=5)
+    path, network = sb3(PPO, Box(-99, 99, (2,)), 2, Dict(a=Discrete(2), b=OBS_SPACE), inputs=5)
     actions = tacit.load_policy(path).predict({"a": np.ones(50, int), "b": X})
     np.testing.assert_allclose(actions, network(np.c_[[[0, 1]] * 50, X], np.tanh), atol=1e-4)
 
@@ -129,7 +138,7 @@ def test_sb3s_normaliser_is_found_beside_it(sb3):
 )
 def test_other_sb3_policies_are_refused(names, options, message, sb3):
     with pytest.raises(FileError, match=message):
-        tacit.load_policy(sb3(names, PLAYED, 2, policy_kwargs=options)[0])
+        tacit.load_policy(sb3(names, ACTION_SPACE, 2, policy_kwargs=options)[0])
 
 
 @pytest.fixture
@@ -151,7 +160,7 @@ def test_weight_arrays(output, action, weights, tmp_path):
     tacit.load_policy(tmp_path / "a.npz").save(tmp_path / "policy")
     policy = tacit.load_policy(tmp_path / "policy")
     np.testing.assert_allclose(policy.predict(X), expected, atol=1e-3)
-    fitted = policy.fitted_to(SEEN, Box(-0.5, 0.5, (1,)), "a test")
+    fitted = policy.fitted_to(OBS_SPACE, Box(-0.5, 0.5, (1,)), "a test")
     np.testing.assert_allclose(fitted.predict(X), expected.clip(-0.5, 0.5), atol=1e-3)
 
 

@@ -13,7 +13,8 @@ from tacit.data.formats import pickles
 _STORAGES = {"Float": "<f4", "Double": "<f8", "Half": "<f2", "Long": "<i8", "Int": "<i4"}
 
 
-def load(content: bytes) -> dict[str, np.ndarray]:
+def load(content: bytes) -> Any:
+    """What was saved. Any object but a tensor or a container becomes a dict of its fields."""
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise DataError("The weights were saved by a PyTorch before 1.6. Save them with a newer.")
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -26,7 +27,7 @@ def load(content: bytes) -> dict[str, np.ndarray]:
 
         known: dict[str, Any] = {f"torch.{name}Storage": code for name, code in _STORAGES.items()}
         known["torch._rebuild_tensor_v2"] = _tensor
-        return dict(Unpickler(io.BytesIO(archive.read(index)), known).load())
+        return Unpickler(io.BytesIO(archive.read(index)), known, lenient=True).load()
 
 
 def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any, *_: Any) -> np.ndarray:

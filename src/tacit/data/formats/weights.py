@@ -12,7 +12,7 @@ from tacit.core import spaces
 from tacit.core.errors import DataError
 from tacit.data.wording import listed, shown
 from tacit.nn.encoder import Encoder, Normaliser
-from tacit.nn.heads import CategoricalHead, Head, head_for
+from tacit.nn.heads import CategoricalHead, GaussianHead, Head, head_for
 from tacit.nn.layers import Activation
 from tacit.nn.policy import Policy
 from tacit.nn.torsos import MLP
@@ -70,7 +70,8 @@ def build(
         tuple(np.array(a, np.float32, order="C") for a in each)
         for each in zip(*layers, strict=True)
     )
-    spread = np.full(width, _LOG_STD if log_std is None else log_std, np.float32)
+    actions = head.centre.size if isinstance(head, GaussianHead) else width
+    spread = np.full(actions, _LOG_STD if log_std is None else log_std, np.float32)
     scale = encoder.normaliser.scale
     numbers = (*weights, *biases, spread, encoder.normaliser.mean, scale)
     if not all(np.isfinite(array).all() for array in numbers) or not scale.all():
