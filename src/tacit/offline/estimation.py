@@ -3,13 +3,12 @@
 import dataclasses
 import os
 import warnings
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import compilation, seeds, spaces, trees
+from tacit.core import compilation, imports, seeds, spaces, trees
 from tacit.core.errors import DivergedError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.settings import checked
@@ -169,7 +168,7 @@ def _actions_along(agent: Agent, data: Episodes, rng: np.random.Generator) -> np
 def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, Episodes]:
     """The policy as an agent, and the log in its spaces."""
     obs_space, action_space = data.spaces()
-    if isinstance(policy, str | os.PathLike) and Path(policy).expanduser().exists():
+    if isinstance(policy, str | os.PathLike) and not imports.names_function(str(policy)):
         policy = agents.as_policy(policy)
     if isinstance(policy, Policy):
         obs_space, action_space = policy.observation_space, policy.action_space

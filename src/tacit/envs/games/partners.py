@@ -17,6 +17,7 @@ import numpy as np
 
 from tacit.core import imports
 from tacit.core.errors import FileError, SettingError, SpaceError
+from tacit.data.formats.policies import split_statistics
 from tacit.envs import agents
 from tacit.envs.agents import FunctionAgent, PolicyAgent, PolicyLike
 from tacit.envs.games.game import Game
@@ -102,7 +103,7 @@ def _open(entry: Any, number: int, slot: PartnerSlot) -> list[Partner]:
         return _policies("" if entry.members() else f"policy {number}", entry, "", slot)
     if (located := path_in(entry)) is not None:
         path, choice = located
-        if not os.path.exists(path.expanduser()):  # noqa: PTH110
+        if not os.path.exists(split_statistics(path.expanduser())[0]):  # noqa: PTH110
             raise FileError(
                 f"There is no file or folder {path}. A partner is a policy file, a run's folder, "
                 "module:function or a script, and several are parted by spaces."
