@@ -15,9 +15,12 @@ ADDED_SETTINGS = {
     "critic_network": None,
     "reward_network": None,
     "optimiser": None,
+    "noise_margin": 0.0,
+    "standardise": False,
 }
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 
+_ONLY_A_POLICY = ("bc", "dagger", "bail", "bail-progressive", "top-share")
 _ACTOR = r"(best|actor|checkpoints\.\d+)"
 _CHECKPOINT_PATHS = {
     r"^(learner|expert)_position\.": r"\1.envs.",
@@ -47,6 +50,9 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
     if "sections" in stored:
         return stored
     inputs = {name: stored[name] for name in ("related", "returns") if stored.get(name)}
+    if stored["init"] and stored["algorithm"] in _ONLY_A_POLICY:  # It overruled these, unsaid.
+        untrue = ("hidden", "activation")
+        stored["settings"] = {k: v for k, v in stored["settings"].items() if k not in untrue}
     sections = ["front", "tabular", "log", "partners"]  # Each draws only what the folder has.
     return {**stored, "inputs": inputs, "sections": sections, "migrated": True}
 
@@ -85,6 +91,11 @@ def checkpoint(
         found = {_renamed(path, scores): array for path, array in found.items()}
     if config["algorithm"] in ("bail", "top-share"):
         return {path.replace("state.clone.", "state."): array for path, array in found.items()}
+    if config["algorithm"] == "bc":  # Its lowest error was in the actions' own units.
+        best = {path.rpartition(".")[2]: found[path] for path in found if "best_metrics" in path}
+        lowest = best.get("held_out_error", best.get("held_out_loss", np.finfo(np.float32).max))
+        radius = found.get("state.clones.0.policy.head.radius", np.ones(1)).mean(dtype=float)
+        found["state.lowest"] = np.float32(min(float(lowest) / radius, np.finfo(np.float32).max))
     if (members := config["settings"].get("members", 1)) > 1:
         return found | _stacked_members(found, members)
     return found

@@ -5,11 +5,13 @@ device, and is quicker for one observation.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+T = TypeVar("T")
 
 Array: TypeAlias = Any
 """A NumPy or JAX array."""
@@ -29,6 +31,12 @@ def namespace(*arrays: Array) -> Any:
 def as_key(raw: Array) -> jax.Array:
     """The key for two random words. Philox compiles and runs twice as fast as JAX's default."""
     return jax.random.wrap_key_data(raw, impl="philox4x32")
+
+
+def typed_like(old: T, new: T) -> T:
+    """`new` in the types of `old`. With `jax_enable_x64`, arithmetic would widen a loop's state."""
+    typed: T = jax.tree.map(lambda a, b: jnp.asarray(b, jnp.result_type(a)), old, new)
+    return typed
 
 
 def in_blocks(function: Callable[[Any], Any], rows: Any, size: int = 512) -> Any:

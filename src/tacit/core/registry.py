@@ -65,6 +65,7 @@ SECTIONS = Table(
     "sections",
     "report section",
     {
+        "learning": "tacit.imitation.diagnosis:LearningSection",
         "front": "tacit.tradeoffs.measuring:FrontSection",
         "tabular": "tacit.inverse.heat_maps:TabularSection",
         "log": "tacit.offline.report:LogSection",

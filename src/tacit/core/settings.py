@@ -20,6 +20,9 @@ T = TypeVar("T")
 Code: TypeAlias = Annotated[Any, "module:function"]
 """A setting that is code: the thing itself, its name as `module:function`, or None."""
 
+MOST = 1_000_000
+"""The limit of a setting that sizes arrays, such as a batch."""
+
 _LIMITS = {
     "above": operator.gt,
     "at_least": operator.ge,

@@ -10,6 +10,7 @@ from tacit.core import trees
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
+from tacit.data import memory
 
 _MOST_ROWS, _MOST_BYTES = 200_000, 2**29
 
@@ -28,6 +29,8 @@ class Buffer(Module):
     @classmethod
     def empty(cls, like: Tree, capacity: int) -> Self:
         """Room for rows with the shapes and types of those in the batch `like`."""
+        size = capacity * sum(leaf[0].nbytes for leaf in trees.leaves(like))
+        memory.check(size, f"A replay of {capacity:,} steps", "Lower --replay.")
         rows = trees.tree_map(lambda leaf: np.zeros((capacity, *leaf.shape[1:]), leaf.dtype), like)
         return cls(rows, np.int32(0), np.int32(0))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tacit.core.errors import DataError
 
+_FOR_A_FILE = "Use fewer episodes or a larger machine. If the file is small, it is damaged."
 _TRIFLE = 2**26
 _CGROUPS = {
     "": ("memory.max", "memory.current", r"(?m)^(?:in)?active_file (\d+)"),
@@ -15,12 +16,12 @@ _CGROUPS = {
 """For versions 2 and 1: the limit, the use, and the cached files in it, which give way."""
 
 
-def check(size: int, what: str) -> None:
+def check(size: int, what: str, remedy: str = _FOR_A_FILE) -> None:
     """Raise unless `size` more bytes fit in the memory."""
     if size > _TRIFLE and size > (free := available()):
         raise DataError(
             f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-            "Use fewer episodes or a larger machine. If the file is small, it is damaged."
+            f"{remedy}"
         )
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SettingError
-from tacit.core.settings import Code, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -95,8 +95,10 @@ class Adversarial(NeuralAlgorithm[State]):
     learner: Learner = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
-    updates: int = setting(8, "The discriminator's updates in a round.", at_least=1)
-    batch: int = setting(256, "Steps from each side in a discriminator update.", at_least=1)
+    updates: int = setting(8, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
+    batch: int = setting(
+        256, "Steps from each side in a discriminator update.", at_least=1, at_most=MOST
+    )
     replay: int = setting(4096, "The newest steps kept from each live side.", at_least=1)
     memory: float | None = setting(
         None,
@@ -115,6 +117,7 @@ class Adversarial(NeuralAlgorithm[State]):
     optimiser: Code = optimiser_setting()
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
+    sections: ClassVar = ("learning",)
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **PPO.metrics}
 
     @property

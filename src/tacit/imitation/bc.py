@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.core.stacks import either
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
@@ -37,6 +37,7 @@ class State(NamedTuple):
     clones: tuple[Clone, ...]
     best: Params
     best_metrics: Metrics
+    lowest: Array
     stale_checks: Array
 
 
@@ -87,25 +88,36 @@ class BC(Cloning[State]):
         None,
         "How many times the first twentieth of each episode counts. Default: 1, or 4 for joints.",
         at_least=1,
+        at_most=1000,
     )
     members: int = setting(
-        1, "Networks that learn side by side. The policy takes their mean output.", at_least=1
+        1,
+        "Networks that learn side by side. The policy takes their mean output.",
+        at_least=1,
+        at_most=256,
     )
     validation: float = setting(0.1, "The share of episodes held out.", at_least=0, below=1)
-    check_every: int = setting(200, "Updates between checks of the held-out loss.", at_least=1)
+    check_every: int = setting(
+        200, "Updates between checks of the held-out loss.", at_least=1, at_most=MOST
+    )
     patience: int | None = setting(
         None,
-        "Stop after this many checks with no new best. Default: 25, or 100 for joints.",
+        "Stop after this many checks in a row that are worse than the best. Default: 25, or 100 "
+        "for joints.",
         at_least=1,
+    )
+    noise_margin: float = setting(
+        1.0, "A check is only worse than the best by more standard errors than this.", at_least=0
     )
 
     inputs: ClassVar = Inputs(data=True)
+    sections: ClassVar = ("learning",)
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of the training actions.",
-        "held_out_loss": "The same on held-out episodes. For choices, its lowest picks the policy.",
+        "held_out_loss": "The same on held-out episodes. For choices, it picks the policy.",
         "held_out_accuracy": "The share of held-out actions that the policy picks too.",
         "held_out_error": "The mean absolute distance from the held-out actions. For continuous "
-        "ones, its lowest picks the policy.",
+        "ones, it picks the policy.",
     }
 
     def resolve(self, problem: Problem) -> Self:
@@ -133,8 +145,8 @@ class BC(Cloning[State]):
         clones = tuple(self.new_clone(problem, steps, rng, squash) for _ in range(self.members))
         policy = _together(clones)
         names = () if problem.sampler.held_out is None else ("held_out_loss", _measure(policy))
-        unbeaten = dict.fromkeys(names, np.finfo(np.float32).max)
-        return State(clones, policy.params, unbeaten, np.int32(0))
+        unbeaten = np.finfo(np.float32).max
+        return State(clones, policy.params, dict.fromkeys(names, unbeaten), unbeaten, np.int32(0))
 
     def update(
         self, state: State, batch: Split, key: jax.Array, progress: Array
@@ -153,12 +165,13 @@ class BC(Cloning[State]):
             "held_out_loss": cloning_loss(policy, held_out),
             _measure(policy): _agreement(policy, held_out),
         }
-        # As the spread narrows, the held-out likelihood can fall while the actions still improve.
-        measure = "held_out_error" if "held_out_error" in checked else "held_out_loss"
-        better = checked[measure] < state.best_metrics[measure]
-        improved = policy.params, checked, 0
-        unchanged = state.best, state.best_metrics, state.stale_checks + 1
-        return State(clones, *either(better, improved, unchanged)), {"loss": loss, **checked}
+        # Of checks that only noise tells apart, the latest has had the most training.
+        errors = _errors(policy, held_out)
+        noise = self.noise_margin * errors.std() / len(errors) ** 0.5
+        kept = errors.mean() < state.lowest + noise
+        latest = policy.params, checked, jnp.minimum(errors.mean(), state.lowest), 0
+        earlier = state.best, state.best_metrics, state.lowest, state.stale_checks + 1
+        return State(clones, *either(kept, latest, earlier)), {"loss": loss, **checked}
 
     def policy(self, state: State) -> Policy:
         return state.clones[0].policy.with_params(state.best)
@@ -181,6 +194,17 @@ def _together(clones: tuple[Clone, ...]) -> Policy:
 
 def _measure(policy: Policy) -> str:
     return "held_out_error" if isinstance(policy.action_space, Box) else "held_out_accuracy"
+
+
+def _errors(policy: Policy, steps: Transitions) -> Array:
+    """What picks the policy, for each step.
+
+    As the spread of continuous actions narrows, their likelihood can fall while they still improve.
+    """
+    if not isinstance(policy.action_space, Box):
+        return policy.loss(steps.observation, steps.action)
+    chosen = spaces.clip(policy.action_space, policy.mode(steps.observation))
+    return jnp.abs(policy.head.encode(chosen) - policy.head.encode(steps.action)).mean(axis=1)
 
 
 def _agreement(policy: Policy, steps: Transitions) -> Array:

@@ -1,12 +1,12 @@
 """Supervised learning of a policy, which BC, DAgger and the offline methods share."""
 
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 
 from tacit.core.arrays import Array
-from tacit.core.settings import Code, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn import LEAST_CLONED_STD, Activation, Params, Policy
@@ -32,12 +32,17 @@ def cloning_loss(policy: Policy, steps: Transitions, weights: Array | None = Non
 class Cloning(NeuralAlgorithm[S]):
     """The settings of a supervised policy, and its training."""
 
-    batch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    batch: int = setting(256, "Steps in each gradient update.", at_least=1, at_most=MOST)
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     weight_decay: float = setting(0.0, "Decoupled weight decay.", at_least=0)
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("tanh", "The hidden layers' activation.")
     optimiser: Code = optimiser_setting()
+
+    has_critics: ClassVar[bool] = False
+
+    def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        return NeuralAlgorithm.prepare(self.overruled(problem, critics=self.has_critics), problem)
 
     def new_clone(
         self,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import jax
 
 from tacit.core.arrays import Array
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, Adversarial, State
 from tacit.imitation.gail import REWARD_FORMS, GAILReward, RewardForm
@@ -20,7 +20,7 @@ class DAC(Adversarial):
 
     learner: SAC = setting(SAC(gamma=0.97), "The learner that maximises the learnt reward.")
     reward_form: RewardForm = setting("logit", REWARD_FORMS)
-    updates: int = setting(4, "The discriminator's updates in a round.", at_least=1)
+    updates: int = setting(4, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
     rehearsal: float = setting(
         0.25, "The expert's steps that enter the learner's replay, for each of its own.", at_least=0
     )

@@ -16,7 +16,7 @@ import numpy as np
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SettingError, SpaceError
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
@@ -103,7 +103,7 @@ class Aggregation(Trainer):
         for episodes in new:
             state = self.algorithm.watch(state, Sampler.of(episodes, history).all())
         self._data += new
-        steps = Sampler.of(Episodes.concatenate(self._data), history).padded()
+        self.sampler = steps = Sampler.of(Episodes.concatenate(self._data), history).padded()
         key = arrays.as_key(seeds.key(self.seed, "update", self.done))
         update = eqx.filter_jit(type(self.algorithm).update)
         self._state, metrics = update(self.algorithm, state, steps, key, np.float32(0))
@@ -144,17 +144,21 @@ class DAgger(Cloning[Clone]):
         "Steps that the expert labels in a round. Default: the environment's time limit, but from "
         "200 to 1,000.",
         at_least=1,
+        at_most=MOST,
     )
     beta_rounds: int = setting(
         2, "Rounds over which the expert's share of the driving falls from 1 to 0.", at_least=0
     )
-    updates: int = setting(1000, "Gradient updates after each round.", at_least=_STAGES)
+    updates: int = setting(
+        1000, "Gradient updates after each round.", at_least=_STAGES, at_most=MOST
+    )
     normalise: bool | None = setting(
         None, "Keep adapting the observation normaliser. Default: unless started from a policy."
     )
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
     trainer: ClassVar = Aggregation
+    sections: ClassVar = ("learning",)
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of all labels so far, late in the round's training.",
         "beta": "The chance that a step of the round ran the expert's action.",

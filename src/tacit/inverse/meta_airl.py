@@ -85,6 +85,7 @@ class MetaAIRL(NeuralAlgorithm[State]):
     )
 
     inputs: ClassVar = Inputs(env=True, data=True, own=(RELATED,))
+    sections: ClassVar = ("learning",)
     metrics: ClassVar = {
         "task": "The number of the related task in this round. The new task comes last.",
         **AIRL.metrics,

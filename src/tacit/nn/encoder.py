@@ -18,6 +18,10 @@ from tacit.nn import images
 _MOST_COLUMNS = 512
 
 
+_RESOLUTION = float(np.finfo(np.float32).eps)
+"""A column that spreads by less than this share of its size has moved by rounding alone."""
+
+
 class Normaliser(Module):
     """Maps each column to `(x - mean) / scale`, clipped to `±limit` if there is one."""
 
@@ -54,7 +58,7 @@ class Normaliser(Module):
         # A column that never moved has no scale of its own. Its size stands in, so that the
         # network sees a small change when it does move a little.
         spread, size = xp.sqrt(variance), xp.abs(mean)
-        scale = xp.where(spread > 1e-6 * size + 1e-12, spread, xp.maximum(size, 1))
+        scale = xp.where(spread > _RESOLUTION * size, spread, xp.maximum(size, 1))
         return dataclasses.replace(self, mean=mean, scale=scale, variance=variance, count=count)
 
 

@@ -24,8 +24,8 @@ LEAST_CLONED_STD = math.exp(-4)
 """Against an expert who never varies, the likelihood would otherwise grow without bound."""
 
 _LOG_STD_RANGE = (-5.0, 2.0)
-_WIDEST = 1e6
-"""Bounds further apart than this are taken to mean "unbounded", and set no scale."""
+_LEAST_USED = 1e-3
+"""Bounds of which the examples use less than this share only stand in for having none."""
 
 
 class Head(Module):
@@ -132,7 +132,7 @@ class GaussianHead(Head):
         else:
             rows = examples.reshape(len(examples), -1)
             least, most = rows.min(axis=0), rows.max(axis=0)
-        low, high = np.where(_bounded(space), [low, high], [least, most])
+        low, high = np.where(_bounded(space, examples), [low, high], [least, most])
         centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
         parts = (np.full(len(low), part, np.float32) for part in (log_std, centre, radius))
         return cls(spaces.Frozen(space), *parts)  # type: ignore[arg-type]
@@ -214,13 +214,20 @@ def head_for(
     """Only continuous actions that all have bounds can be squashed."""
     if not isinstance(space, Box):
         return CategoricalHead(spaces.Frozen(space))
-    cls = SquashedGaussianHead if squash and _bounded(space).all() else GaussianHead
+    cls = SquashedGaussianHead if squash and _bounded(space, examples).all() else GaussianHead
     return cls.create(space, examples, log_std)
 
 
-def _bounded(space: Box) -> np.ndarray:
-    """Which components have bounds that can set their scale."""
-    return space.high.ravel().astype(np.float64) - space.low.ravel() < _WIDEST
+def _bounded(space: Box, examples: np.ndarray | None) -> np.ndarray:
+    """Which components have bounds that can set their scale. A type's own extremes don't count."""
+    low, high = (side.ravel().astype(np.float64) for side in (space.low, space.high))
+    wide_integers = space.dtype.kind in "iu" and space.dtype.itemsize >= 4
+    extreme = np.iinfo(np.int32).max if wide_integers else np.finfo(np.float32).max
+    bounded: np.ndarray = np.maximum(abs(low), abs(high)) < extreme / 2
+    if examples is not None:
+        used = np.ptp(examples.reshape(len(examples), -1).astype(np.float64), axis=0)
+        bounded &= (used == 0) | (used / _LEAST_USED >= high - low)
+    return bounded
 
 
 def _clip_passing_gradient(values: Array, low: float, high: float | None) -> Array:

@@ -4,13 +4,14 @@ import abc
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
 import numpy as np
 
 from tacit.core.arrays import Array, namespace
+from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.stacks import member
 from tacit.nn import layers
@@ -19,10 +20,17 @@ from tacit.nn.images import Convolutions
 from tacit.nn.layers import Activation
 from tacit.nn.user_networks import MakeNetwork, UserNetwork
 
+_WIDEST, _MOST_WEIGHTS = 65_536, 100_000_000
+
 
 class Torso(Module):
     @abc.abstractmethod
     def __call__(self, rows: Array) -> Array: ...
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of an algorithm's settings that would build it, if any would."""
+        return {}
 
     def for_partner(self, identity: int | None) -> Self:
         """As it plays with this partner. With None, it no longer tells its partners apart."""
@@ -53,6 +61,12 @@ class MLP(Torso):
         images: Sequence[tuple[int, int, int]] = (),
     ) -> Self:
         """Orthogonal weights and zero biases. `sizes` runs from the input to the output."""
+        count = sum(a * b for a, b in itertools.pairwise(sizes[bool(images) :]))
+        if max(sizes[1:-1], default=0) > _WIDEST or count > _MOST_WEIGHTS:
+            raise SettingError(
+                f"hidden layers of {tuple(sizes[1:-1])} give a network {count:,} weights. The "
+                f"limits are {_MOST_WEIGHTS:,} weights, and a width of {_WIDEST:,}."
+            )
         stems = tuple(Convolutions.create(shape, rng) for shape in images)
         first = sizes[0] + sum(stem.outputs - stem.inputs for stem in stems)
         shapes = list(itertools.pairwise([first, *sizes[1:]]))
@@ -70,6 +84,15 @@ class MLP(Torso):
 
     def __call__(self, rows: Array) -> Array:
         return self.last_layer(self.latent(rows))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        hidden = tuple(bias.shape[-1] for bias in self.biases[:-1])
+        if isinstance(self.base, UserNetwork):
+            return {"network": self.base.name}
+        return (
+            self.base.settings if self.base else {"hidden": hidden, "activation": self.activation}
+        )
 
     def latent(self, rows: Array) -> Array:
         """What the last layer reads."""
@@ -107,6 +130,10 @@ class Ensemble(Torso):
 
     def __call__(self, rows: Array) -> Array:
         return each(self.members, rows).mean(axis=0)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.members.settings
 
 
 def each(stack: MLP, rows: Array) -> Array:

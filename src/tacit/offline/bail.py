@@ -10,7 +10,7 @@ import numpy as np
 
 from tacit.core.arrays import Array, to_host
 from tacit.core.errors import DivergedError
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import Clone
 from tacit.nn import Policy
@@ -26,8 +26,10 @@ class StaticEnvelope(Envelope):
     updates: int = setting(
         8000, "Gradient updates. With none it is level, and the highest returns win.", at_least=0
     )
-    batch: int = setting(512, "Steps in each gradient update.", at_least=1)
-    check_every: int = setting(250, "Updates between checks of the held-out loss.", at_least=1)
+    batch: int = setting(512, "Steps in each gradient update.", at_least=1, at_most=MOST)
+    check_every: int = setting(
+        250, "Updates between checks of the held-out loss.", at_least=1, at_most=MOST
+    )
 
     def fitted(self, problem: Problem, returns: np.ndarray, seed: int) -> np.ndarray:
         """Its height at each step of the log."""
@@ -100,7 +102,9 @@ class Log(NamedTuple):
 class ProgressiveBAIL(BestActions[State]):
     """Progressive BAIL: clone the steps that the best envelope so far selects, as it learns."""
 
-    batch: int = setting(512, "Steps in each update, before any are selected.", at_least=1)
+    batch: int = setting(
+        512, "Steps in each update, before any are selected.", at_least=1, at_most=MOST
+    )
     envelope: Envelope = setting(Envelope(), "The upper envelope of the returns.")
     threshold_from: Literal["batch", "buffer"] = setting(
         "buffer", "Keep the top share of each batch, or of the whole log."

@@ -8,7 +8,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.settings import Code, Settings, setting
+from tacit.core.settings import MOST, Code, Settings, setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.nn import MLP, Architecture, Encoder
@@ -99,7 +99,9 @@ class Envelope(Settings):
     learning_rate: float = setting(3e-3, "Adam's step size at the start.", above=0)
     weight_decay: float = setting(2e-2, "Decoupled weight decay.", at_least=0)
     validation: float = setting(0.2, "The share of steps held out.", at_least=0, below=1)
-    check_every: int = setting(1250, "Updates between checks of the held-out loss.", at_least=1)
+    check_every: int = setting(
+        1250, "Updates between checks of the held-out loss.", at_least=1, at_most=MOST
+    )
     patience: int = setting(
         4, "Go back to the best weights after this many worse checks in a row.", at_least=1
     )

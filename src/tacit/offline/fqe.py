@@ -10,7 +10,7 @@ import numpy as np
 
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
-from tacit.core.settings import Code, Settings, setting
+from tacit.core.settings import MOST, Code, Settings, setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -44,9 +44,12 @@ class FQE(Settings):
         None, "Regressions, each of which looks one step further. Default: by gamma.", at_least=1
     )
     updates: int | None = setting(
-        None, "Gradient updates in each. Default: 8 to 40, by the log's size.", at_least=1
+        None,
+        "Gradient updates in each. Default: 8 to 40, by the log's size.",
+        at_least=1,
+        at_most=MOST,
     )
-    batch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    batch: int = setting(256, "Steps in each gradient update.", at_least=1, at_most=MOST)
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     critic_network: Code = critic_network_setting()

@@ -46,7 +46,7 @@ class OfflineAlgorithm(Cloning[S]):
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
 
     inputs: ClassVar = Inputs(data=True, reward=True, own=(ESTIMATE,))
-    sections: ClassVar = ("log",)
+    sections: ClassVar = ("learning", "log")
 
     @abc.abstractmethod
     def learnt(self, state: S) -> Policy:
@@ -152,6 +152,8 @@ class Bootstrapping(OfflineAlgorithm[S]):
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
     target_rate: float = target_rate_setting(0.02)
     critic_network: Code = critic_network_setting()
+
+    has_critics: ClassVar = True
 
     @abc.abstractmethod
     def block(self, state: S, log: Sampler, key: jax.Array, rate: Array) -> tuple[S, Metrics]:

@@ -20,7 +20,9 @@ def discounted_returns(data: Episodes, gamma: float) -> np.ndarray:
     return returns
 
 
-def augmented_returns(data: Episodes, gamma: float, horizon: int) -> np.ndarray:
+def augmented_returns(
+    data: Episodes, gamma: float, horizon: int, standardise: bool = True
+) -> np.ndarray:
     """With each cut episode carried on from the earlier state that is most like its last.
 
     That state is chosen among those which leave at least `horizon` terms in the sum (Chen et al.
@@ -31,7 +33,7 @@ def augmented_returns(data: Episodes, gamma: float, horizon: int) -> np.ndarray:
     episode = np.repeat(np.arange(len(data)), data.lengths)[rows]
     length, lacking = data.lengths[episode], horizon - left[rows]
     latest = data.starts[episode] + np.maximum(length - lacking, 0)
-    joined = _nearest_so_far(data)[latest]
+    joined = _nearest_so_far(data, standardise)[latest]
     laps = (1 - gamma ** (length * np.ceil(lacking / length))) / (1 - gamma**length)
     returns[rows] += gamma ** left[rows] * laps * returns[joined]
     return returns
@@ -56,9 +58,10 @@ def _steps_left(data: Episodes) -> np.ndarray:
     return np.repeat(data.starts + data.lengths, data.lengths) - np.arange(data.steps)
 
 
-def _nearest_so_far(data: Episodes) -> np.ndarray:
+def _nearest_so_far(data: Episodes, standardise: bool) -> np.ndarray:
     """For each row, the row of its episode, up to itself, that is nearest to where that ended."""
     encoder = Encoder.create(data.spaces()[0])
+    encoder = encoder.updated(data.observations) if standardise else encoder
     raw = dataclasses.replace(encoder.normaliser, limit=None)
     encoder = dataclasses.replace(encoder, normaliser=raw)
     last = encoder(trees.take(data.observations, data.starts + data.lengths - 1))

@@ -110,6 +110,9 @@ RETURNS = Input("returns", "Each step's return: an .npy file, or one number a li
 class BestActions(OfflineAlgorithm[S], Selecting[S]):
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
     augment: bool = setting(True, "Carry on the returns of episodes that were cut short.")
+    standardise: bool = setting(
+        True, "In carrying on, compare states in units of each column's spread. The paper doesn't."
+    )
     horizon: int | None = setting(
         None,
         "The fewest terms in an augmented return. Default: the environment's time limit, or else "
@@ -132,10 +135,12 @@ class BestActions(OfflineAlgorithm[S], Selecting[S]):
 
         def compute() -> np.ndarray:
             if self.augment:
-                return augmented_returns(data, self.gamma, horizon)
+                return augmented_returns(data, self.gamma, horizon, self.standardise)
             return discounted_returns(data, self.gamma)
 
-        return problem.recall("returns", [self.gamma, self.augment and horizon], compute)
+        return problem.recall(
+            "returns", [self.gamma, self.augment and horizon, self.standardise], compute
+        )
 
 
 class Kept(NamedTuple):

@@ -97,6 +97,11 @@ class WithPartners(NeuralAlgorithm[S]):
         return super().prepare(with_partner_ids(self, problem))
 
 
+def check_plain(learner: PPO) -> None:
+    if isinstance(learner, WithPartners):
+        raise SettingError(f"{type(learner).__name__} can't be another method's learner. Use PPO.")
+
+
 def with_partner_ids(algorithm: Any, problem: Problem) -> Problem:
     if not isinstance(problem.env, FixedPartnerEnv):
         raise SettingError(

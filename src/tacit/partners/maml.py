@@ -13,7 +13,13 @@ from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.nn import Policy, Torso
 from tacit.partners import conditioned
-from tacit.partners.conditioned import Features, PartnerConditioned, WithPartners, partners_of
+from tacit.partners.conditioned import (
+    Features,
+    PartnerConditioned,
+    WithPartners,
+    check_plain,
+    partners_of,
+)
 from tacit.rl import Cadence, Metrics, OptState, Problem, ppo
 from tacit.rl.ppo import PPO
 
@@ -55,6 +61,7 @@ class MAML(WithPartners[State]):
     metrics: ClassVar = PPO.metrics
 
     def resolve(self, problem: Problem) -> Self:
+        check_plain(self.learner)
         return self.replace(learner=self.learner.fill(warmup=0).resolve(problem))
 
     def cadence(self, problem: Problem) -> Cadence:

@@ -16,6 +16,7 @@ from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn import Encoder, Params, Policy
+from tacit.partners.conditioned import check_plain
 from tacit.rl import Cadence, Inputs, Metrics, NeuralAlgorithm, Problem, ppo
 from tacit.rl.ppo import PPO
 
@@ -60,7 +61,7 @@ class State(NamedTuple):
 class SelfPlay(NeuralAlgorithm[State]):
     """Self-play: train a pool of partners at once, each from its own start and with itself."""
 
-    size: int = setting(4, "The pool's members.", at_least=1)
+    size: int = setting(4, "The pool's members.", at_least=1, at_most=1024)
     target: float | None = setting(
         None, "A member stops at this mean return. Those that never reach it are left out."
     )
@@ -73,6 +74,7 @@ class SelfPlay(NeuralAlgorithm[State]):
     metrics: ClassVar = {**PPO.metrics, "reached": "How many members have reached the target."}
 
     def resolve(self, problem: Problem) -> Self:
+        check_plain(self.learner)
         if isinstance(problem.env, FixedPartnerEnv):
             raise SettingError("In self-play one policy takes both seats. Give --partners self.")
         if problem.env is not None and problem.env.borrowed and self.size > 1:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import warnings
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -12,7 +13,7 @@ from gymnasium.spaces import Box, Space
 from tacit.compat import spellings
 from tacit.core import spaces, values
 from tacit.core.arrays import Array
-from tacit.core.errors import SettingError
+from tacit.core.errors import SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective
 from tacit.core.settings import Code, Settings, setting
@@ -276,6 +277,12 @@ class NeuralAlgorithm(Algorithm[S]):
                 f"The starting policy has a history of {init.history}, which can't become "
                 f"{shared.history}. Leave out --history, or --init."
             )
+        if init is not None and shared.network and "network" not in init.torso.settings:
+            warnings.warn(
+                "The starting policy keeps its own network, and not the one given.",
+                TacitWarning,
+                stacklevel=2,
+            )
         history = shared.history or (1 if init is None else init.history)
         windows = spaces.with_history(problem.observation_space, history)
         filled = shared.replace(history=history)._shared("history")
@@ -287,6 +294,25 @@ class NeuralAlgorithm(Algorithm[S]):
         """An untrained policy, on the user's network if there is one. See `Policy.create`."""
         both = problem.observation_space, problem.action_space
         return Policy.create(*both, hidden, rng, network=self.network, **options)
+
+    def overruled(self, problem: Problem, *, critics: bool) -> Self:
+        """Warn of settings that the starting policy overrules, and take on its own.
+
+        With `critics` they stay as they are, since they still shape those.
+        """
+        actual = {} if problem.init is None else problem.init.torso.settings
+        actual.pop("network", None)
+        defaults, values = type(self)().to_dict(), self.to_dict()
+        for name, value in actual.items():
+            if values[name] != defaults[name] and getattr(self, name) != value:
+                effect = "shapes only the critics" if critics else "has no effect"
+                warnings.warn(
+                    f"The starting policy has {name}={value}, and keeps that. So "
+                    f"{name}={getattr(self, name)} {effect}.",
+                    TacitWarning,
+                    stacklevel=2,
+                )
+        return self if critics else self.replace(**actual)
 
     def _shared(self, name: str) -> Self:
         found = {path: value for path, value, _ in self.documented() if path.split(".")[-1] == name}

@@ -15,11 +15,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import arrays, seeds, spaces
+from tacit.core import arrays, seeds, spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
+from tacit.data.memory import check as check_memory
 from tacit.data.transitions import Transitions
 from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
@@ -177,7 +178,7 @@ def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Me
     if sampler is not None:
         batch = sampler if batch is None else (batch, sampler)
     state, metrics = algorithm.update(state, batch, arrays.as_key(key), progress.astype("f4"))
-    return (state, returns), {**metrics, **tallies}
+    return arrays.typed_like(changing, (state, returns)), {**metrics, **tallies}
 
 
 def _tally(returns: Array, batch: Transitions) -> tuple[Array, Metrics]:
@@ -229,6 +230,12 @@ class Loop(Trainer):
         algorithm, problem, seed = self.algorithm, self.problem, self.seed
         learner = expert = None
         if algorithm.inputs.env and problem.env is not None:
+            size = self.round_steps * sum(
+                leaf.nbytes for leaf in trees.leaves(problem.blank_step())
+            )
+            check_memory(
+                size, f"A round of {self.round_steps:,} steps", "Lower --envs or --horizon."
+            )
             learner = self._collector(problem.env, None)
         if problem.expert is not None:
             expert = self._collector(problem.expert.env, problem.expert.agent)

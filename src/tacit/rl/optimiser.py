@@ -4,6 +4,7 @@ For Adam the weights are laid in one flat vector for the whole series. With netw
 update for each array would cost more in overhead than in arithmetic.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,7 +16,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from tacit.compat import spellings
-from tacit.core.arrays import Array
+from tacit.core.arrays import Array, typed_like
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.settings import setting
@@ -89,7 +90,7 @@ def descend(
         direction, moments = adam.update(gradient, moments)
         if weight_decay:
             direction += weight_decay * flat
-        return (flat - rate * direction, moments), metrics
+        return typed_like(carry, (flat - rate * direction, moments)), metrics
 
     (flat, moments), metrics = jax.lax.scan(step, (flat, moments), minibatches)
     return unflatten(flat), moments, jax.tree.map(jnp.mean, metrics)
@@ -108,10 +109,22 @@ def _descend_with(
         if max_norm is not None:
             gradient, _ = optax.clip_by_global_norm(max_norm).update(gradient, optax.EmptyState())
         updates, state = optimiser.update(gradient, state, weights, **extra)
-        return (either(rate > 0, optax.apply_updates(weights, updates), weights), state), metrics
+        weights = either(rate > 0, optax.apply_updates(weights, updates), weights)
+        return typed_like(carry, (weights, state)), metrics
 
     (weights, state), metrics = jax.lax.scan(step, (weights, own.state), minibatches)
     return weights, UserOptState(own.optimiser, state), jax.tree.map(jnp.mean, metrics)
+
+
+def trial(optimiser: Any) -> Array:
+    """Where a few steps on a small problem lead, which tells one optimiser from another."""
+    weights = {"matrix": np.arange(1, 7, dtype=np.float32).reshape(2, 3)}
+    loss, steps = lambda weights, _: jnp.square(weights["matrix"]).sum(), np.zeros(3)
+    with contextlib.suppress(Exception):  # It is tied to the shape of the user's own network.
+        return np.asarray(
+            descend(loss, weights, init(weights, optimiser), steps, rate=0.01)[0]["matrix"]
+        ).round(5)
+    return None
 
 
 def _transformation(optimiser: Any, rate: Array) -> Any:

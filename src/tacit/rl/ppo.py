@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 
 from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.settings import Code, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.nn import MLP, Activation, Architecture, Distribution, Params, Policy
@@ -56,9 +56,15 @@ class PPO(Learner[State]):
     """Proximal policy optimisation: learn from a reward, on-policy."""
 
     envs: int = setting(16, "Environments that run side by side (n_envs).", at_least=1)
-    horizon: int = setting(128, "Steps of each environment in a round (n_steps).", at_least=1)
-    epochs: int = setting(4, "Passes over each round's steps (n_epochs).", at_least=1)
-    minibatch: int = setting(256, "Steps in each gradient update (batch_size).", at_least=1)
+    horizon: int = setting(
+        128, "Steps of each environment in a round (n_steps).", at_least=1, at_most=MOST
+    )
+    epochs: int = setting(
+        4, "Passes over each round's steps (n_epochs).", at_least=1, at_most=10_000
+    )
+    minibatch: int = setting(
+        256, "Steps in each gradient update (batch_size).", at_least=1, at_most=MOST
+    )
     learning_rate: float | None = setting(
         None,
         "Adam's step size at the start. Default: 0.001. It is 0.0004 for discrete actions when a "
@@ -109,7 +115,7 @@ class PPO(Learner[State]):
         if started and continuous:
             # Full steps lose fine control, and a body's gait is hard to find again.
             rate = 5e-5 if problem.has_joints else 2e-4
-        return self.fill(
+        return self.overruled(problem, critics=True).fill(
             learning_rate=rate, entropy=entropy, normalise=not started, warmup=10 if started else 0
         )
 

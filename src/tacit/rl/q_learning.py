@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
-from tacit.core.settings import Code, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.data.buffer import Buffer, default_capacity
 from tacit.data.transitions import Transitions
 from tacit.nn import FORBIDDEN, MLP, Architecture, Encoder, Head
@@ -155,9 +155,9 @@ class QLearner(Learner[S]):
     envs: int | None = setting(
         None, "Environments that run side by side. Default: 128 if compiled, else 4.", at_least=1
     )
-    horizon: int = setting(4, "Steps of each environment in a round.", at_least=1)
-    updates: int = setting(8, "Gradient updates in a round.", at_least=1)
-    batch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    horizon: int = setting(4, "Steps of each environment in a round.", at_least=1, at_most=MOST)
+    updates: int = setting(8, "Gradient updates in a round.", at_least=1, at_most=MOST)
+    batch: int = setting(256, "Steps in each gradient update.", at_least=1, at_most=MOST)
     replay: int | None = setting(
         None, "Steps that the buffer holds. Default: 200,000, or what fits in 512 MB.", at_least=1
     )

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Space
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import SpaceError
-from tacit.core.settings import Code, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer, default_capacity
 from tacit.data.transitions import Transitions
@@ -103,10 +103,14 @@ class SAC(Learner[State]):
     """Soft actor-critic: learn from a reward, off-policy, in few steps."""
 
     envs: int = setting(4, "Environments that run side by side.", at_least=1)
-    horizon: int = setting(16, "Steps of each environment in a round.", at_least=1)
-    updates: int = setting(32, "The critics' gradient updates in a round.", at_least=1)
-    delay: int = setting(2, "The critics' updates for each of the policy's.", at_least=1)
-    batch: int = setting(256, "Steps in each gradient update.", at_least=1)
+    horizon: int = setting(16, "Steps of each environment in a round.", at_least=1, at_most=MOST)
+    updates: int = setting(
+        32, "The critics' gradient updates in a round.", at_least=1, at_most=MOST
+    )
+    delay: int = setting(
+        2, "The critics' updates for each of the policy's.", at_least=1, at_most=MOST
+    )
+    batch: int = setting(256, "Steps in each gradient update.", at_least=1, at_most=MOST)
     replay: int | None = setting(
         None, "The newest steps that are kept. Default: 200,000, or what fits 512 MB.", at_least=1
     )
@@ -151,7 +155,7 @@ class SAC(Learner[State]):
                 f"SAC weighs every action, and {spaces.describe(action_space)} has more than "
                 f"{_MOST_COMBINATIONS} of them. Use PPO, or GAIL in place of DAC."
             )
-        return self.fill(
+        return self.overruled(problem, critics=True).fill(
             replay=default_capacity(_blank(problem)),
             entropy=-1.0 if isinstance(action_space, Box) else 0.4,
             normalise=not started,

@@ -1,6 +1,7 @@
 """A run's folder. Whenever the process dies, what is in it can be resumed."""
 
 import contextlib
+import os
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self._config, self._checkpoints = self.path / "config.json", self.path / "checkpoints"
         self._metrics, self._result = self.path / "metrics.jsonl", self.path / "result.json"
-        self._held = contextlib.ExitStack()
+        self._held, self._is_new = contextlib.ExitStack(), not os.path.lexists(self.path)
         self._held.enter_context(locks.exclusive(self.path, lambda: self._check_free(resume)))
         own = (self.path, self._checkpoints, self.path / "recording", *self.path.glob("rounds/*"))
         for folder in own:
@@ -36,6 +37,11 @@ class RunFolder:
             self._forget()
 
     def release(self) -> None:
+        """A folder that was made for a run which never began goes again."""
+        if self._is_new and not self._config.exists():
+            with contextlib.suppress(OSError):
+                (self.path / ".lock").unlink()
+                self.path.rmdir()
         self._held.close()
 
     def check_same(self, stored: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
@@ -83,8 +89,17 @@ class RunFolder:
             old.unlink()
 
     def read_checkpoint(self) -> Archive | None:
-        """The newest that is sound."""
+        """The newest that is sound. Raises if going on would overwrite work that it lacks."""
         paths = self._newest_first()
+        newest = int(paths[0].name.removeprefix("round-")) if paths else -1
+        done = (
+            [row["round"] for row in journal.read(self._metrics)] if self._result.exists() else []
+        )
+        if newest < max(done, default=0) and (self.path / "policy").exists():
+            raise RunError(
+                f"The checkpoint of the policy in {self.path} is gone, so resuming would overwrite "
+                f"it. Start from it in a new folder, with --init {self.path} (init=)."
+            )
         for path in paths:
             try:
                 return storage.read_archive(path, "checkpoint")

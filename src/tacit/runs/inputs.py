@@ -12,6 +12,7 @@ from tacit.core import spaces
 from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning, suggest
 from tacit.core.registry import ALGORITHMS
 from tacit.core.storage import PathLike
+from tacit.data import precision
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.formats.policies import load_reward
@@ -41,6 +42,10 @@ def check(algorithm: Algorithm[Any], given: Mapping[str, Any]) -> None:
         raise SettingError(f"Expected an algorithm, such as tacit.GAIL(), not {algorithm!r}.")
     name, inputs = type(algorithm).__name__, algorithm.inputs
     has = {key for key, value in given.items() if _is_given(value)}
+    if isinstance(given.get("env"), Episodes):
+        raise SettingError(
+            "The second argument of train is the environment. Give episodes as data=."
+        )
     if getattr(given.get("env"), "partner_names", ()):
         has.add("partners")
     if "env" not in has and (inputs.env or inputs.model):
@@ -74,11 +79,17 @@ def problem(
 ) -> Problem:
     start = None if init is None else algorithm.starting_policy(attached(agents.as_policy(init)))
     if reward is not None and not isinstance(reward, Reward):
+        if not isinstance(reward, str | os.PathLike):
+            raise SettingError(
+                f"reward= takes a learnt reward or its file, not a {type(reward).__name__}. Put a "
+                "reward of your own into the environment, as with a Gymnasium wrapper."
+            )
         reward = load_reward(reward)
     obs_space, action_space, where = _spaces(env, data, start)
     _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
     _check_mask(obs_space, action_space)
     if data is not None:
+        precision.warn_of_columns(data)
         data = _for_algorithm(algorithm, clipped(data.fitted_to(obs_space, action_space, where)))
     if reward is not None:
         reward.check_fits(obs_space, action_space, where)
@@ -112,7 +123,7 @@ def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
 def clipped(data: Episodes) -> Episodes:
     """With its actions within their bounds, as an environment would take them."""
     actions = spaces.clip(data.action_space, data.actions)
-    moved = np.abs(actions - data.actions).reshape(data.steps, -1) > 1e-5
+    moved = ~np.isclose(actions, data.actions, 1e-5, 1e-5 * np.ptp(actions)).reshape(data.steps, -1)
     if outside := int(moved.any(axis=1).sum()):
         warnings.warn(
             f"{outside:,} of the data's {data.steps:,} actions lie outside the bounds of "

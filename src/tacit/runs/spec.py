@@ -18,7 +18,7 @@ from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, PolicyAgent
 from tacit.envs.factory import EnvFactory
 from tacit.nn import user_networks
-from tacit.rl import Algorithm, Problem, Trainer
+from tacit.rl import Algorithm, Problem, Trainer, optimiser
 from tacit.rl.loop import Loop
 from tacit.rl.trainer import capture
 from tacit.runs import inputs
@@ -118,6 +118,11 @@ class RunSpec:
             "reward": problem.reward,
             "task": problem.task,
             **(problem.env.identity() if problem.env else {}),
+            "optimisers": [
+                optimiser.trial(code)
+                for name, code in self.algorithm.code().items()
+                if code and name.endswith("optimiser")
+            ],
             "inputs": {name: value for name, value in problem.inputs.items() if name in deciding},
         }
         return {
@@ -137,6 +142,7 @@ class RunSpec:
             "steps": self.steps,
             "step_unit": "environment steps" if algorithm.inputs.env else "updates",
             "observation_space": spaces.describe(spaces.frame_space(problem.observation_space)),
+            "starting_policy": problem.init and problem.init.torso.settings,
             "action_space": spaces.describe(problem.action_space),
             "data": problem.data and {"episodes": len(problem.data), "steps": problem.data.steps},
             "partner_names": list(problem.env.partner_names) if problem.env else [],

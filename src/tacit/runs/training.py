@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from tacit.compat import migrations
 from tacit.core import storage
-from tacit.core.errors import SettingError, require
+from tacit.core.errors import FileError, SettingError, require
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
+from tacit.data.formats.policies import load_policy
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners
@@ -144,6 +145,12 @@ def planned(
     if stored and stored["algorithm"] == ALGORITHMS.name_of(type(algorithm)):
         unset = algorithm.unset(migrations.settings(stored["settings"], algorithm.to_dict()))
         algorithm = algorithm.replace(**{k: unset[k] for k in unset.keys() - algorithm.code()})
+        if network := next(
+            filter(None, [v for k, v in algorithm.code().items() if k.split(".")[-1] == "network"]),
+            None,
+        ):
+            with contextlib.suppress(FileError):  # Its name alone doesn't show that it is the same.
+                load_policy(folders[0] or "", network=network)
         given["steps"] = given.get("steps") or stored["steps"]
     spec = RunSpec.prepare(algorithm, seed=seed, **given)
     return [(spec.with_seed(n), folder) for n, folder in zip(numbers, folders, strict=True)]

@@ -75,8 +75,12 @@ class GoalDQN(QLearner[State]):
         "The values see the goal, and bootstrap from the action that it picks. Otherwise, as "
         "published, each bootstraps from its own best action.",
     )
-    points: int = setting(100, "Evenly spread goals at which the front is measured.", at_least=2)
-    midpoints: int = setting(40, "Further goals, put where that front has gaps.", at_least=0)
+    points: int = setting(
+        100, "Evenly spread goals at which the front is measured.", at_least=2, at_most=100_000
+    )
+    midpoints: int = setting(
+        40, "Further goals, put where that front has gaps.", at_least=0, at_most=10_000
+    )
 
     vector_rewards: ClassVar = "only"
     sections: ClassVar = ("front",)

@@ -10,7 +10,7 @@ from tacit.core import seeds
 from tacit.core.arrays import Array, to_host
 from tacit.core.errors import SettingError
 from tacit.core.objectives import scales
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.core.stacks import member
 from tacit.envs.agents import PolicyAgent
 from tacit.envs.factory import objectives_of
@@ -100,11 +100,14 @@ class NSGA2(NeuralAlgorithm[State]):
     episodes. Its `update` is given their returns, and runs in NumPy.
     """
 
-    population: int = setting(100, "Survivors of a generation, and their children.", at_least=2)
+    population: int = setting(
+        100, "Survivors of a generation, and their children.", at_least=2, at_most=100_000
+    )
     trials: int | None = setting(
         None,
         "Episodes that each policy plays in a generation. Default: 32 if compiled, else 1.",
         at_least=1,
+        at_most=MOST,
     )
     horizon: int | None = setting(
         None,

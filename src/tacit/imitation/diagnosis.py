@@ -1,0 +1,93 @@
+"""Whether a policy has learnt anything from its data, judged without an environment."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from tacit.core import arrays, spaces
+from tacit.core.errors import TacitWarning
+from tacit.data.sampler import Sampler
+from tacit.data.transitions import Transitions
+from tacit.nn import Encoder, Policy
+from tacit.report.page import Page
+from tacit.report.section import Outcome, Section
+
+_MOST_STEPS, _MOST_NUMBERS, _NEIGHBOURS = 2048, 2**24, 8
+_HARDLY_LESS = 0.9
+"""An error that is above this share of the mean action's is no real gain on it."""
+_CONSTANT = 0.05
+"""Actions count as constant if they spread by less than this share of the data's."""
+
+_REMEDIES = (
+    "Check that the right columns are the observations and the actions (`tacit inspect`), and that "
+    "each action stands beside the observation that it was taken in. Then try more --steps, "
+    "--history 2 if one observation doesn't tell the state, or another --learning-rate."
+)
+
+
+class LearningSection(Section):
+    """A method with held-out steps has them as `held_out` of its sampler."""
+
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        problem, policy = outcome.problem, outcome.policy
+        shown = arrays.to_host(problem.sampler) if problem.data is None else problem.steps()
+        if not isinstance(shown, Sampler):  # A live expert's steps are not kept.
+            return {}
+        count = min(_MOST_STEPS, max(64, _MOST_NUMBERS // policy.encoder.size))
+        steps = shown[np.random.default_rng(0).permutation(int(shown.size))[:count]]
+        held_out = getattr(problem.sampler, "held_out", None)
+        if _is_constant(policy, steps) and _depends_on_observations(policy, steps):
+            doubt = "The policy takes the same action whatever it observes, and the data doesn't."
+        elif held_out is not None and _is_no_better(policy, arrays.to_host(held_out)):
+            doubt = "On held-out steps, the policy is hardly better than their mean action."
+        else:
+            return {}
+        warnings.warn(f"{doubt} {_REMEDIES}", TacitWarning, stacklevel=1)
+        return {"doubt": doubt}
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        if "doubt" in result:
+            page.warning(f"{result['doubt']} {_REMEDIES}")
+
+
+def _is_constant(policy: Policy, steps: Transitions) -> bool:
+    chosen, shown = _as_numbers(policy, steps)
+    return bool((chosen.std(axis=0) <= _CONSTANT * shown.std(axis=0) + 1e-6).all())
+
+
+def _is_no_better(policy: Policy, steps: Transitions) -> bool:
+    chosen, shown = _as_numbers(policy, steps)
+    usual = shown.mean(axis=0)
+    if not isinstance(policy.action_space, Box):  # The commonest choice stands in for the mean.
+        rows, counts = np.unique(shown, axis=0, return_counts=True)
+        usual = rows[counts.argmax()]
+    baseline = np.square(shown - usual).mean()
+    return bool(baseline > 1e-6 and np.square(shown - chosen).mean() > _HARDLY_LESS * baseline)
+
+
+def _depends_on_observations(policy: Policy, steps: Transitions) -> bool:
+    """Whether a line, or the nearest observations, tell an action better than the mean does."""
+    _, shown = _as_numbers(policy, steps)
+    rows = Encoder.create(policy.encoder.space).updated(steps.observation)(steps.observation)
+    rows, shown = rows - rows.mean(axis=0), shown - shown.mean(axis=0)
+    if len(rows) <= 4 * _NEIGHBOURS:
+        return False
+    distances = np.square(rows).sum(axis=1) - 2 * rows @ rows.T
+    np.fill_diagonal(distances, np.inf)
+    near = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    guesses = [shown[near].mean(axis=1)]
+    if 20 * rows.shape[1] <= len(rows):  # With fewer rows, a line fits anything.
+        guesses.append(rows @ np.linalg.lstsq(rows, shown)[0])
+    errors = [np.square(shown - guess).mean() for guess in guesses]
+    return bool(min(errors) < _HARDLY_LESS * np.square(shown).mean())
+
+
+def _as_numbers(policy: Policy, steps: Transitions) -> tuple[np.ndarray, np.ndarray]:
+    """The policy's actions and the steps' own: as codes, or for choices one-hot."""
+    space = policy.action_space
+    encode = policy.head.encode if isinstance(space, Box) else Encoder.create(space)
+    return encode(spaces.clip(space, policy.mode(steps.observation))), encode(steps.action)
