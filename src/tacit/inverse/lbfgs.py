@@ -40,6 +40,7 @@ def start(size: int) -> Search:
 
 def advance(search: Search, gradient: Array, curvature: Array) -> Search:
     """Given the gradient at the point that was tried, and a guess at the Hessian's diagonal."""
+    gradient, curvature = (part.astype(search.step.dtype) for part in (gradient, curvature))
     before, after = search.gradient @ search.step, gradient @ search.step
     length = jnp.abs(search.step).max()
 

@@ -145,7 +145,9 @@ class MetaAIRL(NeuralAlgorithm[State]):
         last = progress >= meta_share
         due = ~state.fine_tuning & (last | (state.rounds % self.rounds == 0))
         following = jnp.where(last, related, jax.random.randint(task_key, (), 0, related))
-        state = jax.lax.cond(due, self._outer_step, lambda state, _: state, state, following)
+        state = jax.lax.cond(
+            due, self._outer_step, lambda state, _: state, state, following.astype("i4")
+        )
         return state, metrics
 
     def policy(self, state: State) -> Policy:

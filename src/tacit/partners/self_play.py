@@ -115,7 +115,8 @@ class SelfPlay(NeuralAlgorithm[State]):
 
         def update(learner: ppo.State, batch: Transitions, key: jax.Array) -> Any:
             policy = learner.policy.replace(encoder=state.encoder)
-            return steady.update(learner._replace(policy=policy), batch, key, progress)
+            found = steady.update(learner._replace(policy=policy), batch, key, progress)
+            return arrays.typed_like(rest(learner), found)
 
         def rest(learner: ppo.State, *_: Any) -> Any:
             return learner, dict.fromkeys(PPO.metrics, jnp.float32(0))
