@@ -95,7 +95,8 @@ def checkpoint(
         best = {path.rpartition(".")[2]: found[path] for path in found if "best_metrics" in path}
         lowest = best.get("held_out_error", best.get("held_out_loss", np.finfo(np.float32).max))
         radius = found.get("state.clones.0.policy.head.radius", np.ones(1)).mean(dtype=float)
-        found["state.lowest"] = np.float32(min(float(lowest) / radius, np.finfo(np.float32).max))
+        most = float(np.finfo(np.float32).max)
+        found["state.lowest"] = np.array(min(float(lowest) / radius, most), np.float32)
     if (members := config["settings"].get("members", 1)) > 1:
         return found | _stacked_members(found, members)
     return found

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import spaces, trees
+from tacit.core import arrays, spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
@@ -140,7 +140,9 @@ class MetaAIRL(NeuralAlgorithm[State]):
         own = batch[0], dataclasses.replace(batch[1], task=state.task)
         active, metrics = self.airl.update(state.active, own, airl_key, own_progress)
         metrics["task"] = state.task
-        state = state._replace(active=active, rounds=state.rounds + 1)
+        state = state._replace(
+            active=arrays.typed_like(state.active, active), rounds=state.rounds + 1
+        )
 
         last = progress >= meta_share
         due = ~state.fine_tuning & (last | (state.rounds % self.rounds == 0))
