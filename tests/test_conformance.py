@@ -52,8 +52,15 @@ That is for tests of mechanics, and of learning in awkward spaces. The first tes
 FROM_LOGS = {"gamma": 0.3, "updates": 200}
 """The same for a method that learns from a log. An answer in a quiz matters for one step only."""
 
-ENOUGH = {"dagger": 2, "bail-progressive": 2, "nsga2": 4, "meta-airl": 40}
+ENOUGH = {"dagger": 2, "bail-progressive": 2, "nsga2": 4, "meta-airl": 40, "td3bc": 40}
 """Rounds in which the default settings learn a quiz, where that isn't 20."""
+
+UNFIT = {"meta-airl": {"state_only": False}, "td3bc": {"gamma": 0.3}}
+"""The defaults that can't learn a quiz.
+
+Its reward is for actions, and not for states. And TD3+BC weighs Q by its size, which a long horizon
+makes far larger than the gap between two answers.
+"""
 
 WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
 
@@ -139,8 +146,7 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **optio
 
 
 def test_learns_with_its_defaults_and_its_file_acts_alike(name, tmp_path):
-    """Only the length is cut. And a reward of states alone cannot tell answers apart."""
-    algorithm = configured(name, state_only=False)
+    algorithm = configured(name, **UNFIT.get(name, {}))
     check_learning(name, "box", answers_for(name), tmp_path, algorithm, rounds=ENOUGH.get(name, 20))
 
 

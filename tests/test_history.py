@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 import tacit
 from tacit.core import spaces, trees
 from tacit.data.sampler import Sampler
+from tacit.nn import MLP
 from tacit.nn.encoder import Encoder
 from tests.probes import Echo, exported_actions, on_host
 
@@ -80,6 +81,23 @@ def test_a_starting_policy_brings_its_history():
 def test_it_is_a_live_expert_for_a_learner_with_history():
     dagger = tacit.DAgger(history=2, round_steps=100, updates=200, hidden=(16,))
     assert tacit.train(dagger, Echo(), expert=clone(), steps=200, evaluations=0).score.mean == 5
+
+
+def test_a_learnt_reward_brings_its_history():
+    """It pays the first number of the window's older frame: the latest less their difference."""
+    network = MLP((np.float32([[1], [0], [-1], [0]]),), (np.zeros(1, "f4"),), "tanh")
+    encoder = Encoder.create(spaces.History(Echo().observation_space, 2))
+    reward = tacit.Reward(encoder, None, network, np.float32(0))
+    env = tacit.LearntReward(on_host(Echo())(), reward)
+    cues, rewards = [env.reset(seed=1)[0][0]], []
+    for _ in range(5):
+        obs, earned, *_ = env.step(0)
+        cues, rewards = [*cues, obs[0]], [*rewards, earned]
+    assert rewards == [cues[0], *cues[:4]] != cues[:5]
+    run = tacit.train(tacit.PPO(), Echo(), reward=reward, steps=1, evaluations=0)
+    assert run.policy.history == 2
+    with pytest.raises(tacit.TacitError, match="reads 2 observations"):
+        tacit.train(tacit.PPO(history=1), Echo(), reward=reward)
 
 
 def test_onnx_and_stable_baselines_get_the_window(tmp_path):

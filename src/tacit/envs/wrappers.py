@@ -12,10 +12,11 @@ from tacit.core import processes, seeds, trees
 from tacit.core.arrays import as_key
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
-from tacit.core.values import native
+from tacit.core.values import conform_one_or_many, native
 from tacit.data.formats.policies import load_reward
 from tacit.envs.environment import Environment
 from tacit.envs.jax_vec import reset_one, step_one
+from tacit.nn.agent import FrameStack
 from tacit.nn.reward import Reward
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
@@ -33,18 +34,22 @@ class LearntReward(gymnasium.Wrapper):
         super().__init__(env)
         self._reward = reward if isinstance(reward, Reward) else load_reward(reward)
         self._reward.check_fits(env.observation_space, env.action_space, "the environment")
-        self._obs: Tree = None
+        self._memory = FrameStack(self._reward.encoder.frozen)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**options)
-        self._obs = trees.tree_map(np.array, obs)
+        self._observe(self._memory.initial_state(1), obs)
         return obs, info
 
     def step(self, action: Any) -> Step:
         obs, true_reward, terminated, truncated, info = self.env.step(action)
-        reward = self._reward.predict(self._obs, action, terminated)
-        self._obs = trees.tree_map(np.array, obs)
+        reward = self._reward.predict(trees.take(self._window, 0), action, terminated)
+        self._observe(self._state, obs)
         return obs, reward, terminated, truncated, {**info, "true_reward": true_reward}
+
+    def _observe(self, state: Tree, obs: Any) -> None:
+        batch, _ = conform_one_or_many(self.observation_space, obs, "observations")
+        self._state, self._window = self._memory.step(state, trees.tree_map(np.array, batch))
 
 
 class AsGymnasium(gymnasium.Env):

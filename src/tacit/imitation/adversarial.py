@@ -70,8 +70,6 @@ class RewardModel(Protocol):
 
     needs_next: ClassVar[bool]
 
-    def encoder(self, obs_space: Any) -> Encoder: ...
-
     def networks(
         self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator
     ) -> tuple[MLP, ...]: ...
@@ -158,11 +156,11 @@ class Adversarial(NeuralAlgorithm[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         model, action_encoder = self.reward_model, Encoder.create(problem.action_space)
-        encoder = model.encoder(problem.observation_space)
+        encoder = Encoder.create(problem.observation_space)
         replay = Buffer.empty(self.kept(problem.blank_step(), action_encoder), self.replay)
         if problem.data is not None:
             shown = problem.steps(need_next=self.needs_next).all()
-            encoder = encoder.updated(self._observed(encoder, problem.history, shown))
+            encoder = encoder.updated(shown.observation)
         architecture = Architecture(self.hidden, network=self.reward_network)
         weights = Weights(model.networks(architecture, encoder, action_encoder, rng), np.float32(0))
         learner = self.learner.init(problem, rng)
@@ -188,7 +186,7 @@ class Adversarial(NeuralAlgorithm[State]):
         state = state._replace(
             learner=learner,
             replay=state.replay.add(steps),
-            encoder=state.encoder.updated(self._observed(state.encoder, self.history, steps)),
+            encoder=state.encoder.updated(steps.observation),
             action_encoder=state.action_encoder.updated(steps.action),
         )
         if self.memory:
@@ -282,11 +280,6 @@ class Adversarial(NeuralAlgorithm[State]):
 
         slopes = jax.grad(total)(batch.features)
         return sum(jnp.square(slope).sum(axis=1).mean() for slope in slopes)
-
-    @staticmethod
-    def _observed(encoder: Encoder, history: int | None, steps: Transitions) -> Any:
-        """The steps' windows, or only their latest frames if that is what the encoder reads."""
-        return steps.observation[-1] if encoder.history < (history or 1) else steps.observation
 
 
 def absorbing_logit(weights: Weights) -> Array:

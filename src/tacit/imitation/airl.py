@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import spaces
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
@@ -27,15 +26,12 @@ def shaped(
 
 @dataclasses.dataclass(frozen=True)
 class AIRLReward:
-    """*D* = σ(*f* − log π). Its reward is of the latest observation alone, so that it travels."""
+    """*D* = σ(*f* − log π)."""
 
     state_only: bool
     temperature: float
     gamma: float
     needs_next: ClassVar[bool] = True
-
-    def encoder(self, obs_space: Any) -> Encoder:
-        return Encoder.create(spaces.frame_space(obs_space))
 
     def networks(
         self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator
@@ -45,9 +41,9 @@ class AIRLReward:
         return tuple(architecture.build(obs, 1, rng, 0.01, extra) for extra in extras)
 
     def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch:
-        obs, next_obs = map(policy.encoder.latest, (steps.observation, steps.next_observation))
+        obs, next_obs = steps.observation, steps.next_observation
         features = state.encoder(obs), state.action_encoder(steps.action), state.encoder(next_obs)
-        log_probs = policy.log_prob(steps.observation, steps.action)
+        log_probs = policy.log_prob(obs, steps.action)
         return DiscriminatorBatch(features, steps.terminated, offset=log_probs)
 
     def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:

@@ -1,7 +1,7 @@
 """Generative adversarial imitation learning (Ho and Ermon 2016)."""
 
 import dataclasses
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +23,6 @@ class GAILReward:
 
     form: RewardForm
     needs_next: ClassVar[bool] = False
-
-    def encoder(self, obs_space: Any) -> Encoder:
-        return Encoder.create(obs_space)
 
     def networks(
         self, architecture: Architecture, obs: Encoder, action: Encoder, rng: np.random.Generator

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import arrays, spaces, trees
+from tacit.core import arrays
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
@@ -98,6 +98,10 @@ class MetaAIRL(NeuralAlgorithm[State]):
                 f"MetaAIRL starts from one reward, and can't combine {len(rewards)}. "
                 "Give the related tasks' demonstrations instead."
             )
+        if rewards and rewards[0].history != problem.history:
+            raise SettingError(
+                f"The reward that it starts from needs --history {rewards[0].history}."
+            )
         if rewards and not _demonstrations(problem):
             raise SettingError("MetaAIRL has a reward to start from, and no episodes. Add --data.")
         airl = self.airl
@@ -124,8 +128,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
         start = next((part for part in problem.inputs["related"] if isinstance(part, Reward)), None)
         if start is None:
             steps = problem.sampler.steps
-            encoder = Encoder.create(spaces.frame_space(problem.observation_space))
-            encoder = encoder.updated(trees.take(steps.rows.observation, slice(steps.size)))
+            encoder = Encoder.create(problem.observation_space)
+            encoder = encoder.updated(steps[np.arange(steps.size)].observation)
             start = Reward(encoder, None, each[0].weights.networks[0], np.float32(0))
         each = [self._started_from(state, start) for state in each]
         zero, phases = np.int32(0), Constant((np.int32(related), meta_share))

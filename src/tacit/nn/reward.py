@@ -26,8 +26,15 @@ class Reward(modules.Module):
     network: MLP
     terminal: Array
 
+    @property
+    def history(self) -> int:
+        return self.encoder.history
+
     def predict(self, observation: Any, action: Any = None, terminated: Any = False) -> Any:
-        """The reward of one step, or of each in a batch. A state-only reward needs no action."""
+        """The reward of one step, or of each in a batch. A state-only reward needs no action.
+
+        If it was learnt with history, an observation is the tuple of the latest ones, oldest first.
+        """
         batch, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
         if self.action_encoder is not None:
             if action is None:
@@ -56,5 +63,5 @@ class Reward(modules.Module):
             ("observations", self.encoder, observation_space),
             ("actions", self.action_encoder, action_space),
         ):
-            if encoder is not None and not spaces.holds(encoder.space, theirs):
+            if encoder is not None and not spaces.holds(spaces.frame_space(encoder.space), theirs):
                 raise spaces.misfit("reward", what, encoder.space, where, theirs)

@@ -206,6 +206,11 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         """The algorithm and the problem as the run is to have them."""
+        if problem.reward is not None and problem.reward.history not in (1, problem.history):
+            raise SettingError(
+                f"The reward reads {problem.reward.history} observations, so it needs a policy "
+                "with that --history."
+            )
         return self.resolve(problem), problem
 
     def resolve(self, problem: Problem) -> Self:
@@ -264,7 +269,7 @@ class NeuralAlgorithm(Algorithm[S]):
     history: int | None = setting(
         None,
         "How many of an episode's latest observations the policy sees. Default: 1, or as the "
-        "starting policy does.",
+        "starting policy or the learnt reward does.",
         at_least=1,
         at_most=64,
     )
@@ -283,7 +288,7 @@ class NeuralAlgorithm(Algorithm[S]):
                 TacitWarning,
                 stacklevel=2,
             )
-        history = shared.history or (1 if init is None else init.history)
+        history = shared.history or getattr(init or problem.reward, "history", 1)
         windows = spaces.with_history(problem.observation_space, history)
         filled = shared.replace(history=history)._shared("history")
         return Algorithm.prepare(filled, problem.replace(observation_space=windows))

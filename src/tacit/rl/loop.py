@@ -170,7 +170,7 @@ def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Me
     if steps is not None:
         returns, tallies = _tally(returns, steps)
         if reward is not None:
-            flat = steps.flattened()
+            flat = (batch if reward.history > 1 else steps).flattened()
             rewards = reward(flat.observation, flat.action, flat.terminated)
             batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
         if not algorithm.inputs.reward:

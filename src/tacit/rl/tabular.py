@@ -42,8 +42,7 @@ def as_reward(rewards: Array, dynamics: Dynamics, obs_space: Space, action_space
 
 
 def action_probabilities(policy: Policy, obs_space: Space, action_space: Space) -> np.ndarray:
-    if policy.history > 1:
-        raise SettingError("A policy with history has no exact value. Use tacit.evaluate instead.")
+    _check_no_history(policy)
     distribution: Any = policy.distribution
     logits = _each_state(lambda states: distribution(states).logits[:, 0], obs_space).T
     odds = np.exp(logits - logits.max(axis=0))
@@ -56,6 +55,7 @@ def step_rewards(
     reward: Reward, dynamics: Dynamics, obs_space: Space, action_space: Space
 ) -> np.ndarray:
     """What each action in each state is expected to earn under `reward`."""
+    _check_no_history(reward)
 
     def rewards(action: int) -> np.ndarray:
         return _each_state(lambda obs: reward(obs, np.full_like(obs, action), False), obs_space)
@@ -67,12 +67,21 @@ def step_rewards(
 
 def state_rewards(reward: Reward, obs_space: Space) -> np.ndarray:
     """Each state's own reward: the network's output when it is shown no action."""
+    _check_no_history(reward)
     blank = 0 if reward.action_encoder is None else reward.action_encoder.size
 
     def rewards(states: np.ndarray) -> Array:
         return reward.network(np.pad(reward.encoder(states), [(0, 0), (0, blank)]))[:, 0]
 
     return _each_state(rewards, obs_space)
+
+
+def _check_no_history(given: Policy | Reward) -> None:
+    if given.history > 1:
+        name = type(given).__name__.lower()
+        raise SettingError(
+            f"A {name} with history has no table, so nothing is exact. Play it instead."
+        )
 
 
 def _each_state(function: Callable[[np.ndarray], Array], obs_space: Space) -> np.ndarray:
