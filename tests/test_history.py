@@ -83,6 +83,11 @@ def test_it_is_a_live_expert_for_a_learner_with_history():
     assert tacit.train(dagger, Echo(), expert=clone(), steps=200, evaluations=0).score.mean == 5
 
 
+def test_recorded_steps_of_both_seats_are_refused():
+    with pytest.raises(tacit.TacitError, match="both seats would mix"):
+        tacit.train(tacit.DAgger(history=2), "tacit/Blocks-v0", expert=lambda obs: 0)
+
+
 def test_a_learnt_reward_brings_its_history():
     """It pays the first number of the window's older frame: the latest less their difference."""
     network = MLP((np.float32([[1], [0], [-1], [0]]),), (np.zeros(1, "f4"),), "tanh")

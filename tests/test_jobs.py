@@ -68,6 +68,12 @@ def test_unset_settings_and_steps_take_their_stored_values(tmp_path):
     assert (run.config["settings"], run.result["steps"]) == (before, 192)
 
 
+def test_rounds_by_hand_take_their_stored_settings(tmp_path):
+    tacit.DAggerRounds(tacit.DAgger(hidden=(3,)), Quiz(), tmp_path).close()
+    with tacit.DAggerRounds(tacit.DAgger(), Quiz(), tmp_path) as rounds:
+        assert rounds.policy.torso.settings["hidden"] == (3,)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", [tacit.GAIL, tacit.AIRL])
 @pytest.mark.parametrize("learner", [tacit.SAC(), tacit.DQN()], ids=["sac", "dqn"])

@@ -1,5 +1,6 @@
 """Networks and optimisers of a user's own. `test_conformance.py` has every algorithm train one."""
 
+from tacit.nn import MLP
 import functools
 import json
 import subprocess
@@ -108,6 +109,41 @@ def test_a_run_goes_on_from_the_file_and_from_an_ensemble(folder):
 def test_a_network_that_does_not_fit_is_named(make, words):
     with pytest.raises(tacit.TacitError, match=words):
         clone(network=make)()
+
+
+def test_an_optimiser_that_would_ignore_the_step_size_is_refused():
+    with pytest.raises(tacit.TacitError, match="keeps its step size in its state"):
+        clone(optimiser=optax.inject_hyperparams(optax.adam))()
+
+
+@pytest.mark.slow
+def test_an_optimiser_may_hold_an_infinity():
+    plateau = optax.chain(optax.adam(1e-2), optax.contrib.reduce_on_plateau())
+    assert clone(network=None, optimiser=plateau)().result["held_out_error"] < 2
+
+
+@pytest.mark.slow
+def test_frozen_modules_and_mamls_restarts_hold_with_any_optimiser():
+    small, options = {"envs": 4, "horizon": 8, "hidden": (4,)}, {"evaluations": 0, "episodes": 2}
+    train = functools.partial(tacit.train, env="tacit/SmallArms-v0", partners="train", **options)
+    start = train(tacit.ModularPPO(**small), steps=32).policy
+    decaying = tacit.ModularPPO(freeze="task", optimiser=optax.adamw(0.1, weight_decay=1), **small)
+    moved = train(decaying, steps=32, init=start).policy
+    assert bits(moved.torso.task) == bits(start.torso.task)
+    assert bits(moved.torso.partners) != bits(start.torso.partners)
+    learner = tacit.PPO(optimiser=optax.inject_hyperparams(optax.adam)(0.01), **small)
+    shifts = train(tacit.MAML(learner=learner), steps=96).state.learner.policy.torso.shifts
+    assert np.abs(shifts.biases[-1]).max() > 1e-3
+
+
+def test_a_class_that_no_file_could_open_is_not_saved(tmp_path):
+    class Own(MLP):
+        pass
+
+    policy = tacit.Policy.create(*demonstrations().spaces(), (), np.random.default_rng(0))
+    own = policy.replace(torso=Own(policy.torso.weights, policy.torso.biases, "tanh"))
+    with pytest.raises(tacit.TacitError, match=r"registry\.STORED"):
+        own.save(tmp_path / "policy")
 
 
 def test_what_cannot_be_exported_says_so(tmp_path):

@@ -1,5 +1,6 @@
 """`tacit train`, and the flags that a run was started with, so that `--resume` needs none."""
 
+import re
 import argparse
 import contextlib
 import dataclasses
@@ -101,8 +102,8 @@ def main(arguments: Sequence[str]) -> None:
         raise SettingError(f"Name the algorithm first. Choose from: {names}.")
     is_own = imports.names_function(name)
     cls = imports.function("algorithm", name) if is_own else registry.find(name)
-    flags = [*_stored_flags(registry.ALGORITHMS.name_of(cls), flags), *flags]
     own = [each.name for each in cls.inputs.own if each.name not in _RELEASED_INPUTS]
+    flags = [*_stored_flags(registry.ALGORITHMS.name_of(cls), flags, own), *flags]
     default, about = _with_flags(cls)(settings=cls()), inspect.getdoc(cls)
     options = parse(type(default), f"train {name}", flags, default=default, description=about)
     if options.resume and options.out is None:
@@ -180,7 +181,7 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]
 
 
-def _stored_flags(name: str, flags: list[str]) -> list[str]:
+def _stored_flags(name: str, flags: list[str], own: list[str]) -> list[str]:
     """The flags that started the run which is to be resumed. Those given now overrule them."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", nargs="?")
@@ -197,12 +198,12 @@ def _stored_flags(name: str, flags: list[str]) -> list[str]:
         pairs = itertools.pairwise(["", *_words(stored), "--seed", str(config["seed"])])
         stored = [word for before, word in pairs if "--seeds" not in (before, word)]
     # A folder may come from someone else, so what it says is not enough to import a module.
-    flag = ""
+    flag, may_name_code = "", (*_MAY_NAME_CODE, *(f"--{each.replace('_', '-')}" for each in own))
     for word in _words(stored):
         if word.startswith("--"):
             flag = word
         elif flag not in _words(flags) and (
-            flag.endswith(_NAME_CODE) or (flag in _MAY_NAME_CODE and ":" in word)
+            flag.endswith(_NAME_CODE) or (flag in may_name_code and ":" in word)
         ):
             raise RunError(f"This run imports code. To allow that, repeat its {flag} {word}.")
     return stored
@@ -210,7 +211,7 @@ def _stored_flags(name: str, flags: list[str]) -> list[str]:
 
 def _as_given(parsed: S, flags: list[str]) -> S:
     """With only those settings set that a flag names. A resumed run has its own for the others."""
-    named = {word.replace("no-", "") for word in _words(flags)}
+    named = {*_words(flags), *(re.sub(r"(^--|\.)no-", r"\1", word) for word in _words(flags))}
     values = {path: value for path, value, _ in parsed.documented()}
     given = {path: values[path] for path in values if f"--{path.replace('_', '-')}" in named}
     return type(parsed)().replace(**given)

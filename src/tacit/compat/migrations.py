@@ -21,6 +21,19 @@ ADDED_SETTINGS = {
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 
 _ONLY_A_POLICY = ("bc", "dagger", "bail", "bail-progressive", "top-share")
+_RELEASED = {
+    *("bc", "dagger", "gail", "airl", "dac", "bail", "bail-progressive", "top-share", "iql", "td3bc"),
+    *("maxent-irl", "mce-irl", "population-irl", "pooled-irl", "meta-airl", "value-iteration"),
+    *("modular-ppo", "maml", "self-play", "goal-dqn", "nsga2", "dqn", "ppo", "sac"),
+}
+_USERS_PATHS = {
+    r"^(learner|expert)_position\.": r"\1.envs.",
+    r"^earned$": "returns",
+    r"\.codec\.": ".head.",
+    r"\.network\.log_std$": ".head.log_std",
+    r"(\.network)?\.body\.": ".torso.",
+    r"(?<!\.head)\.log_std$": ".head",
+}
 _ACTOR = r"(best|actor|checkpoints\.\d+)"
 _CHECKPOINT_PATHS = {
     r"^(learner|expert)_position\.": r"\1.envs.",
@@ -85,7 +98,11 @@ def checkpoint(
 ) -> dict[str, np.ndarray]:
     if header["format_version"] > 1:
         return arrays
-    found = {_renamed(path, _CHECKPOINT_PATHS): array for path, array in arrays.items()}
+    # In the state of a user's own algorithm, only the policies and their weights have changed.
+    rules = _CHECKPOINT_PATHS if config["algorithm"] in _RELEASED else _USERS_PATHS
+    found = {_renamed(path, rules): array for path, array in arrays.items()}
+    if rules is _USERS_PATHS:
+        return arrays | found
     if any(".torso.risks." in path for path in found):
         scores = {r"\.torso\.(?=weights|biases|stems)": ".torso.scores."}
         found = {_renamed(path, scores): array for path, array in found.items()}

@@ -4,6 +4,7 @@ Only the classes in `registry.STORED` are ever built from a file, and their cons
 but take their fields, whose names are part of the file format.
 """
 
+from tacit.core.errors import FileError
 import dataclasses
 from typing import Any
 
@@ -46,7 +47,9 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
             for field in dataclasses.fields(value)
             if field.metadata.get("stored", True)
         }
-        return {"module": STORED.name_of(type(value)), "fields": fields}
+        if (name := STORED.name_of(type(value))) not in STORED:
+            raise FileError(f"No file could open a {name} again. Add it to registry.STORED.")
+        return {"module": name, "fields": fields}
     if isinstance(value, spaces.Frozen):
         return {"space": spaces.to_json(value.space)}
     if isinstance(value, tuple):

@@ -18,8 +18,7 @@ class Table(dict[str, str]):
 
     def find(self, name: str) -> Any:
         if name not in self:
-            points = importlib.metadata.entry_points(group=f"tacit.{self._group}")
-            self.update({point.name: point.value for point in points} | self)
+            self._add_entry_points()
         if name not in self:
             raise SettingError(f"There is no {self._noun} {name!r}. {suggest(name.lower(), self)}")
         return pkgutil.resolve_name(self[name])
@@ -27,7 +26,13 @@ class Table(dict[str, str]):
     def name_of(self, cls: type) -> str:
         """Its name in the table, or else the class's own."""
         path = f"{cls.__module__}:{cls.__qualname__}"
+        if path not in self.values():
+            self._add_entry_points()
         return next((name for name in self if self[name] == path), cls.__name__)
+
+    def _add_entry_points(self) -> None:
+        points = importlib.metadata.entry_points(group=f"tacit.{self._group}")
+        self.update({point.name: point.value for point in points} | self)
 
 
 ALGORITHMS = Table(

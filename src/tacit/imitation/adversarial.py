@@ -124,7 +124,7 @@ class Adversarial(NeuralAlgorithm[State]):
 
     @property
     def gamma(self) -> float:
-        return float(vars(self.learner)["gamma"])
+        return self.learner.gamma or 0.0
 
     def metric_docs(self) -> dict[str, str]:
         return {**self.metrics, **self.learner.metrics}

@@ -3,6 +3,7 @@
 Each round is collected into files of its own, so an expert can take its time.
 """
 
+from tacit.runs.training import as_stored
 import contextlib
 from collections.abc import Mapping, Set
 from pathlib import Path
@@ -233,7 +234,7 @@ class DAggerRounds:
         if not isinstance(algorithm, DAgger):
             raise SettingError(f"Expected tacit.DAgger(), not {algorithm!r}.")
         self._env = factory.resolve(env)
-        spec = RunSpec.open(algorithm, self._env, data, seed=seed, init=init)
+        spec = RunSpec.open(as_stored(algorithm, out)[0], self._env, data, seed=seed, init=init)
         self._driver = Driver(spec, out, resume=True)
         assert isinstance(self._driver.trainer, Aggregation)
         self._rounds = self._driver.trainer

@@ -64,7 +64,7 @@ class UserNetwork(Module):
         if [weight.shape[stack:] for weight in self.weights] != own:
             return False
         signature = _signature(make, self.inputs, self.outputs)
-        return np.allclose(self.signature, signature, rtol=1e-2, atol=1e-4)
+        return agree(self.signature, signature)
 
     def missing(self, tried: bool = False) -> SettingError:
         fault = "the one given builds another" if tried else "a file holds no code"
@@ -99,6 +99,16 @@ def attached(loaded: T, network: MakeNetwork | str | None = None) -> T:
     with offered(network):
         found: T = jax.tree.map(attach, loaded, is_leaf=lambda x: isinstance(x, UserNetwork))
     return found
+
+
+def signatures(tree: Any) -> list[float]:
+    """Those of all users' networks in it."""
+    parts = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, UserNetwork))
+    return [x for part in parts if isinstance(part, UserNetwork) for x in part.signature]
+
+
+def agree(signature: Any, other: Any) -> bool:
+    return len(signature) == len(other) and np.allclose(signature, other, rtol=1e-2, atol=1e-4)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

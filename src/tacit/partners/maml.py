@@ -1,5 +1,6 @@
 """First-order MAML (Finn et al. 2017) over a pool of partners."""
 
+from tacit.rl import optimiser
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -86,7 +87,8 @@ class MAML(WithPartners[State]):
         (start, shifts), adapting = agent.torso, agent.adapting
         # Each adaptation begins as a new run would: with no shifts, and no memory in Adam.
         for_outer = (shifts, state.outer_opt_state)
-        shifts, opt_state = either(adapting, for_outer, jax.tree.map(jnp.zeros_like, for_outer))
+        blank = optimiser.restarted(learner.opt_state, (agent.params, learner.critic.network))
+        shifts, opt_state = either(adapting, for_outer, (jax.tree.map(jnp.zeros_like, shifts), blank))
         outer_opt_state = either(adapting, state.outer_opt_state, learner.opt_state)
         policy = agent.replace(torso=Weights(start, shifts), adapting=~adapting)
         return State(learner._replace(policy=policy, opt_state=opt_state), outer_opt_state), metrics

@@ -1,5 +1,6 @@
 """Modular policies (Shih et al. 2021): a game's rules, apart from each partner's conventions."""
 
+from tacit.data.transitions import Transitions
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias
@@ -219,6 +220,17 @@ class ModularPPO(WithPartners[State], PPO):
 
     def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
         return state.policy.sample(obs, key)
+
+    def update(
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        moved, metrics = super().update(state, batch, key, progress)
+        if self.freeze == "none":
+            return moved, metrics
+        # They have no gradient, but a user's optimiser may still decay them.
+        frozen = {self.freeze: getattr(state.policy.torso, self.freeze)}
+        torso = dataclasses.replace(moved.policy.torso, **frozen)  # type: ignore[misc]
+        return moved._replace(policy=moved.policy.replace(torso=torso)), metrics
 
     def policy(self, state: State) -> Policy:
         agent: Any = state.policy

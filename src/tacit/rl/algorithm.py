@@ -1,5 +1,6 @@
 """What every algorithm is: settings, and pure functions over an explicit state."""
 
+from tacit.nn.agent import TakingTurns, FrameStack
 import abc
 import dataclasses
 import warnings
@@ -206,6 +207,9 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         """The algorithm and the problem as the run is to have them."""
+        if problem.init is not None:  # With history, it observes windows.
+            frame = spaces.frame_space(problem.observation_space)
+            problem = problem.replace(observation_space=spaces.with_history(frame, problem.init.history))
         if problem.reward is not None and problem.reward.history not in (1, problem.history):
             raise SettingError(
                 f"The reward reads {problem.reward.history} observations, so it needs a policy "
@@ -290,6 +294,12 @@ class NeuralAlgorithm(Algorithm[S]):
             )
         history = shared.history or getattr(init or problem.reward, "history", 1)
         windows = spaces.with_history(problem.observation_space, history)
+        memory = problem.env and problem.env.adapt(FrameStack(spaces.Frozen(windows)))
+        if isinstance(memory, TakingTurns) and (problem.data or self.trainer) and self.inputs.data:
+            raise SettingError(
+                "Recorded steps of both seats would mix them in one history. Learn one seat, "
+                "beside --partners, or leave out --history."
+            )
         filled = shared.replace(history=history)._shared("history")
         return Algorithm.prepare(filled, problem.replace(observation_space=windows))
 
@@ -328,6 +338,8 @@ class NeuralAlgorithm(Algorithm[S]):
 
 class Learner(NeuralAlgorithm[S]):
     """An algorithm that maximises a reward, and so can maximise one that is still being learnt."""
+
+    gamma: float | None = setting(0.99, "The discount.", at_least=0, at_most=1)
 
     inputs: ClassVar = Inputs(env=True, reward=True)
     off_policy: ClassVar[bool] = False

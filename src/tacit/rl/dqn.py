@@ -1,5 +1,6 @@
 """Double deep Q-learning (Mnih et al. 2015, van Hasselt et al. 2016)."""
 
+from tacit.rl.algorithm import RewardFn
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -65,8 +66,16 @@ class DQN(QLearner[State]):
         mask = spaces.action_mask(obs, state.head.space)
         return self.explore(scores, mask, state.head, state.epsilon, key)
 
+    def update_with(
+        self, reward_fn: RewardFn, state: State, batch: Transitions, key: jax.Array, progress: Array
+    ) -> tuple[State, Metrics]:
+        """Every old step is learnt from again, with today's reward."""
+        rewards, figures = reward_fn(batch.flattened())
+        state, metrics = self.update(state, batch._replace(reward=rewards), key, progress, reward_fn)
+        return state, metrics | figures
+
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+        self, state: State, batch: Transitions, key: jax.Array, progress: Array, reward_fn: RewardFn | None = None
     ) -> tuple[State, Metrics]:
         rewards = batch.reward.reshape(*batch.ended.shape, -1)
         batch = batch._replace(reward=rewards @ state.weights[:, None])
@@ -83,6 +92,8 @@ class DQN(QLearner[State]):
             return encoder(steps.observation), state.head.encode(steps.action), targets
 
         drawn = replay[replay.draw(key, self.updates * self.batch)]
+        if reward_fn is not None:
+            drawn = drawn._replace(reward=reward_fn(drawn)[0][:, None])
         inputs, codes, targets = in_blocks(td_targets, drawn)
         learning = state.learning.adapted(batch, targets, self.gamma)
         learning, loss = self.fit(learning, inputs, codes, targets, progress)

@@ -48,12 +48,25 @@ def init(weights: Any, optimiser: Any = None) -> OptState:
         zeros = np.zeros(sum(leaf.size for leaf in jax.tree.leaves(weights)), np.float32)
         return optax.ScaleByAdamState(count=np.int32(0), mu=zeros, nu=zeros)
     try:
-        return UserOptState(optimiser, _transformation(optimiser, 1.0).init(weights))
+        state, other = (_transformation(optimiser, rate).init(weights) for rate in (1.0, 0.5))
     except (AttributeError, TypeError) as error:
         raise SettingError(
             "optimiser must be an Optax transformation, such as optax.adamw(3e-4), or a function "
             f"from a step size to one, such as optax.adamw: {error}."
         ) from error
+    if not eqx.tree_equal(state, other):
+        raise SettingError(
+            "This optimiser keeps its step size in its state, and so can't follow learning_rate. "
+            "Give it with a step size of its own, as in optax.rprop(1e-3)."
+        )
+    return UserOptState(optimiser, state)
+
+
+def restarted(state: OptState, weights: Any) -> OptState:
+    """The first state of the same optimiser, inside compiled code."""
+    if not isinstance(state, UserOptState):
+        return init(weights)
+    return UserOptState(state.optimiser, _transformation(state.optimiser, 1.0).init(weights))
 
 
 def descend(

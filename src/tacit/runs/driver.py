@@ -1,5 +1,8 @@
 """A run under way, with its metrics, evaluations and checkpoints, and the `Run` that it ends as."""
 
+from tacit.nn import user_networks
+from tacit.core import imports
+from tacit.core.registry import ALGORITHMS
 import contextlib
 import dataclasses
 import math
@@ -185,7 +188,9 @@ class Driver:
         if any(flag.startswith("--seeds") for flag in self.config["command"]):
             return "To go on, give the same command with --resume."
         folder = shlex.quote(str(self.path))
-        return f"Go on with: tacit train {self.config['algorithm']} --out {folder} --resume"
+        if (name := self.config["algorithm"]) not in ALGORITHMS:
+            name = imports.name_of(self._spec.algorithm)
+        return f"Go on with: tacit train {name} --out {folder} --resume"
 
     @property
     def path(self) -> Path | None:
@@ -221,6 +226,13 @@ class Driver:
         self.config: dict[str, Any] = spec.identity() | description | how
         if folder is None:
             return
+        if own := user_networks.signatures(self.trainer.state):  # A name doesn't show the code.
+            self.config["network_signatures"] = own
+            if stored and not user_networks.agree(own, stored.get("network_signatures", ())):
+                raise RunError(
+                    f"{folder.path} holds a different run: a function given builds another "
+                    "network than it did. Resume with the first, or use a new folder."
+                )
         if stored and (checkpoint := folder.read_checkpoint()) is not None:
             snapshot = migrations.checkpoint(*checkpoint, stored)
             self.trainer.restore(checkpoint.header["rounds"], snapshot)

@@ -1,5 +1,6 @@
 """Everything that decides a run, opened and checked before any training."""
 
+import os
 import dataclasses
 import importlib.metadata
 import platform
@@ -50,9 +51,7 @@ class RunSpec:
     ) -> Self:
         """From those arguments of `tacit.train` that say what to learn, and from what."""
         inputs.check(algorithm, {"env": env, "data": data, **given})
-        own = [code for name, code in algorithm.code().items() if name.endswith("network")]
-        with user_networks.offered(*own):
-            return cls.open(algorithm, env, data, **given)
+        return cls.open(algorithm, env, data, **given)
 
     @classmethod
     def open(
@@ -71,9 +70,12 @@ class RunSpec:
     ) -> Self:
         steps = checked("steps", steps, int | None, at_least=1, below=2**62)
         seed = checked("seed", seed, int, at_least=0)
-        env = None if env is None else factory.resolve(env, partners, seat).hosted(workers, timeout)
-        data = None if data is None else inputs.episodes(data, env)
-        opened = inputs.problem(algorithm, env, data, **given)
+        networks = [code for name, code in algorithm.code().items() if name.endswith("network")]
+        with user_networks.offered(*networks):
+            if env is not None:
+                env = factory.resolve(env, partners, seat).hosted(workers, timeout)
+            data = None if data is None else inputs.episodes(data, env)
+            opened = inputs.problem(algorithm, env, data, **given)
         algorithm, problem = algorithm.prepare(opened)
         spec = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed)
         if data is None:
@@ -187,6 +189,8 @@ def _fingerprint(value: Any, rename: Callable[[str], str]) -> Any:
             return {name: _fingerprint(part, rename) for name, part in value.items()}
         case list() | tuple():
             return [_fingerprint(part, rename) for part in value]
+        case os.PathLike():
+            return os.fspath(value)
         case Episodes():
             return value.fingerprint()
         case FunctionAgent():

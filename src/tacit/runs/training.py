@@ -6,7 +6,7 @@ They take a run to its end in chunks that are short enough to show progress and 
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -29,6 +29,8 @@ from tacit.rl import Algorithm
 from tacit.runs.chunking import Callback, drive
 from tacit.runs.driver import Driver, Run
 from tacit.runs.spec import RunSpec
+
+A = TypeVar("A", bound=Algorithm[Any])
 
 _HOW = ("resume", "episodes", "evaluations", "record", "tensorboard", "callback", "progress")
 """The arguments of `train` that say how to drive a run, and not what it is."""
@@ -141,19 +143,21 @@ def planned(
     """A run with its folder, or with `seeds`, that many from `seed` on."""
     numbers = range(checked("seed", seed, int, at_least=0), seed + (seeds or 1))
     folders = [out if None in (out, seeds) else Path(out or "", f"seed-{n}") for n in numbers]
-    stored = resume and folders[0] and read_config(Path(folders[0]).expanduser())
-    if stored and stored["algorithm"] == ALGORITHMS.name_of(type(algorithm)):
-        unset = algorithm.unset(migrations.settings(stored["settings"], algorithm.to_dict()))
-        algorithm = algorithm.replace(**{k: unset[k] for k in unset.keys() - algorithm.code()})
-        if network := next(
-            filter(None, [v for k, v in algorithm.code().items() if k.split(".")[-1] == "network"]),
-            None,
-        ):
-            with contextlib.suppress(FileError):  # Its name alone doesn't show that it is the same.
-                load_policy(folders[0] or "", network=network)
-        given["steps"] = given.get("steps") or stored["steps"]
+    if resume and folders[0] is not None:
+        algorithm, steps = as_stored(algorithm, folders[0])
+        given["steps"] = given.get("steps") or steps
     spec = RunSpec.prepare(algorithm, seed=seed, **given)
     return [(spec.with_seed(n), folder) for n, folder in zip(numbers, folders, strict=True)]
+
+
+def as_stored(algorithm: A, folder: PathLike) -> tuple[A, int | None]:
+    """With what the caller left unset as the folder's run has it, and that run's length."""
+    stored = read_config(Path(folder).expanduser())
+    if not stored or stored["algorithm"] != ALGORITHMS.name_of(type(algorithm)):
+        return algorithm, None
+    unset = algorithm.unset(migrations.settings(stored["settings"], algorithm.to_dict()))
+    plain = {name: unset[name] for name in unset.keys() - algorithm.code()}
+    return algorithm.replace(**plain), stored["steps"]
 
 
 def train_all(
