@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
@@ -20,13 +20,28 @@ class History(Tuple):
         super().__init__([space] * length)
 
 
+class Masked(NamedTuple):
+    """Observations or windows, with legal actions that the environment gives beside them.
+
+    It stands wherever a value of the observation space can, and is never part of a space: so
+    policies, rewards and data are the same with masks as without.
+    """
+
+    observation: Tree
+    action_mask: Any
+
+
+def unmasked(values: Tree) -> Tree:
+    return values.observation if isinstance(values, Masked) else values
+
+
 def with_history(space: Space, length: int) -> Space:
     return History(space, length) if length > 1 else space
 
 
 def frames(space: Space, values: Tree) -> Sequence[Any]:
     """The frames of a window, or of a `History` itself. Any other value is its own one frame."""
-    return values if isinstance(space, History) else (values,)
+    return unmasked(values) if isinstance(space, History) else (unmasked(values),)
 
 
 def history_of(space: Space) -> int:
@@ -192,8 +207,22 @@ def is_mask(shape: tuple[int, ...] | None, actions: Space) -> bool:
 
 def action_mask(obs: Tree, actions: Space) -> Any:
     """As in PettingZoo, a batch of Dict observations has the legal actions in `action_mask`."""
+    if isinstance(obs, Masked):
+        return obs.action_mask
     mask = obs.get("action_mask") if isinstance(obs, dict) else None
     return mask if is_mask(getattr(mask, "shape", ())[1:], actions) else None
+
+
+def allowed(mask: Any, actions: Any) -> Any:
+    """A batch of masks along the axes (row, choice, value). A choice with no legal value is free.
+
+    A mask has the entries of each choice in turn, as in SB3-Contrib.
+    """
+    if len(size := choices(actions)[1]) == 1:
+        return mask[:, None] != 0
+    real = np.arange(size.max()) < size[:, None]
+    found = real & (mask[:, real.cumsum().reshape(real.shape) - 1] != 0)
+    return found | (real & ~found.any(axis=-1, keepdims=True))
 
 
 def mask_in(observation: Tree, actions: Space) -> np.ndarray | None:

@@ -107,6 +107,19 @@ def conform_one_or_many(space: Space, values: Tree, name: str) -> tuple[Tree, bo
     return conform(space, _batch_of_one(space, values, name) if single else values, name), single
 
 
+def conform_mask(actions: Any, mask: Any, rows: int) -> np.ndarray:
+    """The action masks of one observation or a batch. A tuple has a part for each choice."""
+    size = 0 if isinstance(actions, Box) else int(spaces.choices(actions)[1].sum())
+    array = as_numbers(np.hstack(mask) if isinstance(mask, tuple) else mask, "an action mask")
+    flags = array.astype(bool)
+    if not size or array.size != rows * size or (flags != array).any():
+        raise SpaceError(
+            f"An action mask must have a 0 or a 1 for each value of a discrete action, and "
+            f"{np.array2string(array, threshold=12)} doesn't fit {spaces.describe(actions)}."
+        )
+    return flags.reshape(rows, size)
+
+
 def _lists_values(space: Space, values: Tree) -> bool:
     """Whether this is a list of dicts or tuples, each a whole value of a Dict or Tuple space."""
     if not (isinstance(space, Dict | Tuple) and isinstance(values, list) and values):

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from tacit.core.spaces import unmasked
 from tacit.core.trees import Tree, tree_map
 
 
@@ -28,6 +29,11 @@ class Transitions(NamedTuple):
     @property
     def ended(self) -> Any:
         return self.terminated | self.truncated
+
+    def unmasked(self) -> "Transitions":
+        """Without any action masks that came beside the observations, as data holds steps."""
+        obs, next_obs = unmasked(self.observation), unmasked(self.next_observation)
+        return self._replace(observation=obs, next_observation=next_obs)
 
     def flattened(self) -> "Transitions":
         """With the time and environment axes merged."""

@@ -223,6 +223,7 @@ class Adversarial(NeuralAlgorithm[State]):
 
     def kept(self, steps: Transitions, action_encoder: Encoder) -> Transitions:
         """What the discriminator may know of steps. It sees actions as the environment did."""
+        steps = steps.unmasked()  # Demonstrations have no masks, which would tell the sides apart.
         return steps._replace(
             action=spaces.clip(action_encoder.space, steps.action),
             reward=None,

@@ -60,6 +60,9 @@ class FrameStack(Module):
     def step(self, state: Tree, obs: Tree, key: Any = None) -> tuple[Tree, Tree]:
         if state is None:
             return None, obs
+        if isinstance(obs, spaces.Masked):
+            state, window = self.step(state, obs.observation)
+            return state, obs._replace(observation=window)
         started, earlier = state
         window = (*(_where(started, frame, obs) for frame in earlier), obs)
         return (started | True, window[1:]), window

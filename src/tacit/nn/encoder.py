@@ -110,7 +110,8 @@ class Encoder(Module):
         return _join(columns + [_indicators(*part) for frame in frames for part in frame.choices])
 
     def latest(self, values: Tree) -> Tree:
-        return spaces.frames(self.space, values)[-1]
+        frame = spaces.frames(self.space, values)[-1]
+        return values._replace(observation=frame) if isinstance(values, spaces.Masked) else frame
 
     def updated(self, values: Tree) -> Self:
         """With a batch of values merged into the normaliser."""
@@ -182,7 +183,7 @@ class WholeNumberEncoder(Encoder):
 
     def __call__(self, values: Tree) -> Array:
         columns = [super().__call__(values)]
-        for part, value in spaces.parts(self.space, values):
+        for part, value in spaces.parts(self.space, spaces.unmasked(values)):
             if count := _options(part):
                 options = (part.low.reshape(-1, 1) + np.arange(count)).astype(np.float32)
                 matches = value.reshape(len(value), -1, 1) == options

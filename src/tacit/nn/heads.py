@@ -105,8 +105,8 @@ class CategoricalHead(Head):
         logits = outputs.reshape(len(outputs), len(size), size.max())
         if size.min() < size.max():
             logits = xp.where(np.arange(size.max()) < size[:, None], logits, FORBIDDEN)
-        if mask is not None:
-            logits = xp.where(mask[:, None] != 0, logits, FORBIDDEN)
+        if mask is not None:  # Lower still: a table may forbid every legal action.
+            logits = xp.where(spaces.allowed(mask, self.space), logits, 2 * FORBIDDEN)
         return Categorical(logits)
 
 

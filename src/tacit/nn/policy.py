@@ -79,13 +79,21 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         """How many of an episode's latest observations an action depends on."""
         return self.encoder.history
 
-    def predict(self, observation: Any, *, deterministic: bool = True, seed: Seed = None) -> Any:
+    def predict(
+        self,
+        observation: Any,
+        *,
+        deterministic: bool = True,
+        seed: Seed = None,
+        action_mask: Any = None,
+    ) -> Any:
         """The action for one observation, or the actions for a batch, as NumPy values.
 
         Args:
             observation: A value of the observation space, or several along a leading axis.
             deterministic: Take the most likely action, instead of drawing one.
             seed: Decides the draw. Pass one generator to every call to get a repeatable series.
+            action_mask: The legal actions, where the environment gives them beside the observation.
         """
         if self.history > 1:
             raise SettingError(
@@ -93,7 +101,8 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
                 "one. Use policy.controller(), and call its reset() when an episode starts."
             )
         obs, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
-        return self.delivered(obs, single, None if deterministic else np.random.default_rng(seed))
+        rng = None if deterministic else np.random.default_rng(seed)
+        return self.delivered(obs, single, rng, action_mask)
 
     def controller(self, *, deterministic: bool = True, seed: Seed = None) -> "Controller":
         """An object that plays episodes step by step, and holds what the policy remembers."""
@@ -184,8 +193,13 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
             action_space = Box(np.asarray(low), np.asarray(high), dtype=low.dtype.type)
         return self.replace(head=dataclasses.replace(self.head, frozen=spaces.Frozen(action_space)))
 
-    def delivered(self, obs: Tree, single: bool, rng: np.random.Generator | None) -> Any:
+    def delivered(
+        self, obs: Tree, single: bool, rng: np.random.Generator | None, mask: Any = None
+    ) -> Any:
         """The actions as an environment takes them: drawn with `rng`, or else the likeliest."""
+        if mask is not None:
+            rows = len(trees.leaves(obs)[0])
+            obs = spaces.Masked(obs, values.conform_mask(self.action_space, mask, rows))
         chosen = self.mode(obs) if rng is None else self.sample(obs, rng)
         actions = spaces.deliver(self.action_space, chosen)
         if not single:
@@ -204,12 +218,12 @@ class Controller:
         """Forget the episode so far. Call it at the start of each one."""
         self._state = self._memory.initial_state(1)
 
-    def act(self, observation: Any) -> Any:
-        """The action for the episode's next observation."""
+    def act(self, observation: Any, *, action_mask: Any = None) -> Any:
+        """The action for the episode's next observation. `action_mask` is as in `predict`."""
         space = self._policy.observation_space
         obs, single = values.conform_one_or_many(space, observation, "observations")
         if not single:
             raise SettingError("A controller takes one observation. Make one for each episode.")
         # The copy is for simulators that write each observation over the last.
         self._state, window = self._memory.step(self._state, trees.tree_map(np.array, obs))
-        return self._policy.delivered(window, single, self._rng)
+        return self._policy.delivered(window, single, self._rng, action_mask)

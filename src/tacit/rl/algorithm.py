@@ -52,6 +52,7 @@ class Problem(spellings.ReleasedProblem):
         reward: Stands in for the environment's. The loop applies it, and a planner must read it.
         inputs: The algorithm's own inputs that were given, opened, by their names.
         sampler: What `Algorithm.sampler` returned, once it has been asked.
+        masked: The learner's observations come as `Masked`. That is known by `Algorithm.init`.
         recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
             an earlier run with the same data and the same `depends_on`.
     """
@@ -67,6 +68,7 @@ class Problem(spellings.ReleasedProblem):
     inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     sampler: Any = None
     recall: Recall = lambda name, depends_on, compute: compute()
+    masked: bool = False
 
     @property
     def history(self) -> int:
@@ -91,6 +93,9 @@ class Problem(spellings.ReleasedProblem):
     def blank_step(self, *reward_shape: int) -> Transitions:
         """A batch of one step, with the shapes and types that a replay buffer must hold."""
         obs, flag = values.zeros(self.observation_space, 1), np.zeros(1, bool)
+        if self.masked:
+            size = spaces.choices(self.action_space)[1].sum()  # type: ignore[arg-type]
+            obs = spaces.Masked(obs, np.ones((1, size), bool))
         action, reward = values.zeros(self.action_space, 1), np.zeros((1, *reward_shape), "f4")
         return Transitions(obs, action, reward, obs, flag, flag)
 

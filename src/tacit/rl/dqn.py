@@ -63,7 +63,7 @@ class DQN(QLearner[State]):
 
     def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
         scores = state.learning.online.scores(state.encoder(obs), _WHOLE)
-        mask = spaces.action_mask(obs, state.head.space)
+        mask = spaces.action_mask(state.encoder.latest(obs), state.head.space)
         return self.explore(scores, mask, state.head, state.epsilon, key)
 
     def update_with(
@@ -85,7 +85,7 @@ class DQN(QLearner[State]):
 
         def td_targets(steps: Transitions) -> tuple[Array, Array, Array]:
             next_obs = encoder(steps.next_observation)
-            mask = spaces.action_mask(steps.next_observation, state.head.space)
+            mask = spaces.action_mask(encoder.latest(steps.next_observation), state.head.space)
             best = legal(online.scores(next_obs, _WHOLE), mask).argmax(axis=1)
             ahead = of_action(target(next_obs), best)
             targets = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)

@@ -96,7 +96,7 @@ def run_round(
         explorer = _explorer(plan.algorithm, state, plan.learner)
         learner, batch = plan.learner.collect(learner, explorer, learner_key)
         if record is not None:
-            record(batch)
+            record(batch.unmasked())
         learner, observed = _windowed(plan.learner.memory, learner, batch)
     given = (plan.algorithm, plan.reward, plan.sampler, batch, observed, shown)
     (state, returns), metrics = _learn((*given, update_key, number / plan.rounds), (state, returns))
@@ -243,10 +243,16 @@ class Loop(Trainer):
         self._hosted = {n: c.envs for n, c in named.items() if c and isinstance(c.envs, HostVecEnv)}
         self.path = "host" if self._hosted else "compiled"
         self.holds_env = learner is not None
-        state, self.sampler = arrays.to_device(self.first_state())
+        try:
+            starts = [each and each.start(seeds.key(seed, name)) for name, each in named.items()]
+            if "learner" in self._hosted:  # Only a reset shows whether a simulator gives masks.
+                self.problem = problem.replace(masked=self._hosted["learner"].masked)
+            state, self.sampler = arrays.to_device(self.first_state())
+        except BaseException:
+            self.close()
+            raise
         key, rounds = seeds.key(seed, "rounds"), np.int32(self.rounds)
         self._plan = Plan(algorithm, learner, expert, self.sampler, problem.reward, key, rounds)
-        starts = (each and each.start(seeds.key(seed, name)) for name, each in named.items())
         returns = np.zeros(learner.envs.width if learner else 0, np.float32)
         self._carry = Carry(state, *arrays.to_device((*starts, returns)))
 

@@ -207,6 +207,13 @@ class SAC(Learner[State]):
             reward=jnp.zeros(steps.size) if steps.reward is None else steps.reward,
             truncated=None,
         )
+        kept = state.replay.rows.observation
+        if isinstance(kept, spaces.Masked) and not isinstance(steps.observation, spaces.Masked):
+            every = jnp.ones((steps.size, kept.action_mask.shape[1]), bool)  # Data has no masks.
+            steps = steps._replace(
+                observation=spaces.Masked(steps.observation, every),
+                next_observation=spaces.Masked(steps.next_observation, every),
+            )
         if self.normalise:
             policy = policy.replace(encoder=policy.encoder.updated(steps.observation))
         critic = dataclasses.replace(

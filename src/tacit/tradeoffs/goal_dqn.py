@@ -124,7 +124,7 @@ class GoalDQN(QLearner[State]):
     def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
         agent, features = state.agent, state.agent.encoder(obs)
         scores, _ = agent.assess(features, Goals(*(part[: len(features)] for part in state.goals)))
-        mask = spaces.action_mask(obs, agent.head.space)
+        mask = spaces.action_mask(agent.encoder.latest(obs), agent.head.space)
         return self.explore(scores, mask, agent.head, state.epsilon, key)
 
     def update(
@@ -173,7 +173,7 @@ class GoalDQN(QLearner[State]):
     ) -> TDTargets:
         """The targets of some steps under these goals."""
         agent, next_obs = state.agent, state.agent.encoder(steps.next_observation)
-        mask = spaces.action_mask(steps.next_observation, agent.head.space)
+        mask = spaces.action_mask(agent.encoder.latest(steps.next_observation), agent.head.space)
         scores, risks = agent.assess(next_obs, goals)
         inputs = agent.value_inputs(next_obs, goals)
         table = state.learning.target(inputs)
