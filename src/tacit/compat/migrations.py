@@ -103,6 +103,9 @@ def checkpoint(
     found = {_renamed(path, rules): array for path, array in arrays.items()}
     if rules is _USERS_PATHS:
         return arrays | found
+    for side in ("learner", "expert"):  # A seat's moves weren't counted: turns had to alternate.
+        if config.get("seat") and (steps := found.get(f"{side}.envs.elapsed")) is not None:
+            found[f"{side}.envs.states.moves"] = 2 * steps + (config["seat"] - 1)
     if any(".torso.risks." in path for path in found):
         scores = {r"\.torso\.(?=weights|biases|stems)": ".torso.scores."}
         found = {_renamed(path, scores): array for path, array in found.items()}

@@ -68,9 +68,16 @@ def gumbel(source: Randomness, shape: tuple[int, ...]) -> Array:
     return jax.random.gumbel(source, shape)
 
 
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def to_host(tree: Any) -> Any:
-    """A NumPy copy, which stays valid after compiled code has reused the original's memory."""
-    return jax.tree.map(np.array, tree)
+    """A NumPy copy, which stays valid after compiled code has reused the original's memory.
+
+    NumPy has no type for a random key, so that is copied where it is.
+    """
+    return jax.tree.map(lambda leaf: leaf.copy() if is_key(leaf) else np.array(leaf), tree)
 
 
 def to_device(tree: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tacit.core import arrays, compilation, seeds
 from tacit.core.errors import RunError, SettingError
+from tacit.core.spaces import Masked
 from tacit.data.transitions import Transitions
 from tacit.rl.algorithm import Algorithm, Cadence, Constant, Problem
 
@@ -95,7 +96,7 @@ class Trainer(abc.ABC):
 def capture(state: Any) -> dict[str, np.ndarray]:
     """A tree's arrays by their paths. Its structure and its constants are rebuilt, never stored."""
     found, _ = jax.tree.flatten_with_path(state, is_leaf=_is_constant)
-    return {_name(path): np.array(leaf) for path, leaf in found if not _is_constant(leaf)}
+    return {_name(path): np.array(_numbers(leaf)) for path, leaf in found if not _is_constant(leaf)}
 
 
 def restore(fresh: T, snapshot: Mapping[str, np.ndarray]) -> T:
@@ -104,15 +105,34 @@ def restore(fresh: T, snapshot: Mapping[str, np.ndarray]) -> T:
     def stored(path: Any, leaf: Any) -> Any:
         if _is_constant(leaf):
             return leaf
-        array = snapshot.get(_name(path))
-        if array is None or (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
+        array, like = snapshot.get(_name(path)), _numbers(leaf)
+        if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
             raise RunError(
                 f"The checkpoint's {_name(path)} doesn't fit this run. "
                 "Resume with the same environment and data, or start anew with --init."
             )
+        if arrays.is_key(leaf):
+            return jax.random.wrap_key_data(arrays.to_device(array), impl=jax.random.key_impl(leaf))
         return arrays.to_device(array)
 
-    return jax.tree.map_with_path(stored, fresh, is_leaf=_is_constant)
+    snapshot = _with_masks(fresh, snapshot)
+    restored: T = jax.tree.map_with_path(stored, fresh, is_leaf=_is_constant)
+    return restored
+
+
+def _with_masks(fresh: Any, snapshot: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """Steps that were stored without their action masks allow every action."""
+    found, nodes = dict(snapshot), jax.tree.leaves_with_path(fresh, lambda n: isinstance(n, Masked))
+    for path, node in nodes:
+        if isinstance(node, Masked) and f"{(name := _name(path))}.action_mask" not in snapshot:
+            own = (key for key in snapshot if f"{key}.".startswith(f"{name}."))
+            found |= {key.replace(name, f"{name}.observation", 1): snapshot[key] for key in own}
+            found[f"{name}.action_mask"] = np.ones(node.action_mask.shape, bool)
+    return found
+
+
+def _numbers(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if arrays.is_key(leaf) else leaf
 
 
 def _is_constant(node: Any) -> bool:

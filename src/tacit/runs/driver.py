@@ -143,7 +143,9 @@ class Driver:
         """Save all that a resumed run needs, and the policy so far. Raises if it has diverged."""
         trainer = self.trainer
         snapshot = trainer.snapshot()
-        if not all(np.isfinite(array).all() for array in snapshot.values()):
+        # An environment may hold any number. What it shows the learner is checked elsewhere.
+        own = (a for k, a in snapshot.items() if not k.startswith(("learner.envs", "expert.envs")))
+        if not all(np.isfinite(array).all() for array in own):
             raise self._diverged(trainer.done, "some of its numbers are not finite")
         if self._folder is not None:
             self._folder.append_metrics(self._rows[self._written :])

@@ -77,6 +77,8 @@ class RunSpec:
             data = None if data is None else inputs.episodes(data, env)
             opened = inputs.problem(algorithm, env, data, **given)
         algorithm, problem = algorithm.prepare(opened)
+        if env is not None and algorithm.inputs.env:
+            env.check_copies(algorithm.cadence(problem).envs)
         spec = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed)
         if data is None:
             return spec
