@@ -173,7 +173,8 @@ def test_an_object_as_a_partner_is_in_one_game_at_a_time():
 def test_an_environment_says_what_a_run_needs_to_know():
     names = ["CartPole-v1", "tacit/Jungle-v0", "tacit/Arms-v0"]
     assert [factory.resolve(name).sections for name in names] == [(), ("tabular",), ("partners",)]
-    assert factory.resolve("tacit/Arms-v0").identity() == {"partners": [], "seat": None}
+    alone = factory.resolve("tacit/Arms-v0").identity()
+    assert (alone["partners"], alone["seat"], alone["env.n"]) == ([], None, 4)
     env = factory.resolve("tacit/Arms-v0", "0,1,2,3", seat=2)
     assert env.partner_names == ["0,1,2,3"]
-    assert env.identity() == {"partners": [env.partners[0].agent], "seat": 2}
+    assert env.identity() == alone | {"partners": [env.partners[0].agent], "seat": 2}

@@ -62,6 +62,7 @@ class FunctionAgent:
         if state is not None and not (self._used and state.all()):
             self.function.reset()
             state, self._used = np.ones_like(state), True
+        obs = spaces.unmasked(obs)
         rows = (trees.take(obs, row) for row in range(len(trees.leaves(obs)[0])))
         actions = [np.array(self._act(values.native(self._obs_space, row))) for row in rows]
         return state, values.conform(self._action_space, actions, "function's actions")
@@ -127,7 +128,7 @@ class _Noisy(Module):
         (start, size), rows = spaces.choices(space), len(action)
         legal = np.arange(size.max()) < size[:, None]
         if (mask := spaces.action_mask(obs, space)) is not None:
-            legal = mask[:, None] != 0
+            legal = spaces.allowed(mask, space)
         replaced = arrays.uniform(first, (rows, 1)) < self.noise
         draws = arrays.gumbel(second, (rows, len(size), size.max()))
         xp = arrays.namespace(action, draws)

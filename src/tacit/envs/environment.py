@@ -84,6 +84,10 @@ class Environment(Module):
     def step(self, state: Any, action: Array, key: jax.Array) -> tuple[Any, Array, Array]:
         """The next state, the reward, and whether the episode has terminated."""
 
+    def timed_out(self, state: Any, steps: Array) -> Array:
+        """Whether an episode that has reached this state in so many steps is truncated."""
+        return steps == (self.time_limit or -1)
+
     def gauges(self, state: Any) -> Sequence[Gauge]:
         """What the report of a front draws of a state, besides the objectives."""
         return ()

@@ -9,10 +9,11 @@ import os
 import pkgutil
 import re
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Space
 from gymnasium.vector import VectorEnv
 
@@ -21,9 +22,11 @@ from tacit.core.errors import EnvError, SettingError
 from tacit.core.objectives import Objective
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.envs import gymnax, registration
+from tacit.envs import gymnax, identity, registration
 from tacit.envs.environment import Environment
 from tacit.envs.games.game import Game
+from tacit.envs.host import layers
+from tacit.envs.host.guards import Guard, WarnOnce
 from tacit.envs.host.making import Maker, names_maker
 from tacit.envs.host.subprocess_pool import SubprocessPool
 from tacit.envs.tabular import task_file
@@ -34,6 +37,8 @@ from tacit.nn.agent import Agent
 if TYPE_CHECKING:
     from tacit.envs.games.partners import Partners
     from tacit.envs.games.seating import FixedPartnerEnv
+
+_MOST_COMPILED, _MOST_HOSTED = 2**20, 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +52,7 @@ class EnvFactory:
         vector: That instance, if it is a vector environment.
         portable: `make` is known to work in another process.
         isolated: It is a user's own code, and gets a process of its own in case it dies.
+        made_with: The arguments and wrappers of a Gymnasium environment, for `identity`.
         workers: The processes in which copies run. None leaves that to `host_vec`.
         timeout: The seconds that a step of all copies may take.
     """
@@ -62,6 +68,7 @@ class EnvFactory:
     vector: VectorEnv | None = None
     portable: bool = False
     isolated: bool = False
+    made_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
     workers: int | None = None
     timeout: float | None = None
     subprocess_pool: SubprocessPool = dataclasses.field(
@@ -86,8 +93,15 @@ class EnvFactory:
         return []
 
     def identity(self) -> dict[str, Any]:
-        """What decides a run here, besides the name: the partners' agents, and the seat from 1."""
-        return {"partners": [], "seat": None}
+        """What decides a run here, besides the name. At a game, that is the partners too."""
+        return {
+            "partners": [],
+            "seat": None,
+            "time_limit": self.time_limit,
+            "env.observation_space": identity.plain(self.observation_space),
+            "env.action_space": identity.plain(self.action_space),
+            **(self.made_with if self.compiled is None else identity.of_compiled(self.compiled)),
+        }
 
     def each(self) -> "Sequence[FixedPartnerEnv]":
         """The same seat with each partner alone, if there are partners."""
@@ -108,6 +122,16 @@ class EnvFactory:
         timeout = checked("timeout", timeout, float | None, at_least=0)
         return dataclasses.replace(self, workers=workers, timeout=timeout)
 
+    def check_copies(self, wanted: int) -> None:
+        path, most = (
+            ("host", _MOST_HOSTED) if self.compiled is None else ("compiled", _MOST_COMPILED)
+        )
+        if wanted > most and self.vector is None:
+            raise SettingError(
+                f"{wanted:,} copies of {self.name} are too many: the {path} path runs at most "
+                f"{most:,}. Lower --envs (envs=)."
+            )
+
     def copies(self, wanted: int) -> int:
         """How many copies can run side by side on the host, if `wanted` are asked for."""
         if self.vector is not None:
@@ -117,7 +141,8 @@ class EnvFactory:
     @contextlib.contextmanager
     def instance(self) -> Iterator[Any]:
         """One copy on the host. It is closed afterwards, unless it is the user's."""
-        made = self.make()
+        with WarnOnce():
+            made = self.make()
         try:
             yield made
         finally:
@@ -167,10 +192,10 @@ def _from_any(env: EnvLike) -> EnvFactory:
         return _from_id(os.fspath(env))
     if isinstance(env, Environment):
         return _from_compiled(type(env).__name__, env)
+    if isinstance(env, VectorEnv):  # First, as EnvPool's are of both kinds.
+        return _from_vector(env)
     if isinstance(env, gymnasium.Env):
         return _from_host(env, lambda: env, borrowed=True)
-    if isinstance(env, VectorEnv):
-        return _from_vector(env)
     if (adapted := gymnax.adapted(env)) is not None:
         return _from_compiled(adapted.name, adapted)
     if callable(env):
@@ -196,19 +221,22 @@ def _from_id(name: str) -> EnvFactory:
         return dataclasses.replace(found, name=name, portable=apart, isolated=apart)
     if env_id not in gymnasium.registry and task_file.names_file(env_id):
         return _from_compiled(name, task_file.read(env_id, options))
-    if env_id.startswith(gymnax.PREFIX):
+    if env_id not in gymnasium.registry and env_id.startswith(gymnax.PREFIX):
         return _from_compiled(name, gymnax.make(env_id, options))
-    spec = gymnasium.registry.get(env_id)
-    make = Maker(env_id, options, spec)
-    with make() as env:
+    with Maker(env_id, options, None)() as env:
+        spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", env_id))
+        # A worker can't unpickle what a module holds before it has imported that module.
+        as_text = spec and _importable(spec) and identity.plain(spec.kwargs) == spec.kwargs
+        make = Maker(env_id, options, None if (own := ":" in env_id) and not as_text else spec)
         hosted = _from_host(env, make, name=name)
-        twin = _twin(env.spec.id if env.spec else env_id, options, hosted.time_limit)
-    if twin is not None:
+    if spec is not None and (twin := _twin(spec, options, hosted.time_limit)) is not None:
         return _from_compiled(name, twin, make)
-    own = ":" in env_id
-    importable = spec is not None and isinstance(spec.entry_point, str)
-    portable = own or (importable and not str(spec and spec.entry_point).startswith("__main__"))
-    return dataclasses.replace(hosted, portable=portable, isolated=own)
+    return dataclasses.replace(hosted, portable=own or _importable(spec), isolated=own)
+
+
+def _importable(spec: EnvSpec | None) -> bool:
+    paths = [spec.entry_point, *(w.entry_point for w in spec.additional_wrappers)] if spec else [0]
+    return all(isinstance(path, str) and not path.startswith("__main__") for path in paths)
 
 
 def _literal(text: str) -> Any:
@@ -218,11 +246,16 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Environment | None:
-    """The compiled form of an id, unless it has none or lacks one of the options."""
-    if env_id in registration.OWN:
-        path, _ = registration.OWN[env_id]
-    elif (path := registration.TWINS.get(env_id, "")) == "":
+def _twin(spec: EnvSpec, options: dict[str, Any], time_limit: int | None) -> Environment | None:
+    """The compiled form of an id, unless it was registered anew or lacks one of the options."""
+    if spec.id in registration.OWN:
+        path, _ = registration.OWN[spec.id]
+        original = registration.ENTRY_POINT, {"environment": path}
+    elif path := registration.TWINS.get(spec.id, ""):
+        original = f"gymnasium.envs.classic_control.{pkgutil.resolve_name(path).twin_of}", {}
+    else:
+        return None
+    if (spec.entry_point, spec.kwargs) != original or spec.additional_wrappers:
         return None
     cls = pkgutil.resolve_name(path)
     options = {key: value for key, value in options.items() if key != "max_episode_steps"}
@@ -238,7 +271,8 @@ def _twin(env_id: str, options: dict[str, Any], time_limit: int | None) -> Envir
 
 
 def _from_function(make: Callable[[], Any]) -> EnvFactory:
-    first = make()
+    with WarnOnce():
+        first = make()
     if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
         return _from_any(first)
     if not isinstance(first, gymnasium.Env):
@@ -246,7 +280,8 @@ def _from_function(make: Callable[[], Any]) -> EnvFactory:
             f"The env function must return an environment, not {first!r}. "
             "For a game, give --partners (partners=) too."
         )
-    second = make()
+    with WarnOnce():
+        second = make()
     if second.unwrapped is first.unwrapped:
         return _from_any(first)
     with contextlib.closing(first), contextlib.closing(second):
@@ -262,26 +297,39 @@ def _from_host(
     env: gymnasium.Env, make: Callable[[], gymnasium.Env], name: str = "", borrowed: bool = False
 ) -> EnvFactory:
     name = name or (env.spec.id if env.spec else type(env.unwrapped).__name__)
-    found = (env.observation_space, env.action_space, _optional(env, "reward_space"))
-    return EnvFactory(name, *found, _optional(env, "_max_episode_steps"), make, borrowed=borrowed)
-
-
-def _from_vector(env: VectorEnv) -> EnvFactory:
-    spec, inner = env.spec, env.unwrapped
-    found = (env.single_observation_space, env.single_action_space)
+    with Guard(name):
+        found = (env.observation_space, env.action_space, layers.reward_space(env))
+    made_with = identity.of_host(env)
     return EnvFactory(
-        spec.id if spec else type(inner).__name__,
-        *found,
-        getattr(inner, "single_reward_space", getattr(inner, "reward_space", None)),
-        spec.max_episode_steps if spec else None,
-        lambda: env,
-        borrowed=True,
-        vector=env,
+        name, *found, layers.time_limit(env), make, borrowed=borrowed, made_with=made_with
     )
 
 
-def _optional(env: gymnasium.Env, attribute: str) -> Any:
-    return env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None
+def _from_vector(env: VectorEnv) -> EnvFactory:
+    inner: Any = env.unwrapped
+    name = getattr(inner.spec, "id", None) or type(inner).__name__
+    reward_space = getattr(inner, "single_reward_space", getattr(inner, "reward_space", None))
+    with Guard(name), layers.members(env) as copies:
+        made_with, limits = identity.of_host(env, *copies[:1]), [*map(layers.time_limit, copies)]
+        reward_space = layers.reward_space(copies[0]) if copies else reward_space
+    if layers.is_envpool(inner):
+        if inner.config["batch_size"] not in (0, inner.num_envs):
+            raise EnvError(f"{name} steps only some copies at a time. Leave out its batch_size.")
+        limits = [inner.config["max_episode_steps"]]
+    elif not copies and (spec := inner.spec) is not None:
+        limits = [spec.kwargs.get("max_episode_steps", spec.max_episode_steps)]
+    known = [limit for limit in limits if limit and 0 < limit < 2**31 - 1]
+    return EnvFactory(
+        name,
+        env.single_observation_space,
+        env.single_action_space,
+        reward_space,
+        max(known, default=None) if len(known) == len(limits) else None,
+        lambda: env,
+        borrowed=True,
+        vector=env,
+        made_with=made_with,
+    )
 
 
 def objectives_of(env: EnvFactory) -> tuple[Objective, ...]:
@@ -309,7 +357,7 @@ def _declared(env: EnvFactory, count: int) -> Any:
         found = getattr(whole, "objectives", None)
     else:
         with env.instance() as copy:
-            found = _optional(copy, "objectives")
+            found = layers.attribute(copy, "objectives")
     if not isinstance(found, list | tuple):
         return None
     if len(found) == count and all(isinstance(each, str) for each in found):

@@ -1,15 +1,18 @@
 """Environments of gymnax, on the compiled path."""
 
 import dataclasses
+import functools
 import sys
 from typing import Any
 
 import equinox as eqx
 import gymnasium.spaces
 import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Space
 
+from tacit.core import values
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError, require, suggest
 from tacit.core.spaces import Frozen
@@ -40,7 +43,14 @@ class Gymnax(Environment):
         return self.frozen_action.space
 
     def reset(self, key: jax.Array) -> tuple[Tree, Any]:
-        return tuple(self.env.reset_env(key, self.params))
+        state = tuple(self._unreset(self.env).reset(key, self.params))
+        if _inner(self.env) is None:
+            return state
+        # A wrapper may start a sum of fractions at a whole 0.
+        action = values.zeros(self.action_space, 1)[0]
+        moved = jax.eval_shape(self.step, state, action, key)[0]
+        typed: tuple[Tree, Any] = jax.tree.map(lambda a, b: jnp.asarray(a, b.dtype), state, moved)
+        return typed
 
     def observe(self, state: tuple[Tree, Any]) -> Tree:
         return state[0]
@@ -48,19 +58,47 @@ class Gymnax(Environment):
     def step(
         self, state: tuple[Tree, Any], action: Array, key: jax.Array
     ) -> tuple[Any, Array, Array]:
-        obs, inner, reward, ended, _ = self.env.step_env(key, state[1], action, self.params)
-        if self.time_limit and not hasattr(self.env, "is_truncated"):
-            # Before gymnax 1, the time limit counts as an end like any other.
-            longer = dataclasses.replace(self.params, max_steps_in_episode=self.time_limit + 1)
-            ended &= (inner.time < self.time_limit) | self.env.is_terminal(inner, longer)
+        obs, inner, reward, ended, *_ = self._unreset(self.env).step(
+            key, state[1], action, self.params
+        )
         return (obs, inner), reward, ended
+
+    def _unreset(self, env: Any) -> Any:
+        """A copy, wrappers and all, whose `step` leaves the time limit and resets to Tacit."""
+        copy = object.__new__(type(env))
+        vars(copy).update(vars(env))
+        if (name := _inner(env)) is not None:
+            vars(copy)[name] = self._unreset(vars(env)[name])
+        else:
+            vars(copy).update(reset=env.reset_env, step=functools.partial(self._step, env))
+        return copy
+
+    def _step(self, env: Any, key: jax.Array, state: Any, action: Array, params: Any) -> Any:
+        obs, state, reward, ended, info = env.step_env(key, state, action, params)
+        if hasattr(env, "is_truncated"):
+            return obs, state, reward, ended, env.is_truncated(state, params), info
+        if self.time_limit:  # Before gymnax 1, the time limit counts as an end like any other.
+            longer = dataclasses.replace(params, max_steps_in_episode=self.time_limit + 1)
+            ended &= (state.time < self.time_limit) | env.is_terminal(state, longer)
+        return obs, state, reward, ended, info
+
+
+def is_env(given: Any) -> bool:
+    """Whether it is one of gymnax's, in wrappers or not."""
+    base = sys.modules.get("gymnax.environments.environment")
+    return base is not None and (isinstance(given, base.Environment) or _inner(given) is not None)
+
+
+def _inner(env: Any) -> str | None:
+    """The attribute in which a wrapper holds its environment. Wrappers share no base class."""
+    own = getattr(env, "__dict__", {}) if hasattr(env, "step_env") else {}
+    return next((name for name in ("_env", "env") if name in own and is_env(own[name])), None)
 
 
 def adapted(given: Any) -> Gymnax | None:
     """For a gymnax environment, alone or with its parameters as `gymnax.make` gives them."""
     env, params = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
-    base = sys.modules.get("gymnax.environments.environment")
-    if base is None or not isinstance(env, base.Environment):
+    if not is_env(env):
         return None
     params = env.default_params if params is None else params
     limit = getattr(params, "max_steps_in_episode", None)

@@ -32,13 +32,15 @@ HOSTED = {
 _VECTOR_REWARDS = {"tacit/Epidemic-v0"}
 """Gymnasium's checker takes a vector reward for a mistake."""
 
+ENTRY_POINT = "tacit.envs.wrappers:from_registry"
+
 
 def register_environments() -> None:
     for env_id, (environment, time_limit) in OWN.items():
         if env_id not in gymnasium.registry:
             gymnasium.register(
                 env_id,
-                "tacit.envs.wrappers:from_registry",
+                ENTRY_POINT,
                 max_episode_steps=time_limit,
                 kwargs={"environment": environment},
                 disable_env_checker=env_id in _VECTOR_REWARDS,

@@ -15,8 +15,9 @@ from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
+from tacit.envs.host import checks
 from tacit.envs.host.host_vec import HostVecEnv, check_steps
-from tacit.envs.jax_vec import JaxVecEnv
+from tacit.envs.jax_vec import Faults, JaxVecEnv
 from tacit.nn.agent import Agent
 
 CAP = 10_000
@@ -51,7 +52,7 @@ def play(
 
 def as_episodes(env: EnvFactory, stretches: Sequence[Transitions]) -> Episodes:
     """Stretches of steps, each from one copy of `env`, with the actions as it got them."""
-    steps = trees.concatenate(stretches)
+    steps = trees.concatenate([stretch.unmasked() for stretch in stretches])
     last = np.cumsum([stretch.size for stretch in stretches]) - 1
     ends = np.union1d(np.flatnonzero(steps.ended), last)
     return Episodes.from_lengths(
@@ -79,13 +80,24 @@ def _compiled(
         over, blocks = np.zeros(envs.width, bool), list[Transitions]()
         while not over.all() and len(blocks) * stride < cap:
             key = seeds.draw_key(rng)
-            env_state, state, block = envs.rollout(env_state, agent, state, stride, key)
+            env_state, state, block, faults = envs.checked_rollout(
+                env_state, agent, state, stride, key
+            )
+            _check(env, arrays.to_host(faults))
             blocks.append(arrays.to_host(block))
             over |= blocks[-1].ended.any(axis=0)
         steps = trees.concatenate(blocks)
         lengths = np.where(over, steps.ended.argmax(axis=0) + 1, cap).clip(max=cap)
         for copy, length in enumerate(lengths[: episodes - first]):
             yield check_steps(env.name, trees.take(steps, np.s_[:length, copy]))
+
+
+def _check(env: EnvFactory, faults: Faults) -> None:
+    if faults.in_obs.any():
+        cause = checks.not_whole(faults.obs[faults.in_obs][0])
+        raise checks.misfit(env.name, env.observation_space, cause)
+    if faults.in_flag.any():
+        raise checks.not_a_flag(env.name, faults.flag[faults.in_flag][0].item(), "terminated")
 
 
 def _on_host(

@@ -15,7 +15,8 @@ from tacit.core.trees import Tree
 from tacit.core.values import conform_one_or_many, native
 from tacit.data.formats.policies import load_reward
 from tacit.envs.environment import Environment
-from tacit.envs.jax_vec import reset_one, step_one
+from tacit.envs.host.checks import Observations, flag
+from tacit.envs.jax_vec import fitted, reset_one, step_one
 from tacit.nn.agent import FrameStack
 from tacit.nn.reward import Reward
 
@@ -59,6 +60,8 @@ class AsGymnasium(gymnasium.Env):
         self.environment = environment
         self.observation_space = environment.observation_space
         self.action_space = environment.action_space
+        self._name = type(environment).__name__
+        self._obs = Observations(self._name, self.observation_space)
         if environment.reward_space is not None:
             self.reward_space, self.objectives = environment.reward_space, environment.objectives
             self.reward_dim = environment.reward_space.shape[0]
@@ -67,17 +70,25 @@ class AsGymnasium(gymnasium.Env):
         processes.check_not_forked()
         super().reset(seed=seed)
         env, key, self._elapsed = self.environment, seeds.draw_key(self.np_random), 0
-        self._state, obs = jit_reset(env, key, type(env).observe)
-        return native(self.observation_space, obs), {}
+        self._state, obs = jit_reset(env, key, _observe)
+        return native(self.observation_space, self._obs.read(obs)), {}
 
     def step(self, action: Any) -> Step:
         processes.check_not_forked()
         env, key, action = self.environment, seeds.draw_key(self.np_random), np.asarray(action)
-        self._state, obs, reward, over = jit_step(env, self._state, action, key, type(env).observe)
-        self._elapsed += 1
+        self._state, obs, reward, over = jit_step(env, self._state, action, key, _observe)
+        self._elapsed, over = (
+            self._elapsed + 1,
+            flag(self._name, np.asarray(over)[()], "terminated"),
+        )
         reward = float(reward) if np.ndim(reward) == 0 else np.array(reward)
         truncated = self._elapsed == env.time_limit and not over
-        return native(self.observation_space, obs), reward, bool(over), truncated, {}
+        return native(self.observation_space, self._obs.read(obs)), reward, over, truncated, {}
+
+
+def _observe(env: Environment, state: Any) -> Tree:
+    fitted(env, obs := env.observe(state))  # Only as a check: the host is to see it uncast.
+    return obs
 
 
 def from_registry(environment: str, render_mode: None = None, **options: Any) -> AsGymnasium:

@@ -97,6 +97,8 @@ class _Bandit(Game):
 class Arms(_Bandit):
     """In context c of n, arms c and c + n score. In the first m only c does (inverted: c + n)."""
 
+    alternates: ClassVar = True
+
     n: int = eqx.field(static=True, default=4)
     m: int = option("m", 0, at_least=0)
     inverted: bool = option("inverted", False)
@@ -131,6 +133,8 @@ class Arms(_Bandit):
 
 class SmallArms(_Bandit):
     """The game of the paper's user study. In its three contexts {0}, {2, 3} and {1, 3} score."""
+
+    alternates: ClassVar = True
 
     @property
     def shape(self) -> tuple[int, int]:

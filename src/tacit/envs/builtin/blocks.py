@@ -1,7 +1,7 @@
 """Blocks: one player sees the goal, and must signal it to the other (Shih et al. 2021)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -56,6 +56,8 @@ class Blocks(Game):
         inverted: Red scores when its goal cell is left empty.
         blue_only: Blue alone scores, for 20.
     """
+
+    alternates: ClassVar = True
 
     moves: int = eqx.field(static=True, default=6)
     red_sees: Sight = eqx.field(static=True, default="all")

@@ -1,6 +1,7 @@
 """Compiled twins of Gymnasium's classic-control environments, with the same equations."""
 
 import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,8 @@ MAX_SPINS = np.array([4 * np.pi, 9 * np.pi], np.float32)
 
 class CartPole(Environment):
     """Barto, Sutton and Anderson (1983). The state is the position, speed, angle and spin."""
+
+    twin_of: ClassVar[str] = "cartpole:CartPoleEnv"
 
     @property
     def observation_space(self) -> Box:
@@ -72,6 +75,8 @@ def _fallen(state: Array) -> Array:
 class MountainCar(Environment):
     """Moore (1990). The state is the position and the speed."""
 
+    twin_of: ClassVar[str] = "mountain_car:MountainCarEnv"
+
     goal_velocity: float = 0.0
 
     @property
@@ -98,6 +103,8 @@ class MountainCar(Environment):
 
 
 class MountainCarContinuous(MountainCar):
+    twin_of: ClassVar[str] = "continuous_mountain_car:Continuous_MountainCarEnv"
+
     @property
     def action_space(self) -> Space:
         return Box(-1, 1, (1,))
@@ -109,6 +116,8 @@ class MountainCarContinuous(MountainCar):
 
 class Pendulum(Environment):
     """The state is the angle from upright, and the spin. The rod's mass and length are 1."""
+
+    twin_of: ClassVar[str] = "pendulum:PendulumEnv"
 
     g: float = 10.0
 
@@ -140,6 +149,8 @@ class Pendulum(Environment):
 
 class Acrobot(Environment):
     """Sutton (1996). The state is the two joints' angles, then their spins."""
+
+    twin_of: ClassVar[str] = "acrobot:AcrobotEnv"
 
     @property
     def observation_space(self) -> Box:

@@ -1,7 +1,7 @@
 """Hanabi for two, as the Hanabi Learning Environment has it (Bard et al. 2020)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -60,6 +60,8 @@ class Hanabi(Game):
     is the change in the score, which falls to 0 with the last life.
     An illegal move takes all lives.
     """
+
+    alternates: ClassVar = True
 
     colours: int = eqx.field(static=True, default=1)
     ranks: int = eqx.field(static=True, default=5)

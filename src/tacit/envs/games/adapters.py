@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from tacit.core.errors import require
+from tacit.core.errors import EnvError, require
 from tacit.core.trees import Tree
 from tacit.envs.games.game import Game
 from tacit.envs.games.match import CompiledMatch, check_legal
@@ -62,7 +62,7 @@ class InTurn(_Adapter, pettingzoo.AECEnv):
         self._deal(seed)
         self.rewards, self._cumulative_rewards = _each([0.0, 0.0]), _each([0.0, 0.0])
         self.terminations, self.truncations, self.infos = self._flags()
-        self.agent_selection = AGENTS[0]
+        self.agent_selection = AGENTS[self._match.mover]
 
     def step(self, action: Any) -> None:
         agent = self.agent_selection
@@ -86,7 +86,11 @@ class Parallel(_Adapter, pettingzoo.ParallelEnv):
     def step(self, actions: dict[str, Any]) -> Any:
         for agent in AGENTS:
             self._check(agent, actions[agent])
-        total = sum(self._match.move(actions[agent])[0] for agent in AGENTS)
+        match, waiting, total = self._match, dict(actions), 0.0
+        while waiting and not match.ended(0):
+            if (agent := AGENTS[match.mover]) not in waiting:
+                raise EnvError(f"{agent} moves twice in a row in this game. Leave out parallel.")
+            total += match.move(waiting.pop(agent))[0]
         self.agents = [] if self._match.ended(0) else self.agents
         return _each(map(self.observe, AGENTS)), _each([total, total]), *self._flags()
 

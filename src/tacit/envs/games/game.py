@@ -16,16 +16,23 @@ from tacit.envs.environment import Environment
 
 
 class Game(Environment):
-    """Two players who share their spaces and their reward, and move in turn.
+    """Two players who share their spaces and their reward, and move one at a time.
 
-    Seat 0 moves first, and `step` is the move of whoever's turn it is. So as an environment, a game
-    has one policy play both seats.
+    `step` is the move of whoever's `turn` it is. So as an environment, a game has one policy play
+    both seats.
 
     Attributes:
         simultaneous: Seat 1 doesn't see the move just made, so the two might as well move at once.
+        alternates: A promise that seat 0 moves first and no seat twice in a row, which saves
+            compiling a loop. A subclass may change the rules, so it doesn't inherit the promise.
     """
 
     simultaneous: ClassVar[bool] = False
+    alternates: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.alternates = vars(cls).get("alternates", False)
 
     @abc.abstractmethod
     def turn(self, state: Any) -> Array:

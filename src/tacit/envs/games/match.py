@@ -15,6 +15,7 @@ from tacit.core import arrays, compilation, seeds, spaces, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
 from tacit.envs.games.game import Game, with_mask
+from tacit.envs.host.checks import Observations, flag
 from tacit.envs.wrappers import jit_reset, jit_step
 
 
@@ -49,10 +50,6 @@ class Match(abc.ABC):
     def move(self, action: Any) -> Sequence[float]:
         """Make the mover's move, and return each seat's reward for it."""
 
-    def turn(self) -> int:
-        """The seat that the game itself says is next."""
-        return self.mover
-
     def ended(self, seat: int) -> bool:
         return self.terminated[seat] or self.truncated[seat]
 
@@ -63,7 +60,7 @@ class Match(abc.ABC):
         for _ in range(most_moves):
             if self.ended(self.mover):
                 break
-            if last == (last := self.turn()):
+            if last == (last := self.mover):
                 return False
             space = copy.deepcopy(self.sides[last].action_space)
             space.seed(int(rng.integers(2**31)))
@@ -78,33 +75,39 @@ class CompiledMatch(Match):
     def __init__(self, game: Game) -> None:
         compilation.enable_cache()
         self.game, self.sides = game, 2 * [Side(game.observation_space, game.action_space)]
+        self._name = type(game).__name__
+        self._obs = Observations(self._name, game.observation_space)
 
     def reset(self, seed: int) -> None:
-        self._rng, self._moves, self.mover = np.random.default_rng(seed), 0, 0
-        self._state, self._obs = jit_reset(self.game, seeds.draw_key(self._rng), _views)
+        self._rng, self._moves = np.random.default_rng(seed), 0
+        self._state, (self._views, turn) = jit_reset(self.game, seeds.draw_key(self._rng), _views)
         self.terminated = self.truncated = [False, False]
+        self.mover = self._seat(turn)
 
     def view(self, seat: int) -> Tree:
-        return values.native(self.sides[seat].observation_space, self._obs[seat])
+        return values.native(self.sides[seat].observation_space, self._obs.read(self._views[seat]))
 
     def move(self, action: Any) -> Sequence[float]:
         action = np.asarray(action, self.sides[self.mover].action_space.dtype)
-        key = seeds.draw_key(self._rng)
-        self._state, self._obs, reward, over = jit_step(self.game, self._state, action, key, _views)
-        self._moves, self.mover = self._moves + 1, 1 - self.mover
-        self.terminated = 2 * [bool(over)]
-        self.truncated = 2 * [self._moves == self.game.time_limit and not self.terminated[0]]
+        moved = jit_step(self.game, self._state, action, seeds.draw_key(self._rng), _views)
+        self._state, (self._views, turn), reward, over = moved
+        self._moves, over = self._moves + 1, flag(self._name, np.asarray(over)[()], "terminated")
+        self.mover = 1 - self.mover if over else self._seat(turn)
+        self.terminated = 2 * [over]
+        self.truncated = 2 * [self._moves == self.game.time_limit and not over]
         return 2 * [float(reward)]
-
-    def turn(self) -> int:
-        return int(self.game.turn(self._state))
 
     def show(self, seat: int) -> str:
         return self.game.show(arrays.to_host(self._state), seat)
 
+    def _seat(self, turn: Any) -> int:
+        if (seat := np.asarray(turn).item()) not in (0, 1):
+            raise EnvError(f"{self._name}'s turn gave {seat}. Have it give the seat, 0 or 1.")
+        return int(seat)
 
-def _views(game: Game, state: Any) -> list[Tree]:
-    return [game.view(state, seat) for seat in range(2)]
+
+def _views(game: Game, state: Any) -> tuple[list[Tree], Any]:
+    return [game.view(state, seat) for seat in range(2)], game.turn(state)
 
 
 def legal_moves(space: Discrete, view: Tree) -> list[int]:
@@ -143,6 +146,7 @@ class _Zoo(Match):
                 f"({', '.join(map(str, self._agents))}), and Tacit plays games for two. Make it "
                 "with two, or wrap it so that the others are part of the game."
             )
+        self._name = name_of(env)
         self._infos: Mapping[Any, Any] = {}
         self.reset(0)
         self._info_masks = any("action_mask" in info for info in self._infos.values())
@@ -172,8 +176,14 @@ class _Zoo(Match):
     ) -> Sequence[float]:
         """Note the flags. An agent that has left the game is missing from all three."""
         self.terminated, self.truncated = (
-            [old or bool(new.get(agent)) for agent, old in zip(self._agents, flags, strict=True)]
-            for flags, new in ((self.terminated, ends), (self.truncated, cuts))
+            [
+                old or flag(self._name, new.get(a), what)
+                for a, old in zip(self._agents, flags, strict=True)
+            ]
+            for flags, new, what in (
+                (self.terminated, ends, "terminated"),
+                (self.truncated, cuts, "truncated"),
+            )
         )
         return [rewards.get(agent, 0.0) for agent in self._agents]
 

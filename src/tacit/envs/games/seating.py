@@ -27,9 +27,13 @@ from tacit.envs.games.game import Game
 from tacit.envs.games.match import CompiledMatch, Match, Side, check_legal, from_pettingzoo, name_of
 from tacit.envs.games.partners import SELF, Partner, Partners, PartnerSlot, listed, open_all
 from tacit.envs.host import making
+from tacit.envs.host.guards import WarnOnce
 from tacit.envs.jax_vec import fitted, reset_one, step_one
 from tacit.envs.wrappers import Step
 from tacit.nn.agent import Agent, TakingTurns
+
+_LONGEST_TURN = 10_000
+"""An episode is truncated if the partner has moved so often in a row."""
 
 
 def space_with_ids(space: Space, partners: int) -> Dict:
@@ -41,14 +45,16 @@ class State(NamedTuple):
     game: Any
     partner: Array
     unpaid: Array
-    """The reward of the partner's opening move."""
+    """The reward of the partner's opening moves."""
     over: Array
     memories: tuple[Tree, ...]
     """The partners' states, stacked for each of `Pairing.kinds`."""
+    moves: Array | None
+    """Those of both seats, if the game has a time limit."""
 
 
 class Pairing(Environment):
-    """Each episode draws a partner. A step is the learner's move and the partner's reply.
+    """Each episode draws a partner. A step is the learner's move and the partner's replies.
 
     Attributes:
         kinds: The partners. Those of one structure are stacked, and move in one batched call.
@@ -67,7 +73,8 @@ class Pairing(Environment):
         groups, kinds = zip(*alike(partners), strict=True)
         places = np.argsort(np.concatenate(groups)).astype(np.int32)
         moves = min(filter(None, [game.time_limit, game.most_moves]), default=None)
-        return cls(game, kinds, places, seat, ids, time_limit=moves and (moves + 1) // 2)
+        steps = (moves + 1) // 2 if moves and game.alternates else moves
+        return cls(game, kinds, places, seat, ids, time_limit=steps)
 
     @property
     def observation_space(self) -> Space:
@@ -82,9 +89,9 @@ class Pairing(Environment):
         deal, draw, opening = jax.random.split(key, 3)
         partner = jax.random.randint(draw, (), 0, len(self.places))
         memories = tuple(map(jax.vmap(lambda agent: agent.initial_state(1)), self.kinds))
-        game = reset_one(self.game, deal)
-        state = State(game, partner, jnp.float32(0), jnp.bool_(False), memories)
-        return self._reply(state, opening) if self.seat else state
+        game, moves = reset_one(self.game, deal), self.game.time_limit and jnp.int32(0)
+        state = State(game, partner, jnp.float32(0), jnp.bool_(False), memories, moves)
+        return state if self.game.alternates and not self.seat else self._replies(state, opening)
 
     def observe(self, state: State) -> Tree:
         view = self.game.view(state.game, self.seat)
@@ -92,14 +99,44 @@ class Pairing(Environment):
 
     def step(self, state: State, action: Array, key: jax.Array) -> tuple[State, Array, Array]:
         own, other = jax.random.split(key)
-        state = self._reply(self._move(state, action, own), other)
+        moved = self._move(state, action, own)
+        if not self.game.alternates:  # The partner's opening may never have ended.
+            moved = either(self._waiting(state), state, moved)
+        state = self._replies(moved, other)
         return state._replace(unpaid=jnp.float32(0)), state.unpaid, state.over
 
+    def timed_out(self, state: State, steps: Array) -> Array:
+        return (steps == (self.time_limit or -1)) | self._stopped(state) | self._waiting(state)
+
+    def _stopped(self, state: State) -> Array:
+        return (
+            state.over
+            if state.moves is None
+            else state.over | (state.moves >= self.game.time_limit)
+        )
+
+    def _waiting(self, state: State) -> Array:
+        """Whether the partner is to move."""
+        return ~self._stopped(state) & (jnp.reshape(self.game.turn(state.game), ()) != self.seat)
+
     def _move(self, state: State, action: Array, key: jax.Array) -> State:
-        """The game's next move, unless it is over."""
+        """The game's next move, unless it has stopped."""
         game, reward, over = step_one(self.game, state.game, action, key)
-        moved = state._replace(game=game, unpaid=state.unpaid + reward, over=over)
-        return either(state.over, state, moved)
+        moves = None if state.moves is None else state.moves + 1
+        moved = state._replace(game=game, unpaid=state.unpaid + reward, over=over != 0, moves=moves)
+        return either(self._stopped(state), state, moved)
+
+    def _replies(self, state: State, key: jax.Array) -> State:
+        """The partner's moves until the learner's turn, which may be none."""
+        if self.game.alternates:
+            return self._reply(state, key)
+        replied: State = jax.lax.while_loop(
+            lambda loop: self._waiting(loop[0]) & (loop[2] < _LONGEST_TURN),
+            # Splitting a key folds in 0 and 1.
+            lambda loop: (self._reply(*loop[:2]), jax.random.fold_in(loop[1], 2), loop[2] + 1),
+            (state, key, 0),
+        )[0]
+        return replied
 
     def _reply(self, state: State, key: jax.Array) -> State:
         choice, chance = jax.random.split(key)
@@ -153,19 +190,24 @@ class Seat(gymnasium.Env):
 
     def step(self, action: Any) -> Step:
         match, seat = self.match, self._seat
-        if not match.ended(seat):  # The partner's opening may have ended the game.
+        if match.mover == seat and not match.ended(
+            seat
+        ):  # The partner's opening may have ended the game.
             check_legal(match.sides[seat], self._view, action, "The policy")
             self._reward += match.move(action)[seat]
         observation = self._await_turn()
         reward, self._reward = self._reward, 0.0
-        return observation, reward, match.terminated[seat], match.truncated[seat], {}
+        stuck = match.mover != seat and not match.ended(seat)
+        return observation, reward, match.terminated[seat], match.truncated[seat] or stuck, {}
 
     def close(self) -> None:
         self.match.close()
 
     def _await_turn(self) -> Tree:
         match, seat = self.match, self._seat
-        while match.mover != seat and not match.ended(seat):
+        for _ in range(_LONGEST_TURN):
+            if match.mover == seat or match.ended(seat):
+                break
             action = None if match.ended(match.mover) else self._partners_move()
             self._reward += match.move(action)[seat]
         self._view = match.view(seat)
@@ -206,6 +248,11 @@ class AtGame(EnvFactory):
     def sections(self) -> tuple[str, ...]:
         return ("partners",)
 
+    def identity(self) -> dict[str, Any]:
+        game = self.game.compiled
+        found = dataclasses.replace(self, compiled=game, time_limit=game and game.time_limit)
+        return EnvFactory.identity(found)
+
     def adapt(self, agent: Agent) -> Agent:
         """With a memory for each seat. A user's object has only its own, and sees both."""
         if isinstance(agent, FunctionAgent) or not has_memory(agent):
@@ -219,6 +266,8 @@ class AtGame(EnvFactory):
 
     @functools.cached_property
     def _alternates(self) -> bool:
+        if self.game.compiled is not None and self.game.compiled.alternates:
+            return True
         with contextlib.closing(self.game.make()) as match:
             return all(match.alternates(seed) for seed in range(3))
 
@@ -235,7 +284,8 @@ class FixedPartnerEnv(AtGame):
         return [partner.name for partner in self.partners]
 
     def identity(self) -> dict[str, Any]:
-        return {"partners": [partner.agent for partner in self.partners], "seat": self.seat + 1}
+        agents = [partner.agent for partner in self.partners]
+        return super().identity() | {"partners": agents, "seat": self.seat + 1}
 
     def each(self) -> "list[FixedPartnerEnv]":
         return [self._beside([partner], ids=False) for partner in self.partners]
@@ -253,7 +303,8 @@ class FixedPartnerEnv(AtGame):
 
 def at_game(env: Any, partners: Partners | None, seat: int) -> AtGame:
     """`factory.resolve` for a game. Here `seat` is counted from 0."""
-    game, entries = open_game(env), [SELF] if partners is None else listed(partners)
+    with WarnOnce():
+        game, entries = open_game(env), [SELF] if partners is None else listed(partners)
     if len(entries) == 1 and isinstance(entries[0], str) and entries[0] == SELF:
         return _both_seats(game)
     slot = PartnerSlot(game.compiled, game.name, 1 - seat, game.sides[1 - seat])

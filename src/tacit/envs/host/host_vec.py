@@ -9,15 +9,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from tacit.core import processes, seeds, spaces, trees, values
-from tacit.core.errors import DivergedError, EnvError, TacitWarning
+from tacit.core.errors import DivergedError, EnvError, SettingError, TacitWarning
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
+from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
-from tacit.envs.host.simulators import Local, Outcome, blamed, copier, guarded
+from tacit.envs.host.checks import blamed
+from tacit.envs.host.simulators import Local
 from tacit.envs.host.subprocess_pool import Remote
+from tacit.envs.host.vector import Vector, put
 from tacit.nn.agent import Agent, reset_where
 
 _Log: TypeAlias = list[tuple[np.ndarray, Transitions]]
@@ -25,6 +27,7 @@ _Log: TypeAlias = list[tuple[np.ndarray, Transitions]]
 
 _LEAST_SHARE = 0.5e-3
 """The seconds of stepping that make up for a message to one more worker."""
+_MOST_WORKERS = 512
 
 
 class HostVecEnv:
@@ -37,7 +40,7 @@ class HostVecEnv:
 
     mark: Any
 
-    def __init__(self, env: EnvFactory, width: int, simulators: "Local | Remote | _Vector") -> None:
+    def __init__(self, env: EnvFactory, width: int, simulators: Local | Remote | Vector) -> None:
         self._env, self.width, self._simulators = env, width, simulators
         self._acting = np.arange(width)  # The copies that step next, and that `_obs` is of.
         self._spare: _Log = []
@@ -46,8 +49,13 @@ class HostVecEnv:
     def open(env: EnvFactory, width: int, *, briefly: bool = False) -> "HostVecEnv":
         """If they are needed only `briefly`, no workers are started just to gain time."""
         if env.vector is not None:
-            return _Autoresetting(env, width, _Vector(env))
+            return _Autoresetting(env, width, Vector(env))
         return HostVecEnv(env, width, _placed(env, width, briefly))
+
+    @property
+    def masked(self) -> bool:
+        """Whether the observations come as `Masked`. That is known after `reset`."""
+        return isinstance(self._obs, spaces.Masked)
 
     def reset(self, key: Any) -> None:
         self._seeds = _draw_seeds(_generator(key), self.width)
@@ -59,14 +67,15 @@ class HostVecEnv:
     ) -> tuple[None, Tree, Transitions]:
         """`horizon` steps of every copy, along the axes (time, copy). Actions stay unclipped."""
         rng, state, log = _generator(key), trees.tree_map(np.array, agent_state), [*self._spare]
-        while (lacking := horizon - min(map(len, self._rows(log)))) > 0:
-            for _ in range(lacking):
-                copies = self._acting
-                rows, step = self._step(copies, self._obs, agent, trees.take(state, copies), rng)
-                if state is not None:
-                    state = _put(state, copies, reset_where(step.ended, agent, rows))
-                log.append((copies, step))
-                self._restart(step, rng)
+        with self._ready(agent):
+            while (lacking := horizon - min(map(len, self._rows(log)))) > 0:
+                for _ in range(lacking):
+                    copies, own = self._acting, trees.take(state, self._acting)
+                    own, step = self._step(copies, self._obs, agent, own, rng)
+                    if state is not None:
+                        state = put(state, copies, reset_where(step.ended, agent, own))
+                    log.append((copies, step))
+                    self._restart(step, rng)
         steps, queues = self._joined(log), self._rows(log)
         spare = [_trimmed(queue[horizon:], steps, horizon) for queue in queues]
         owners = np.repeat(range(self.width), list(map(len, spare)))
@@ -84,10 +93,13 @@ class HostVecEnv:
             self._simulators.reset(copies, np.array(starts)),
             agent.initial_state(len(copies)),
         )
-        while len(copies) and len(log) < cap:
-            state, step = self._step(copies, obs, agent, state, rng)
-            log.append((copies, step))
-            copies, obs, state = trees.take((copies, step.next_observation, state), ~step.ended)
+        with self._ready(agent):
+            while len(copies) and len(log) < cap:
+                state, step = self._step(copies, obs, agent, state, rng)
+                log.append((copies, step))
+                obs = step.next_observation
+                if np.count_nonzero(ended := step.ended):
+                    copies, obs, state = trees.take((copies, obs, state), ~ended)
         steps, queues = self._joined(log), self._rows(log)
         return [trees.take(steps, queue) for queue in queues[: len(starts)]]
 
@@ -114,7 +126,7 @@ class HostVecEnv:
             )
             if np.any(ends):
                 break
-            obs = _put(obs, due, reached)
+            obs = put(obs, due, reached)
         else:
             if all(np.array_equal(_flat(obs, copy), row) for copy, row in enumerate(saved)):
                 self._obs = obs
@@ -126,12 +138,18 @@ class HostVecEnv:
     def close(self) -> None:
         self._simulators.close()
 
+    def _ready(self, agent: Agent) -> contextlib.AbstractContextManager[None]:
+        """A user's function may want the alarm for itself between steps."""
+        if isinstance(self._simulators, Remote) or not traceable(agent):
+            return contextlib.nullcontext()
+        return self._simulators.guard.ready()
+
     def _restart(self, step: Transitions, rng: np.random.Generator) -> None:
         """Set `_acting` and `_obs` after a step, with new episodes where it ended one."""
         self._obs = step.next_observation
         if len(ended := step.ended.nonzero()[0]):
-            self._seeds = _put(self._seeds, ended, _draw_seeds(rng, len(ended)))
-            self._obs = _put(self._obs, ended, self._simulators.reset(ended, self._seeds[ended]))
+            self._seeds = put(self._seeds, ended, _draw_seeds(rng, len(ended)))
+            self._obs = put(self._obs, ended, self._simulators.reset(ended, self._seeds[ended]))
 
     def _marked(self, batch: Transitions) -> Any:
         taken, ends = spaces.deliver(self._env.action_space, batch.action), batch.ended.T
@@ -160,8 +178,9 @@ class HostVecEnv:
 
     def _rows(self, log: _Log) -> list[np.ndarray]:
         """Where each copy's steps are among all those of a log."""
-        owners = np.concatenate([copies for copies, _ in log] or [np.zeros(0)])
-        return [(owners == copy).nonzero()[0] for copy in range(self.width)]
+        owners = np.concatenate([copies for copies, _ in log] or [np.zeros(0, int)])
+        ends = np.bincount(owners, minlength=self.width).cumsum()
+        return np.split(owners.argsort(kind="stable"), ends[:-1])
 
     def _joined(self, log: _Log) -> Transitions:
         steps = check_steps(self._env.name, trees.concatenate([step for _, step in log]))
@@ -180,7 +199,7 @@ class HostVecEnv:
 class _Autoresetting(HostVecEnv):
     """The `mark` counts rollouts. A copy that spends a step on its reset falls behind the rest."""
 
-    _simulators: "_Vector"
+    _simulators: Vector
 
     def reset(self, key: Any) -> None:
         self._acting, self._spare, self.mark = np.arange(self.width), [], 0
@@ -205,67 +224,15 @@ class _Autoresetting(HostVecEnv):
         return self.mark + 1
 
 
-class _Vector:
-    """A user's vector environment, in any autoreset mode. An unnamed copy repeats its last action.
-
-    Attributes:
-        obs: What each copy shows now. After an episode's end that is the next one's start.
-        restarting: The copies whose next step is no step, but a reset.
-    """
-
-    def __init__(self, env: EnvFactory) -> None:
-        assert env.vector is not None
-        self._name, self._timeout, self._env = env.name, env.timeout, env.vector
-        width, space = env.vector.num_envs, env.action_space
-        # The metadata can be a class's, which the last vector environment to be made wrote in.
-        stated = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(self._env.unwrapped, "autoreset_mode", stated))
-        self._own_all = copier(env.name, env.observation_space, width)
-        self._own = copier(env.name, env.observation_space)
-        self.actions = spaces.deliver(
-            space, values.zeros(space, width) + getattr(space, "start", 0)
-        )
-
-    def reset(self, copies: np.ndarray, seeds: np.ndarray) -> Tree:
-        with guarded(self._name, self._timeout):
-            self.obs = self._own_all(self._env.reset(seed=int(seeds[0]))[0])
-        self.restarting = np.zeros(len(self.actions), bool)
-        return trees.take(self.obs, copies)
-
-    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
-        self.actions[copies] = actions
-        with guarded(self._name, self._timeout):
-            obs, rewards, terminated, truncated, info = self._env.step(self.actions.copy())
-            self.obs = reached = self._own_all(obs)
-            rewards, terminated = np.array(rewards), np.array(terminated, bool)
-            ended = terminated | np.array(truncated, bool)
-            if self._mode == AutoresetMode.NEXT_STEP:
-                self.restarting = ended
-            elif self._mode == AutoresetMode.DISABLED and ended.any():
-                self.obs = self._own_all(self._env.reset(options={"reset_mask": ended.copy()})[0])
-        if self._mode == AutoresetMode.SAME_STEP and len(last := copies[ended[copies]]):
-            if "final_obs" not in info:
-                raise EnvError(
-                    f"{self._name} says that it resets in the same step, and gives no "
-                    "info['final_obs']. Add that, or mend metadata['autoreset_mode']."
-                )
-            finals = [self._own(info["final_obs"][copy]) for copy in last]
-            reached = _put(reached, last, trees.stack(finals))
-        rewards = blamed(self._name, values.as_numbers, rewards, "rewards")
-        outcome: Outcome = trees.take((rewards, reached, terminated, ended & ~terminated), copies)
-        return outcome
-
-    def close(self) -> None:
-        """It is the user's, and stays open."""
-
-
 def _placed(env: EnvFactory, count: int, briefly: bool) -> Local | Remote:
     """The copies, here or in workers. That changes a run's speed, and never its result."""
     local = functools.partial(Local, env.name, env.make, borrowed=env.borrowed)
     remote = functools.partial(Remote, env.subprocess_pool, env.name, env.make)
 
     def opened(count: int, workers: int) -> Local | Remote:
-        if workers := min(workers, count):
+        if (workers := min(workers, count)) > _MOST_WORKERS:
+            raise SettingError(f"Tacit starts at most {_MOST_WORKERS} workers. Lower --workers.")
+        if workers:
             return remote(count, workers, env.timeout)
         return local(count, env.timeout)
 
@@ -296,15 +263,8 @@ def _trimmed(spare: np.ndarray, steps: Transitions, horizon: int) -> np.ndarray:
     return np.concatenate([spare[: ends[0]], spare[ends[-1] :]])
 
 
-def _put(tree: Tree, rows: np.ndarray, new: Tree) -> Tree:
-    """A copy of a batch, with these rows replaced."""
-    tree = trees.tree_map(np.array, tree)
-    trees.tree_map(lambda leaf, part: leaf.__setitem__(rows, part), tree, new)
-    return tree
-
-
 def _flat(obs: Tree, copy: int) -> np.ndarray:
-    return np.concatenate([leaf[copy].ravel() for leaf in trees.leaves(obs)])
+    return np.concatenate([leaf[copy].ravel() for leaf in trees.leaves(spaces.unmasked(obs))])
 
 
 def _generator(key: Any) -> np.random.Generator:

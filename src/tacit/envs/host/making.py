@@ -14,22 +14,22 @@ from gymnasium.envs.registration import EnvSpec
 
 from tacit.core import imports
 from tacit.core.errors import EnvError, MissingExtraError, TacitError, install_line
+from tacit.envs.host.guards import WarnOnce
 
 
 @dataclasses.dataclass(frozen=True)
 class Maker:
-    """`spec` is the id's entry in the registry, for a process that may not have it."""
+    """`spec` is the id's entry in the registry, for a process that may have none, or another."""
 
     env_id: str
     options: dict[str, Any]
     spec: EnvSpec | None
 
     def __call__(self, **more: Any) -> Any:
-        if self.spec is not None:
-            gymnasium.registry.setdefault(self.spec.id, self.spec)
-        make = _called if names_maker(self.env_id) else _registered
-        with _explained(self.env_id):
-            return make(self.env_id, self.options | more)
+        with _explained(self.env_id), WarnOnce():
+            if names_maker(self.env_id):
+                return _called(self.env_id, self.options | more)
+            return _registered(self.env_id, self.spec, self.options | more)
 
 
 def names_maker(name: str) -> bool:
@@ -65,11 +65,18 @@ def _called(name: str, options: dict[str, Any]) -> Any:
     return gymnasium.wrappers.TimeLimit(made, limit)
 
 
-def _registered(env_id: str, options: dict[str, Any]) -> gymnasium.Env:
-    if ":" not in env_id and env_id not in gymnasium.registry and find_spec("mo_gymnasium"):
+def _registered(env_id: str, spec: EnvSpec | None, options: dict[str, Any]) -> gymnasium.Env:
+    if (
+        not spec
+        and ":" not in env_id
+        and env_id not in gymnasium.registry
+        and find_spec("mo_gymnasium")
+    ):
         import_module("mo_gymnasium")  # That registers its ids.
     with imports.from_working_folder() if ":" in env_id else contextlib.nullcontext():
-        return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
+        if spec and (module := env_id.rpartition(":")[0]):
+            import_module(module)
+        return gymnasium.make(spec or env_id, **{"disable_env_checker": True, **options})
 
 
 @contextlib.contextmanager
@@ -90,6 +97,8 @@ def _explained(env_id: str) -> Iterator[None]:
             else "For one of your own, write module:Id or module:Class. "
             "MO-Gymnasium's ids need: pip install mo-gymnasium"
         )
+        if not module and re.match(r"ALE/|\w+NoFrameskip-v", name):
+            remedy = f"For Atari, write ale_py:{name}, which needs: pip install ale-py"
         raise EnvError(f"There is no environment {env_id!r}. {error} {remedy}") from error
     except Exception as error:
         raise EnvError(f"Can't make the environment {env_id!r}: {error}") from error

@@ -13,6 +13,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -24,7 +25,8 @@ import numpy as np
 from tacit.core import processes, trees
 from tacit.core.errors import EnvError, TacitError
 from tacit.core.trees import Tree
-from tacit.envs.host.simulators import TICKS, Local, Outcome, guarded, hung
+from tacit.envs.host.guards import TICKS, Guard, WarnOnce, hung
+from tacit.envs.host.simulators import Local, Outcome
 
 _PARTING_SECONDS = 5
 
@@ -53,10 +55,13 @@ class Worker:
             while timeout and not self._connection.poll(timeout / TICKS):
                 if (ticks := ticks + 1) == TICKS:
                     raise hung(self._name, timeout)
-            answer = self._connection.recv()
+            answer, warned = self._connection.recv()
         except (EOFError, ConnectionError):
             raise EnvError(f"{self._name} died: {processes.ending(self.stop())}.") from None
         self.busy = False
+        for warning in warned:
+            with WarnOnce():
+                warnings.warn_explicit(*warning)
         if isinstance(answer, TacitError):
             raise answer
         return answer
@@ -153,14 +158,21 @@ class Remote:
 
 
 def _serve(connection: Connection) -> None:
-    """Answer each `(group, method, arguments)` with its result, or with its error."""
+    """Answer each `(group, method, arguments)` with its result or error, and its warnings."""
     name, maker = connection.recv()
     groups: dict[int, Local] = {}
+    warned: list[tuple[Any, ...]] = []
+
+    def keep(message: Any, category: type, filename: str, lineno: int, *_: Any) -> None:
+        known = (c for c in category.__mro__ if c.__module__ in ("builtins", TacitError.__module__))
+        warned.append((str(message), next(known), filename, lineno))
+
+    warnings.showwarning = keep  # type: ignore[assignment]
     while True:
         group, method, arguments = connection.recv()
         answer: Any = None
         try:
-            with guarded(name, None):
+            with Guard(name):
                 if method == "open":
                     groups[group] = Local(name, pickle.loads(maker), *arguments)
                 elif method == "close":
@@ -169,7 +181,8 @@ def _serve(connection: Connection) -> None:
                     answer = getattr(groups[group], method)(*arguments)
         except TacitError as error:
             answer = error
-        connection.send(answer)
+        connection.send((answer, warned))
+        warned.clear()
 
 
 if __name__ == "__main__":
