@@ -1,6 +1,5 @@
 """Networks and optimisers of a user's own. `test_conformance.py` has every algorithm train one."""
 
-from tacit.nn import MLP
 import functools
 import json
 import subprocess
@@ -14,6 +13,7 @@ import optax
 import pytest
 
 import tacit
+from tacit.nn import MLP
 from tacit.rl import optimiser
 from tests.nn.networks import normed, sorting
 from tests.probes import Quiz, bits, stop_at

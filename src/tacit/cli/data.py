@@ -14,6 +14,7 @@ from tacit.cli.parsing import Inline, Switch
 from tacit.core import spaces
 from tacit.core.errors import SettingError
 from tacit.data.tables import roles
+from tacit.envs.host import layers
 
 Paths: TypeAlias = Annotated[
     tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="PATH", help_behavior_hint="")
@@ -81,12 +82,9 @@ class Reading:
             return data
         with terminal.quiet_stdout():
             obs_space, action_space, time_limit = _facts(self.env)
-        data.fitted_to(
-            obs_space, action_space, self.env
-        )  # Only as a check: it would round the numbers.
-        return data.replace(observation_space=obs_space, action_space=action_space).with_time_limit(
-            time_limit
-        )
+        data.fitted_to(obs_space, action_space, self.env)  # Only a check: it rounds the numbers.
+        data = data.replace(observation_space=obs_space, action_space=action_space)
+        return data.with_time_limit(time_limit)
 
 
 def _facts(env_id: str) -> tuple[Space, Space, int | None]:
@@ -100,5 +98,4 @@ def _facts(env_id: str) -> tuple[Space, Space, int | None]:
         return factory.observation_space, factory.action_space, factory.time_limit
     env.close()
     spaces.to_json(env.observation_space)
-    time_limit = env.spec.max_episode_steps if env.spec else None
-    return env.observation_space, env.action_space, time_limit
+    return env.observation_space, env.action_space, layers.time_limit(env)

@@ -1,11 +1,11 @@
 """`tacit train`, and the flags that a run was started with, so that `--resume` needs none."""
 
-import re
 import argparse
 import contextlib
 import dataclasses
 import inspect
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar

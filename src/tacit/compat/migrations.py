@@ -22,9 +22,10 @@ ADDED_SETTINGS = {
 
 _ONLY_A_POLICY = ("bc", "dagger", "bail", "bail-progressive", "top-share")
 _RELEASED = {
-    *("bc", "dagger", "gail", "airl", "dac", "bail", "bail-progressive", "top-share", "iql", "td3bc"),
+    *_ONLY_A_POLICY,
+    *("gail", "airl", "dac", "iql", "td3bc", "dqn", "ppo", "sac"),
     *("maxent-irl", "mce-irl", "population-irl", "pooled-irl", "meta-airl", "value-iteration"),
-    *("modular-ppo", "maml", "self-play", "goal-dqn", "nsga2", "dqn", "ppo", "sac"),
+    *("modular-ppo", "maml", "self-play", "goal-dqn", "nsga2"),
 }
 _USERS_PATHS = {
     r"^(learner|expert)_position\.": r"\1.envs.",

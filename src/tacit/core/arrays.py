@@ -72,6 +72,11 @@ def is_key(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
+def numbers(leaf: Array) -> Array:
+    """A random key's words. Any other array is that itself."""
+    return jax.random.key_data(leaf) if is_key(leaf) else leaf
+
+
 def to_host(tree: Any) -> Any:
     """A NumPy copy, which stays valid after compiled code has reused the original's memory.
 

@@ -4,7 +4,6 @@ Only the classes in `registry.STORED` are ever built from a file, and their cons
 but take their fields, whose names are part of the file format.
 """
 
-from tacit.core.errors import FileError
 import dataclasses
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from tacit.compat import migrations
 from tacit.core import spaces, storage
+from tacit.core.errors import FileError
 from tacit.core.registry import STORED
 from tacit.core.storage import PathLike
 

@@ -44,7 +44,7 @@ def plain(value: Any, depth: int = _DEEPEST) -> Any:
         case enum.Enum():
             return str(value)
         case np.ndarray() | np.generic() | jax.Array():
-            array = np.asarray(jax.random.key_data(value) if arrays.is_key(value) else value)
+            array = np.asarray(arrays.numbers(value))
             if array.size <= _LONGEST or array.dtype == object:
                 return plain(array.tolist(), depth - 1)
             return f"an array {array.shape} with the checksum {zlib.crc32(array.tobytes()):08x}"

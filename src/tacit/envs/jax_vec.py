@@ -83,8 +83,8 @@ class JaxVecEnv(Module):
 
         shapes: Any = (horizon, horizon, (horizon, self.width))
         keys = tuple(map(jax.random.split, jax.random.split(as_key(key), 3), shapes))
-        (env_state, agent_state), steps = jax.lax.scan(advance, (env_state, agent_state), keys)
-        return env_state, agent_state, *steps
+        (env_state, agent_state), found = jax.lax.scan(advance, (env_state, agent_state), keys)
+        return env_state, agent_state, found[0], found[1]
 
     def start(self, keys: jax.Array) -> VecEnvState:
         """A new episode in each copy, from a key for each."""

@@ -3,7 +3,6 @@
 Each round is collected into files of its own, so an expert can take its time.
 """
 
-from tacit.runs.training import as_stored
 import contextlib
 from collections.abc import Mapping, Set
 from pathlib import Path
@@ -34,6 +33,7 @@ from tacit.nn import Agent, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem, Trainer
 from tacit.runs.driver import Driver, Run
 from tacit.runs.spec import RunSpec
+from tacit.runs.training import as_stored
 
 _STAGES = 10
 """Within a round the step size falls towards zero in this many stages."""

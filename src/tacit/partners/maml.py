@@ -1,6 +1,5 @@
 """First-order MAML (Finn et al. 2017) over a pool of partners."""
 
-from tacit.rl import optimiser
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -21,7 +20,7 @@ from tacit.partners.conditioned import (
     check_plain,
     partners_of,
 )
-from tacit.rl import Cadence, Metrics, OptState, Problem, ppo
+from tacit.rl import Cadence, Metrics, OptState, Problem, optimiser, ppo
 from tacit.rl.ppo import PPO
 
 
@@ -88,7 +87,9 @@ class MAML(WithPartners[State]):
         # Each adaptation begins as a new run would: with no shifts, and no memory in Adam.
         for_outer = (shifts, state.outer_opt_state)
         blank = optimiser.restarted(learner.opt_state, (agent.params, learner.critic.network))
-        shifts, opt_state = either(adapting, for_outer, (jax.tree.map(jnp.zeros_like, shifts), blank))
+        shifts, opt_state = either(
+            adapting, for_outer, (jax.tree.map(jnp.zeros_like, shifts), blank)
+        )
         outer_opt_state = either(adapting, state.outer_opt_state, learner.opt_state)
         policy = agent.replace(torso=Weights(start, shifts), adapting=~adapting)
         return State(learner._replace(policy=policy, opt_state=opt_state), outer_opt_state), metrics

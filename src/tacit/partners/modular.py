@@ -1,6 +1,5 @@
 """Modular policies (Shih et al. 2021): a game's rules, apart from each partner's conventions."""
 
-from tacit.data.transitions import Transitions
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias
@@ -17,6 +16,7 @@ from tacit.core.settings import setting
 from tacit.core.stacks import member, stacked
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
 from tacit.envs.agents import as_policy
 from tacit.nn import MLP, Policy, Torso
 from tacit.nn.torsos import each
@@ -229,7 +229,7 @@ class ModularPPO(WithPartners[State], PPO):
             return moved, metrics
         # They have no gradient, but a user's optimiser may still decay them.
         frozen = {self.freeze: getattr(state.policy.torso, self.freeze)}
-        torso = dataclasses.replace(moved.policy.torso, **frozen)  # type: ignore[misc]
+        torso = dataclasses.replace(moved.policy.torso, **frozen)
         return moved._replace(policy=moved.policy.replace(torso=torso)), metrics
 
     def policy(self, state: State) -> Policy:

@@ -1,6 +1,5 @@
 """What every algorithm is: settings, and pure functions over an explicit state."""
 
-from tacit.nn.agent import TakingTurns, FrameStack
 import abc
 import dataclasses
 import warnings
@@ -25,6 +24,7 @@ from tacit.data.transitions import Transitions
 from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.tabular.task import TabularTask
 from tacit.nn import Agent, Policy, Reward
+from tacit.nn.agent import FrameStack, TakingTurns
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -214,7 +214,9 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         """The algorithm and the problem as the run is to have them."""
         if problem.init is not None:  # With history, it observes windows.
             frame = spaces.frame_space(problem.observation_space)
-            problem = problem.replace(observation_space=spaces.with_history(frame, problem.init.history))
+            problem = problem.replace(
+                observation_space=spaces.with_history(frame, problem.init.history)
+            )
         if problem.reward is not None and problem.reward.history not in (1, problem.history):
             raise SettingError(
                 f"The reward reads {problem.reward.history} observations, so it needs a policy "

@@ -1,6 +1,5 @@
 """Double deep Q-learning (Mnih et al. 2015, van Hasselt et al. 2016)."""
 
-from tacit.rl.algorithm import RewardFn
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -15,7 +14,7 @@ from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.nn import Architecture, CategoricalHead, Encoder, Policy, WholeNumberEncoder
-from tacit.rl.algorithm import Metrics, Problem
+from tacit.rl.algorithm import Metrics, Problem, RewardFn
 from tacit.rl.critic import td_target
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
 
@@ -71,11 +70,18 @@ class DQN(QLearner[State]):
     ) -> tuple[State, Metrics]:
         """Every old step is learnt from again, with today's reward."""
         rewards, figures = reward_fn(batch.flattened())
-        state, metrics = self.update(state, batch._replace(reward=rewards), key, progress, reward_fn)
+        state, metrics = self.update(
+            state, batch._replace(reward=rewards), key, progress, reward_fn
+        )
         return state, metrics | figures
 
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array, reward_fn: RewardFn | None = None
+        self,
+        state: State,
+        batch: Transitions,
+        key: jax.Array,
+        progress: Array,
+        reward_fn: RewardFn | None = None,
     ) -> tuple[State, Metrics]:
         rewards = batch.reward.reshape(*batch.ended.shape, -1)
         batch = batch._replace(reward=rewards @ state.weights[:, None])

@@ -36,7 +36,7 @@ def optimiser_setting() -> Any:
 
 class UserOptState(Module):
     optimiser: Any = eqx.field(static=True)
-    state: Any
+    optax_state: Any
 
 
 OptState: TypeAlias = optax.ScaleByAdamState | UserOptState
@@ -125,7 +125,7 @@ def _descend_with(
         weights = either(rate > 0, optax.apply_updates(weights, updates), weights)
         return typed_like(carry, (weights, state)), metrics
 
-    (weights, state), metrics = jax.lax.scan(step, (weights, own.state), minibatches)
+    (weights, state), metrics = jax.lax.scan(step, (weights, own.optax_state), minibatches)
     return weights, UserOptState(own.optimiser, state), jax.tree.map(jnp.mean, metrics)
 
 

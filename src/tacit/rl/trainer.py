@@ -96,7 +96,11 @@ class Trainer(abc.ABC):
 def capture(state: Any) -> dict[str, np.ndarray]:
     """A tree's arrays by their paths. Its structure and its constants are rebuilt, never stored."""
     found, _ = jax.tree.flatten_with_path(state, is_leaf=_is_constant)
-    return {_name(path): np.array(_numbers(leaf)) for path, leaf in found if not _is_constant(leaf)}
+    return {
+        _name(path): np.array(arrays.numbers(leaf))
+        for path, leaf in found
+        if not _is_constant(leaf)
+    }
 
 
 def restore(fresh: T, snapshot: Mapping[str, np.ndarray]) -> T:
@@ -105,7 +109,7 @@ def restore(fresh: T, snapshot: Mapping[str, np.ndarray]) -> T:
     def stored(path: Any, leaf: Any) -> Any:
         if _is_constant(leaf):
             return leaf
-        array, like = snapshot.get(_name(path)), _numbers(leaf)
+        array, like = snapshot.get(_name(path)), arrays.numbers(leaf)
         if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
             raise RunError(
                 f"The checkpoint's {_name(path)} doesn't fit this run. "
@@ -129,10 +133,6 @@ def _with_masks(fresh: Any, snapshot: Mapping[str, np.ndarray]) -> Mapping[str, 
             found |= {key.replace(name, f"{name}.observation", 1): snapshot[key] for key in own}
             found[f"{name}.action_mask"] = np.ones(node.action_mask.shape, bool)
     return found
-
-
-def _numbers(leaf: Any) -> Any:
-    return jax.random.key_data(leaf) if arrays.is_key(leaf) else leaf
 
 
 def _is_constant(node: Any) -> bool:

@@ -1,11 +1,9 @@
 """A run under way, with its metrics, evaluations and checkpoints, and the `Run` that it ends as."""
 
-from tacit.nn import user_networks
-from tacit.core import imports
-from tacit.core.registry import ALGORITHMS
 import contextlib
 import dataclasses
 import math
+import re
 import shlex
 import time
 import warnings
@@ -17,12 +15,12 @@ import jax
 import numpy as np
 
 from tacit.compat import migrations
-from tacit.core import arrays
+from tacit.core import arrays, imports
 from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
-from tacit.core.registry import SECTIONS
+from tacit.core.registry import ALGORITHMS, SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.nn import Policy, Reward
+from tacit.nn import Policy, Reward, user_networks
 from tacit.report.run_page import draw_run, read_config
 from tacit.report.section import Outcome
 from tacit.runs.evaluation import Score, evaluate
@@ -30,6 +28,8 @@ from tacit.runs.folder import RunFolder
 from tacit.runs.recording import Recording
 from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
 
+_OTHERS_STATE = re.compile(r"^(learner|expert)\.envs|\.optax_state")
+"""An environment, or a user's optimiser, may hold any number. What comes of it is checked."""
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
 
@@ -143,8 +143,7 @@ class Driver:
         """Save all that a resumed run needs, and the policy so far. Raises if it has diverged."""
         trainer = self.trainer
         snapshot = trainer.snapshot()
-        # An environment may hold any number. What it shows the learner is checked elsewhere.
-        own = (a for k, a in snapshot.items() if not k.startswith(("learner.envs", "expert.envs")))
+        own = (array for name, array in snapshot.items() if not _OTHERS_STATE.search(name))
         if not all(np.isfinite(array).all() for array in own):
             raise self._diverged(trainer.done, "some of its numbers are not finite")
         if self._folder is not None:

@@ -1,8 +1,8 @@
 """Everything that decides a run, opened and checked before any training."""
 
-import os
 import dataclasses
 import importlib.metadata
+import os
 import platform
 from collections.abc import Callable, Mapping
 from typing import Any, Self

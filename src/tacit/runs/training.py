@@ -14,12 +14,11 @@ from numpy.typing import ArrayLike
 
 from tacit.compat import migrations
 from tacit.core import storage
-from tacit.core.errors import FileError, SettingError, require
+from tacit.core.errors import SettingError, require
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
-from tacit.data.formats.policies import load_policy
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.games.partners import Partners

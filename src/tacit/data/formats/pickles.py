@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import IO, Any, ClassVar, NoReturn
 
 import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
 
 from tacit.core.errors import DataError
 from tacit.data import memory
@@ -265,3 +266,22 @@ def _short() -> re.Pattern[bytes]:
         codes[argument] = codes.get(argument, b"") + re.escape(code)
     forms = b"|".join(b"[%s]%s" % (starts, argument) for argument, starts in codes.items())
     return re.compile(b"(?:%s)++" % forms, re.DOTALL)
+
+
+def space(given: Any) -> Any:
+    """A space of Gym or Gymnasium, from its pickled attributes. None for any other."""
+    if isinstance(given, Space):
+        return given
+    match getattr(given, "kind", "").rpartition(".")[2]:
+        case "Box":
+            low, high = np.asarray(given["low"]), np.asarray(given["high"])
+            return Box(low, high, dtype=low.dtype.type)
+        case "Discrete":
+            return Discrete(int(given["n"]), start=int(given.get("start", 0)))
+        case "MultiDiscrete":
+            return MultiDiscrete(np.asarray(given["nvec"]))
+        case "MultiBinary":
+            return MultiBinary(np.asarray(given["n"]).tolist())
+        case "Dict":
+            return Dict({key: space(part) for key, part in given["spaces"].items()})
+    return None

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
+from gymnasium.spaces import Box
 
 from tacit.core.errors import DataError
 from tacit.data.episodes import Episodes
+from tacit.data.formats import pickles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Table
@@ -30,7 +31,9 @@ def read(buffer: Mapping[str, Any], hints: Hints) -> Episodes:
     is_compact = bool(buffer.get("optimize_memory_usage"))
     rows = _ring(position, size - is_compact if buffer["full"] else position, size)
     envs = np.shape(buffer["rewards"])[1]
-    obs_space, action_space = (_space(buffer.get(f"{k}_space")) for k in ("observation", "action"))
+    obs_space, action_space = (
+        pickles.space(buffer.get(f"{k}_space")) for k in ("observation", "action")
+    )
 
     def steps(array: Any, space: Any = None) -> Any:
         if isinstance(array, Mapping):
@@ -78,22 +81,3 @@ def _is_scaled(actions: np.ndarray, space: Any) -> bool:
     if not isinstance(space, Box) or not space.is_bounded() or np.abs(actions).max() > 1 + 1e-6:
         return False
     return bool((space.low != -1).any() or (space.high != 1).any())
-
-
-def _space(given: Any) -> Any:
-    """A space of Gym or Gymnasium, from its pickled attributes. None for any other."""
-    if isinstance(given, Space):
-        return given
-    match getattr(given, "kind", "").rpartition(".")[2]:
-        case "Box":
-            low, high = np.asarray(given["low"]), np.asarray(given["high"])
-            return Box(low, high, dtype=low.dtype.type)
-        case "Discrete":
-            return Discrete(int(given["n"]), start=int(given.get("start", 0)))
-        case "MultiDiscrete":
-            return MultiDiscrete(np.asarray(given["nvec"]))
-        case "MultiBinary":
-            return MultiBinary(np.asarray(given["n"]).tolist())
-        case "Dict":
-            return Dict({key: _space(part) for key, part in given["spaces"].items()})
-    return None

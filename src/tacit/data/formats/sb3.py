@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Space
 
 from tacit.core import spaces
 from tacit.core.errors import DataError, TacitWarning
@@ -212,19 +212,11 @@ def _space(fields: Any, path: Path) -> Space:
             f"{path} has a space that starts at {fields['start']}. Stable-Baselines3 counts from "
             "0 all the same, and so does this policy. Shift the environment with a wrapper."
         )
-    match fields.kind.rpartition(".")[2]:
-        case "Box":
-            low, high = np.asarray(fields["low"]), np.asarray(fields["high"])
-            return Box(low, high, dtype=low.dtype.type)
-        case "Discrete":
-            return Discrete(int(fields["n"]))
-        case "MultiDiscrete":
-            return MultiDiscrete(np.asarray(fields["nvec"]))
-        case "MultiBinary":
-            return MultiBinary(np.asarray(fields["n"]).tolist())
-        case "Dict":
-            return Dict([(key, _space(part, path)) for key, part in fields["spaces"].items()])
-    raise DataError(f"The policy has a space that Tacit can't use: {fields.kind}.")
+    if fields.kind.endswith(".Dict"):  # In the file's order, which is that of the network's inputs.
+        return Dict([(key, _space(part, path)) for key, part in fields["spaces"].items()])
+    if (space := pickles.space(fields)) is None:
+        raise DataError(f"The policy has a space that Tacit can't use: {fields.kind}.")
+    return Discrete(space.n) if isinstance(space, Discrete) else space
 
 
 def _model(facts: Any, parts: Mapping[str, Space], path: Path) -> vec_normalize.Model:

@@ -250,7 +250,9 @@ class AtGame(EnvFactory):
 
     def identity(self) -> dict[str, Any]:
         game = self.game.compiled
-        found = dataclasses.replace(self, compiled=game, time_limit=game and game.time_limit)
+        found = dataclasses.replace(
+            self, compiled=game, time_limit=game.time_limit if game else None
+        )
         return EnvFactory.identity(found)
 
     def adapt(self, agent: Agent) -> Agent:
