@@ -14,6 +14,7 @@ from gymnasium.spaces import Box
 
 import tacit
 from tacit.core.errors import FileError, SettingError, TacitWarning
+from tacit.studies import toml
 
 pytestmark = pytest.mark.filterwarnings("error::tacit.core.errors.TacitWarning")
 
@@ -266,3 +267,13 @@ def test_an_environment_gives_the_policy_raw_observations(models, gather):
     named = f"{path},statistics={models / 'normalised/ppo/vec_normalize.pkl'}"
     score = tacit.evaluate(named, OneStep(), 1)
     assert score.mean == pytest.approx(record["action"][0].sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["", ",statistics=vec_normalize.pkl"])
+def test_a_study_keeps_a_models_statistics(suffix, gather, tmp_path):
+    path = gather(
+        "normalised/ppo/model.zip", {"vec_normalize.pkl": "normalised/ppo/vec_normalize.pkl"}
+    )
+    content = {"tasks": {"CartPole-v1": {"init": path.name + suffix}}}
+    ((_, task),) = toml._tasks(content, tmp_path, None)
+    assert acts_as_recorded(task.init, path)

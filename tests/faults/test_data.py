@@ -280,6 +280,40 @@ class TestLabelsAndTimes:
         data = tacit.load(written(f"episode,when,obs,action\n{rows}"), step="when")
         assert (data.observations.tolist(), len(data)) == ([0, 1, 2], 1)
 
+    @pytest.mark.parametrize(
+        "times",
+        [
+            ["06:00", "07:00", "21:00"],
+            ["23:59", "00:01"],
+            [
+                f"2024-10-27 {time}"
+                for time in ("01:50", "02:10", "02:30", "02:50", "02:10", "02:30")
+            ],
+        ],
+        ids=["a long gap", "midnight", "summer time ends"],
+    )
+    def test_rows_in_order_stay_so(self, times, written):
+        rows = "".join(f"0,{time},{n},0\n" for n, time in enumerate(times))
+        data = tacit.load(written(f"episode,when,obs,action\n{rows}"), step="when")
+        assert (data.observations.tolist(), len(data)) == (list(range(len(times))), 1)
+
+    def test_shuffled_times_of_day(self, written):
+        rows = "".join(
+            f"0,{hour}:00,{hour},0\n" for hour in np.random.default_rng(0).permutation(24)
+        )
+        data = tacit.load(written(f"episode,when,obs,action\n{rows}"), step="when")
+        assert data.observations.tolist() == list(range(24))
+
+    @pytest.mark.parametrize(
+        "column",
+        [lambda n: 90 - n // 3, lambda n: 90 - n, lambda n: 19 - n % 20],
+        ids=["a temperature", "a steady fall", "a countdown"],
+    )
+    def test_a_falling_column_that_is_named_like_a_counter(self, column, written):
+        rows = "".join(f"{column(n)},{n},0,{int(n % 20 == 19)}\n" for n in range(60))
+        data = tacit.load(written(f"T,obs,action,done\n{rows}"))
+        assert (data.observations.tolist(), data.lengths.tolist()) == (list(range(60)), [20] * 3)
+
     @pytest.mark.parametrize("zone", [None, "Europe/Paris"])
     def test_times_in_frames_and_parquet(self, zone, tmp_path):
         when = pd.date_range("2024-01-01", periods=4, freq="100ms", tz=zone)
@@ -304,6 +338,14 @@ class TestAppendedTables:
         data = tacit.load(written(above + labelled(["1", "2"]) + above + labelled(second)))
         assert data.returns.tolist() == [2, 4, 2, 4]
         assert "the header" in said(data)
+
+    def test_a_flag_parts_two_files_that_start_with_one_label(self, written):
+        file = "episode,obs,action,done\n0,1,0,0\n0,2,0,1\n"
+        assert tacit.load(written(file + file + "1,3,0,1\n")).lengths.tolist() == [2, 2, 1]
+
+    def test_a_comment_that_starts_with_a_date(self, written):
+        content = "episode,obs,action\nA,1,0\n# 2024-03-01 sensor swapped\nA,2,0\n"
+        assert tacit.load(written(content)).observations.tolist() == [1, 2]
 
     def test_a_header_of_numbers_stands_again(self, written):
         data = tacit.load(written("0,1,2\n0.5,1.5,1\n" * 2), obs="0,1", action=2)
@@ -514,3 +556,15 @@ class TestLimits:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
         assert memory.available(tmp_path) == 100
+
+
+def test_a_bandits_flags_end_every_step():
+    arrays = {"obs": np.arange(200.0), "action": np.zeros(200), "terminals": np.ones(200)}
+    assert len(tacit.load(arrays | {"timeouts": np.arange(200) == 199})) == 200
+
+
+def test_terminations_at_the_limit_are_pointed_out_in_python():
+    ends = np.arange(600) % 200 == 199
+    data = Episodes.from_arrays(np.zeros((600, 3)), np.zeros((600, 1)), terminations=ends)
+    with pytest.warns(TacitWarning, match="All 3 episodes of 200 steps"):
+        data.with_time_limit(200)

@@ -254,3 +254,9 @@ def test_a_mask_that_cannot_be_used_is_pointed_out(first, later, reason):
 
     with pytest.warns(TacitWarning, match=f"Odd's action mask is ignored.*{reason}"):
         assert tacit.evaluate(untrained(), Odd, 3).mean == 1
+
+
+def test_a_policy_from_masked_training_asks_for_the_mask(tmp_path):
+    tacit.train(PPO, Doors, steps=32, out=tmp_path, **QUIET)
+    with pytest.warns(TacitWarning, match="action_mask="):
+        tacit.load_policy(tmp_path).predict([1.0])

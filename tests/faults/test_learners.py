@@ -4,16 +4,20 @@ import shutil
 import warnings
 
 import equinox as eqx
+import gymnasium
 import jax
 import numpy as np
 import optax
 import pytest
 from gymnasium.spaces import Box
+from gymnasium.wrappers import TransformObservation
 
 import tacit
 from tacit.core import registry
+from tacit.data import precision
 from tacit.nn.heads import head_for
 from tacit.offline.monte_carlo import augmented_returns
+from tacit.rl import Problem
 from tests import test_conformance as conformance
 from tests.nn.networks import normed
 from tests.probes import Quiz, stop_at
@@ -55,6 +59,40 @@ def test_a_column_that_single_precision_flattens_is_named():
     with pytest.warns(tacit.TacitWarning) as said:
         tacit.train(QUICK, data=in_episodes(obs, np.arange(400) // 200), steps=50)
     assert "Column 0 of the observations" in str(said[0].message)
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        (np.where(np.arange(2000) == 7, -9999, noise(2000)), "99% of it between"),
+        (1e18 * noise(2000), "larger unit"),
+    ],
+    ids=["a sentinel", "a tiny unit"],
+)
+def test_a_stretched_column_is_named(column, words):
+    data = in_episodes(np.c_[noise(2000), column], np.zeros(2000))
+    with pytest.warns(tacit.TacitWarning, match=f"Column 1 of the observations.*{words}"):
+        precision.warn_of_columns(data)
+
+
+def test_rounding_in_a_constant_column_is_not_named(no_warnings):
+    precision.warn_of_columns(in_episodes(np.tile([0.3, 0.1 + 0.2], 20), np.zeros(40)))
+
+
+def test_a_simulators_column_far_from_zero_is_named():
+    def make():
+        space = Box(-np.inf, np.inf, (4,), np.float64)
+        clock = lambda obs: obs + np.array([0, 1.7e9, 0, 0])  # noqa: E731
+        return TransformObservation(gymnasium.make("CartPole-v1"), clock, space)
+
+    with pytest.warns(tacit.TacitWarning, match="Column 1 of the observations of"):
+        tacit.evaluate(lambda obs: 0, make, 120)
+
+
+def test_bounds_that_may_stand_for_none_are_pointed_out_to_an_explorer():
+    problem = Problem(Box(-1, 1, (1,)), Box(-1e6, 1e6, (1,)))
+    with pytest.warns(tacit.TacitWarning, match="Exploration spans"):
+        tacit.PPO().new_policy(problem, (4,), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1e-14), (0, 1e12), (-3000, 1)])
@@ -143,6 +181,18 @@ def test_actions_that_nothing_predicts_end_in_a_warning(tmp_path):
             QUICK, data=in_episodes(noise(2000, 2), noise(2000, 1, seed=1)), steps=200, out=tmp_path
         )
     assert run.result["doubt"] in (tmp_path / "report.html").read_text()
+
+
+def test_one_long_episode_of_noise_ends_in_a_warning():
+    data = tacit.Episodes.from_arrays(noise(400, 2), noise(400, 1, seed=1))
+    with pytest.warns(tacit.TacitWarning, match="No steps were held out"):
+        tacit.train(QUICK, data=data, steps=200)
+
+
+def test_a_demonstrator_who_draws_is_no_cause_for_doubt(no_warnings):
+    obs = noise(4000, 1)
+    actions = (noise(4000, seed=1) + 1) / 2 < np.where(obs[:, 0] > 0, 0.4, 0.02)
+    assert "doubt" not in tacit.train(QUICK, data=in_episodes(obs, actions * 1), steps=500).result
 
 
 def test_actions_that_stand_beside_the_wrong_observation_end_in_a_warning():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from jax._src import compilation_cache
 
 from tacit.core import processes, storage
 
@@ -29,7 +28,7 @@ def _configure() -> None:
     settings = jax.config.values
     if settings["jax_enable_compilation_cache"]:
         _prefer("jax_persistent_cache_min_compile_time_secs", 0.1, over=1.0)
-        with contextlib.suppress(OSError):  # With no home to write to, every run compiles.
+        with contextlib.suppress(OSError, ImportError):  # With no home, every run compiles.
             if settings["jax_compilation_cache_dir"] is None:
                 (folder := storage.cache_folder()).mkdir(parents=True, exist_ok=True)
                 (folder / ".lockfile").touch()  # JAX needs it even to read.
@@ -68,6 +67,8 @@ def _mend(folder: Path) -> None:
 
 
 def _is_torn(program: bytes) -> bool:
+    from jax._src import compilation_cache  # Private, so it may move: then nothing is mended.
+
     try:
         compilation_cache.decompress_executable(program)
     except Exception:

@@ -214,10 +214,8 @@ class Episodes:
         doubts = [
             splitting.note_on_single_steps(self.lengths),
             splitting.note_on_overruns(self.lengths, self.time_limit),
+            self._doubt_of_terminations(),
         ]
-        if len(self) and self.format not in ("Tacit", "rollouts"):
-            believed = self.terminated & ~assumed
-            doubts.append(splitting.note_on_terminations(self.lengths, believed, self.time_limit))
         if len(self) >= 20 and np.mean(self.lengths == 1) > 0.9:
             doubts.append("Nearly every episode is a single step. If that is wrong, so is a flag.")
         found += filter(None, doubts)
@@ -265,6 +263,8 @@ class Episodes:
         warn(splitting.note_on_overruns(data.lengths, limit))
         assumed, is_vague = data.end_assumed, "truncations" in self.unrecorded
         if not (assumed.any() or (is_vague and len(data))):
+            if limit in data.lengths:
+                warn(data._doubt_of_terminations())
             return data
         likely = splitting.time_limit(data.lengths, limit) or np.inf
         flags = data.terminated[at_limit := data.lengths == likely]
@@ -349,6 +349,12 @@ class Episodes:
 
     def _recorded_finals(self) -> Tree:
         return trees.take(self.padded_finals(), self.has_final)
+
+    def _doubt_of_terminations(self) -> str | None:
+        if not len(self) or self.format in ("Tacit", "rollouts"):
+            return None
+        believed = self.terminated & ~self.end_assumed
+        return splitting.note_on_terminations(self.lengths, believed, self.time_limit)
 
     def _check_not_empty(self, purpose: str) -> None:
         if not len(self):

@@ -40,12 +40,17 @@ def is_open_end(note: str) -> bool:
 
 
 def stuck(flagged: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """The flags that stay on, step after step, up to one on a row that is known to be `last`."""
+    """The flags that stay on, step after step, up to one on a row that is known to be `last`.
+
+    Flags that are on from an episode's first step never came on: they may be a bandit's.
+    """
     goes_on = flagged & ~last & np.append(flagged[1:], False)
     if not goes_on.any():
         return goes_on
     rows, stops = np.flatnonzero(goes_on), np.flatnonzero(~goes_on)
-    goes_on[rows] = last[stops[np.searchsorted(stops, rows)]]
+    following = np.searchsorted(stops, rows)
+    came_on = (following > 0) & ~last[stops[following - 1]]
+    goes_on[rows] = last[stops[following]] & came_on
     return goes_on
 
 
@@ -161,5 +166,5 @@ def note_on_terminations(lengths: np.ndarray, stated: np.ndarray, limit: int | N
     return (
         f"All {at_limit.sum():,} episodes of {lengths[at_limit][0]:,} steps are marked as "
         "terminated, which is believed. If a time limit ended them, give that flag as --done, "
-        "with --truncated none."
+        "with --truncated none, or from Python as truncations."
     )

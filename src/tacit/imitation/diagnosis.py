@@ -39,11 +39,15 @@ class LearningSection(Section):
             return {}
         count = min(_MOST_STEPS, max(64, _MOST_NUMBERS // policy.encoder.size))
         steps = shown[np.random.default_rng(0).permutation(int(shown.size))[:count]]
-        held_out = getattr(problem.sampler, "held_out", None)
+        held_out = arrays.to_host(getattr(problem.sampler, "held_out", None))
+        is_copy = not (outcome.algorithm.inputs.reward or outcome.algorithm.inputs.env)
         if _is_constant(policy, steps) and _depends_on_observations(policy, steps):
             doubt = "The policy takes the same action whatever it observes, and the data doesn't."
-        elif held_out is not None and _is_no_better(policy, arrays.to_host(held_out)):
+            doubt += "" if is_copy else " That is only right if one action is best everywhere."
+        elif held_out is not None and _is_no_better(policy, held_out):
             doubt = "On held-out steps, the policy is hardly better than their mean action."
+        elif held_out is None and is_copy and _is_unpredictable(policy, steps):
+            doubt = "No steps were held out, and like observations don't have like actions."
         else:
             return {}
         warnings.warn(f"{doubt} {_REMEDIES}", TacitWarning, stacklevel=1)
@@ -64,9 +68,20 @@ def _is_no_better(policy: Policy, steps: Transitions) -> bool:
     usual = shown.mean(axis=0)
     if not isinstance(policy.action_space, Box):  # The commonest choice stands in for the mean.
         rows, counts = np.unique(shown, axis=0, return_counts=True)
-        usual = rows[counts.argmax()]
+        usual, shares = rows[counts.argmax()], counts / len(shown)
+        # A demonstrator who draws its choices may have the same likeliest one everywhere.
+        loss, entropy = policy.loss(steps.observation, steps.action), -shares @ np.log(shares)
+        if loss.mean() < _HARDLY_LESS * entropy:
+            return False
     baseline = np.square(shown - usual).mean()
     return bool(baseline > 1e-6 and np.square(shown - chosen).mean() > _HARDLY_LESS * baseline)
+
+
+def _is_unpredictable(policy: Policy, steps: Transitions) -> bool:
+    """Then it can only have learnt them by heart. Few steps, or wide ones, show nothing."""
+    _, shown = _as_numbers(policy, steps)
+    is_telling = len(shown) >= 20 * max(policy.encoder.size, 4) and shown.var(axis=0).mean() > 1e-6
+    return bool(is_telling and not _depends_on_observations(policy, steps))
 
 
 def _depends_on_observations(policy: Policy, steps: Transitions) -> bool:

@@ -72,6 +72,10 @@ class Head(Module):
     def with_params(self, params: Any) -> Self:
         return self
 
+    def expecting_masks(self) -> Self:
+        """Knowing that it was trained with the legal actions given beside each observation."""
+        return self
+
     def with_std(self, least: float | None = None, most: float | None = None) -> Self:
         """With the spread of continuous codes brought within these bounds."""
         return self
@@ -86,6 +90,11 @@ class CategoricalHead(Head):
 
     The torso gives every choice as many logits as the widest has. The spare ones are forbidden.
     """
+
+    masked: bool = eqx.field(static=True, default=False)
+
+    def expecting_masks(self) -> Self:
+        return dataclasses.replace(self, masked=True)
 
     @property
     def inputs(self) -> int:

@@ -1,6 +1,7 @@
 """The policy that every algorithm returns: an encoder, a torso and a head."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
@@ -10,7 +11,7 @@ from gymnasium.spaces import Box, Space
 from tacit.compat import spellings
 from tacit.core import modules, spaces, trees, values
 from tacit.core.arrays import Array, Randomness
-from tacit.core.errors import SettingError
+from tacit.core.errors import SettingError, TacitWarning
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.nn.agent import FrameStack
@@ -200,6 +201,13 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         if mask is not None:
             rows = len(trees.leaves(obs)[0])
             obs = spaces.Masked(obs, values.conform_mask(self.action_space, mask, rows))
+        elif getattr(self.head, "masked", False):
+            warnings.warn(
+                "This policy was trained with an action mask, and never learnt to avoid illegal "
+                "actions. Pass the mask as action_mask=.",
+                TacitWarning,
+                stacklevel=3,
+            )
         chosen = self.mode(obs) if rng is None else self.sample(obs, rng)
         actions = spaces.deliver(self.action_space, chosen)
         if not single:

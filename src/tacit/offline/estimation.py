@@ -176,9 +176,8 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, E
         # A function may go where the log never did.
         action_space = Box(-np.inf, np.inf, action_space.shape)
     data = data.fitted_to(obs_space, action_space, "the policy")
-    if not np.allclose(
-        spaces.clip(action_space, data.actions), data.actions, atol=1e-5 * np.ptp(data.actions)
-    ):
+    slack = 1e-5 * np.ptp(data.actions, axis=0)
+    if not np.allclose(spaces.clip(action_space, data.actions), data.actions, atol=slack):
         warnings.warn(
             f"Some of the log's actions lie outside the bounds of {spaces.describe(action_space)}. "
             "They are taken as they were logged. Check that the log and the policy use the same "

@@ -315,6 +315,13 @@ class NeuralAlgorithm(Algorithm[S]):
     ) -> Policy:
         """An untrained policy, on the user's network if there is one. See `Policy.create`."""
         both = problem.observation_space, problem.action_space
+        if options.get("examples") is None and _has_token_bounds(problem.action_space):
+            warnings.warn(
+                f"Exploration spans the bounds of {spaces.describe(problem.action_space)}. If they "
+                "only stand for having none, give the real ones, or infinite ones.",
+                TacitWarning,
+                stacklevel=2,
+            )
         return Policy.create(*both, hidden, rng, network=self.network, **options)
 
     def overruled(self, problem: Problem, *, critics: bool) -> Self:
@@ -341,6 +348,12 @@ class NeuralAlgorithm(Algorithm[S]):
         if len(given := set(found.values()) - {None}) > 1:
             raise SettingError(f"{' and '.join(found)} are one setting. Give it once.")
         return self.replace(**dict.fromkeys(found, given.pop())) if given else self
+
+
+def _has_token_bounds(space: Space) -> bool:
+    """Whether a bound is a million or a higher power of ten, as people write for no bound."""
+    powers = 10.0 ** np.arange(6, 38)
+    return isinstance(space, Box) and bool(np.isclose(space.high.reshape(-1, 1), powers).any())
 
 
 class Learner(NeuralAlgorithm[S]):

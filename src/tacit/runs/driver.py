@@ -118,6 +118,13 @@ class Driver:
             found = self.trainer.advance(self.span(rounds))
         except DivergedError as error:
             raise self._diverged(self.trainer.done + 1, str(error).rstrip(".").lower()) from None
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise SettingError(
+                "One round needs more memory than there is. Lower the batch, the updates in a "
+                "round, or the networks' widths."
+            ) from error
         return self.log(found)
 
     def span(self, rounds: int) -> int:
@@ -199,7 +206,9 @@ class Driver:
 
     @property
     def policy(self) -> Policy:
-        return arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
+        policy: Policy = arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
+        masked = self.trainer.problem.masked
+        return policy.replace(head=policy.head.expecting_masks()) if masked else policy
 
     @property
     def _seconds(self) -> float:

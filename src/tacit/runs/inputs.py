@@ -123,7 +123,8 @@ def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
 def clipped(data: Episodes) -> Episodes:
     """With its actions within their bounds, as an environment would take them."""
     actions = spaces.clip(data.action_space, data.actions)
-    moved = ~np.isclose(actions, data.actions, 1e-5, 1e-5 * np.ptp(actions)).reshape(data.steps, -1)
+    slack = 1e-5 * np.ptp(actions, axis=0)
+    moved = ~np.isclose(actions, data.actions, 1e-5, slack).reshape(data.steps, -1)
     if outside := int(moved.any(axis=1).sum()):
         warnings.warn(
             f"{outside:,} of the data's {data.steps:,} actions lie outside the bounds of "

@@ -38,6 +38,7 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
         if name not in _OPTIONS and not algorithm.takes(name):
             raise SettingError(f"Training has no option {name!r}. {suggest(name, _OPTIONS)}")
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
+    given |= {name: policy_file(given[name]) for name in ("init", "expert") if name in given}
     if "partners" in given:
         given["partners"] = _partner_files(given["partners"])
     if "expert_env" in given:
@@ -54,7 +55,7 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
 
 def scoring(policy: Any, env: Any, *, seed: int, episodes: int | None = None) -> Stage:
     """A stage that scores a policy on the episodes that end a run with this seed."""
-    policy, env = _as_file(policy), tracked(env)
+    policy, env = policy_file(_as_file(policy)), tracked(env)
     _check_player(policy, env)
     return Stage.verbatim(score, policy=policy, env=env, episodes=episodes, seed=seed)
 
@@ -71,6 +72,14 @@ def tracked(env: Any, folder: Path = Path()) -> Any:
     if name in gymnasium.registry or not task_file.names_file(str(path)):
         return env
     return TaskFile(File(storage.existing(path).absolute()), str(env).removeprefix(name))
+
+
+def policy_file(given: Any) -> Any:
+    """A model of Stable-Baselines3 is opened here, as a copy of its file has no statistics."""
+    from tacit.data.formats.policies import split_statistics
+
+    is_model = isinstance(given, Path) and Path(split_statistics(given)[0]).suffix == ".zip"
+    return tacit.load_policy(given) if is_model else given
 
 
 def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, Any]:
@@ -114,7 +123,7 @@ def _partner_files(given: Any) -> Any:
 
     def as_file(entry: Any) -> Any:
         path, choice = partners.path_in(entry) or (entry, "")
-        return Stage(chosen_members, pool=path, choice=choice) if choice else path
+        return Stage(chosen_members, pool=path, choice=choice) if choice else policy_file(path)
 
     return given if isinstance(given, Pending) else list(map(as_file, partners.listed(given)))
 

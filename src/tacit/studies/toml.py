@@ -15,12 +15,14 @@ from tacit.core import registry, seeds, storage
 from tacit.core.errors import DataError, FileError, SettingError, TacitError, suggest
 from tacit.core.settings import checked, setting
 from tacit.data.formats import text
+from tacit.data.formats.policies import split_statistics
 from tacit.envs import factory
 from tacit.imitation.dagger import DAgger
+from tacit.nn import Policy
 from tacit.studies import trust
 from tacit.studies.plan import Plan, Study, record_curve, record_scores
 from tacit.studies.stage import Pending, Stage, TaskFile
-from tacit.studies.stages import demonstrate, scoring, tracked, training
+from tacit.studies.stages import demonstrate, policy_file, scoring, tracked, training
 
 _SETTINGS = ("seeds", "episodes", "evaluations")
 _QUICK = {"seeds": 1, "steps": 2048, "episodes": 5}
@@ -59,9 +61,9 @@ class Task(NamedTuple):
 
     env: str | TaskFile
     data: list[Path] | None = None
-    expert: Method | Pending | Path | None = None
+    expert: Method | Pending | Policy | Path | None = None
     demonstrations: int = 10
-    init: Path | None = None
+    init: Policy | Path | None = None
     reward: Path | None = None
 
 
@@ -99,7 +101,7 @@ class Grid(Study):
                             record_curve(plan, run, method=label, task=name, seed=seed, **shown)
         self._report(plan)
 
-    def _expert(self, task: Task, seed: int) -> Pending | Path | None:
+    def _expert(self, task: Task, seed: int) -> Pending | Policy | Path | None:
         if not isinstance(task.expert, Method):
             return task.expert
         steps, own = self.steps or task.expert.steps, seeds.derive(seed, "expert")
@@ -240,18 +242,26 @@ def _tasks(content: Table, folder: Path, steps: int | None) -> Iterator[tuple[st
     def path(key: str, name: Any) -> Path:
         return storage.existing(folder / Path(checked(key, name, str)).expanduser())
 
+    def policy(key: str, name: Any) -> Any:
+        file, statistics = split_statistics(checked(key, name, str))
+        if statistics not in (None, "none"):
+            statistics = str(path("statistics", statistics))
+        found = path(key, file)
+        return tacit.load_policy(found, statistics=statistics) if statistics else policy_file(found)
+
     for name, given in _entries(content, "tasks"):
         with within(f"[tasks.{name}]"):
             _check_keys(_table(given), Task._fields)
             task = {**given, "env": tracked(checked("env", given.get("env", name), str), folder)}
-            task |= {key: path(key, given[key]) for key in ("init", "reward") if key in given}
+            readers = {"init": policy, "reward": path}
+            task |= {key: read(key, given[key]) for key, read in readers.items() if key in given}
             if "data" in given:
                 listed = given["data"] if isinstance(given["data"], list) else [given["data"]]
                 task["data"] = [path("data", item) for item in listed] or None
             if isinstance(expert := given.get("expert"), dict):
                 task["expert"] = _method({"algorithm": "ppo", **expert}, steps)
             elif expert is not None:
-                task["expert"] = path("expert", expert)
+                task["expert"] = policy("expert", expert)
             if "demonstrations" in given:
                 if "data" in given or expert is None:
                     raise SettingError("demonstrations goes with an expert, and without data.")

@@ -289,8 +289,9 @@ class Dialect:
 
     def is_comment(self, line: str) -> bool:
         is_full = line.count(self.separator) >= len(self.names) - 1
-        is_step = self.hash_labels and (_LABEL.match(line) or (is_full and line[1:2].strip()))
-        return _is_comment(line) and not is_step
+        is_label = _LABEL.match(line) and " " not in line.split(self.separator)[0][2:].strip()
+        is_step = is_label or (is_full and (_LABEL.match(line) or line[1:2].strip()))
+        return _is_comment(line) and not (self.hash_labels and is_step)
 
     def may_skip(self, piece: str) -> bool:
         """Whether a comment or a numbered header could pass for a step."""

@@ -60,7 +60,7 @@ _ZLIB = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 _TABLE = re.compile(rb"(?!\s*[\[{#/])[\s -~]{64}")
 """How a table may start, and neither JSON nor a binary format does."""
 _MOST_GROWTH = 500
-_ANY_GROWTH = 2**27
+_ANY_GROWTH = 2**30
 """Beyond this many bytes, a compressed file may grow only `_MOST_GROWTH` times."""
 
 

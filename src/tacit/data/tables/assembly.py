@@ -38,7 +38,7 @@ def assemble(
         else labels
     )
     if table.restarts and "episode" in steps:
-        steps["episode"] = _renumbered(steps["episode"], table.restarts)
+        steps["episode"] = _renumbered(steps, table.restarts, notes)
     if lengths is not None:
         if np.min(lengths) < 1 or np.sum(lengths) != len(steps["action"]):
             raise DataError(
@@ -50,10 +50,7 @@ def assemble(
         problem = "is no number, and no time such as 2024-03-31 14:05:00, so --step can't use it"
         raise table.fault(int(odd.argmax()), chosen["step"][0], f"{problem}. Write it so")
     order = _order(steps)
-    if order is not None:
-        steps = _take(steps, order)
-        notes.append("The episodes' rows were mixed or reversed, and have been put in order.")
-    if "step" in steps and not _counts_steps(steps):
+    if "step" in steps and (_counts_down(steps) or not _counts_steps(steps, order)):
         if "step" in hints:
             raise DataError(
                 f"--step names '{shown(chosen['step'][0])}', which doesn't put the steps in order. "
@@ -61,6 +58,10 @@ def assemble(
             )
         del steps["step"]
         notes.append("The --step column doesn't count steps, and is not used.")
+        order = _order(steps)
+    if order is not None:
+        steps = _take(steps, order)
+        notes.append("The episodes' rows were mixed or reversed, and have been put in order.")
 
     def refuse_blank(rows: np.ndarray, role: str) -> None:
         if len(rows):
@@ -73,12 +74,22 @@ def assemble(
     return data.replace(format=table.format, unrecorded=data.unrecorded - settled)
 
 
-def _renumbered(episode: np.ndarray, restarts: list[int]) -> np.ndarray:
+def _renumbered(steps: Steps, restarts: list[int], notes: list[str]) -> np.ndarray:
     """Appended files each count their episodes anew. Interleaved ones keep their labels."""
+    episode = steps["episode"]
     is_head = np.append(True, episode[1:] != episode[:-1])
+    seams = [row for row in restarts if 0 < row < len(episode) and not is_head[row]]
+    is_head[seams] = _ended(steps)[np.subtract(seams, 1, dtype=int)]
+    if any(episode[row] == episode[0] and not is_head[row] for row in seams):
+        notes.append("The first episode's label goes on past a second header: read as one episode.")
     heads = np.flatnonzero(is_head)
     runs = set(zip(np.searchsorted(restarts, heads, "right"), episode[heads], strict=True))
     return np.cumsum(is_head) - 1 if len(runs) == len(heads) else episode
+
+
+def _ended(steps: Steps) -> np.ndarray:
+    flags = [steps[role] == 1 for role in _ENDINGS if role in steps]
+    return np.any([np.zeros(len(steps["action"]), bool), *flags], axis=0)
 
 
 def _order(steps: Steps) -> np.ndarray | None:
@@ -91,8 +102,7 @@ def _order(steps: Steps) -> np.ndarray | None:
             return np.argsort(counter)
         return np.arange(len(counter))[::-1] if np.sign(rises).sum() < 0 else None
     changes = episode[1:] != episode[:-1]
-    flagged = [steps[role][:-1][changes] == 1 for role in _ENDINGS if role in steps]
-    is_reused = bool(flagged) and np.any(flagged, axis=0).all()  # A label returns, but anew.
+    is_reused = _ended(steps)[:-1][changes].all()  # A label returns, but anew.
     is_interleaved = changes.sum() > episode.max() and not is_reused
     if counter is None or not (is_interleaved or ((np.diff(counter) < 0) & ~changes).any()):
         return np.argsort(episode, kind="stable") if is_interleaved else None
@@ -258,8 +268,19 @@ def _marked(steps: Steps, starts: np.ndarray | None, notes: list[str]) -> np.nda
     return np.append(np.any(signs, axis=0), False) if signs else None
 
 
-def _counts_steps(steps: Steps) -> bool:
+def _counts_down(steps: Steps) -> bool:
+    """Whether the counter falls although the rows are in order, as flags at its low points show."""
+    if (counter := _counter(steps)) is None or _is_timed(steps):
+        return False
+    rises, ended = np.diff(counter), _ended(steps)
+    at_last, at_first = ended[np.append(rises > 0, True)], ended[np.append(True, rises > 0)]
+    return bool(np.sign(rises).sum() < 0 and at_last.sum() > at_first.sum())
+
+
+def _counts_steps(steps: Steps, order: np.ndarray | None) -> bool:
     """A counter rises, and stands still only at its start, where an episode has a single step."""
+    if order is not None:
+        steps = {role: steps[role][order] for role in ("step", "episode") if role in steps}
     if (counter := _counter(steps)) is None:
         return False
     rises = np.diff(counter)

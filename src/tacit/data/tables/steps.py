@@ -21,6 +21,8 @@ from tacit.data.tables.table import Chunk, Column, Table
 BLANK = -1
 """A flag whose cell is empty. In any other role, NaN marks one."""
 
+_HOUR = 3600e6
+
 
 @dataclasses.dataclass(frozen=True)
 class Successors:
@@ -65,14 +67,36 @@ def gather(table: Table, chosen: Roles) -> Steps:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
     if "next_obs" in steps:
         steps["next_obs"] = Successors(*steps["next_obs"])
-    if reader.clock == "date" and not np.isnan(steps["step"]).any():
-        steps["step"] = steps["step"].astype(np.int64).view("M8[us]")
-    elif reader.clock == "day" and "episode" in steps:  # An episode may run past midnight.
-        steps["step"] = np.unwrap(steps["step"], period=86_400e6)
+    if reader.clock and not np.isnan(times := steps["step"]).any():
+        if reader.clock == "date":
+            times = _unwound(times, steps.get("episode"), _HOUR)
+            steps["step"] = times.astype(np.int64).view("M8[us]")
+        elif "episode" in steps:
+            steps["step"] = _unwound(times, steps["episode"], 24 * _HOUR)
     if "episode" in steps:
         order = sorted(reader.labels, key=lambda label: [natural(part) for part in label])
         steps["episode"] = np.argsort([reader.labels[label] for label in order])[steps["episode"]]
     return steps
+
+
+def _unwound(times: np.ndarray, episode: np.ndarray | None, turn: float) -> np.ndarray:
+    """Times that run on where a clock went back by `turn`: at midnight, or as summer time ends.
+
+    That is only believed if it explains every row of an episode that is out of order.
+    """
+    episode = np.zeros(len(times)) if episode is None else episode
+    rows = np.argsort(episode, kind="stable")
+    rises = np.diff(times[rows]) * (np.diff(episode[rows]) == 0)
+    for way in (1, -1):
+        back, forward = way * rises < 0, way * rises > 0
+        longest, at_night = turn / 2, True
+        if turn == _HOUR:
+            longest = 2 * np.median(abs(rises[forward])) if forward.sum() > 2 * back.sum() else 0
+            at_night = (times[rows[1:][back]] % (24 * _HOUR) < 4 * _HOUR).all()
+        gaps = turn - abs(rises[back])
+        if at_night and ((gaps > 0) & (gaps <= longest)).all():
+            return times + way * turn * np.append(0, np.cumsum(back))[np.argsort(rows)]
+    return times
 
 
 def natural(name: str) -> list[Any]:

@@ -11,8 +11,11 @@ from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 from tacit.core import spaces, trees, values
 from tacit.core.errors import EnvError, TacitWarning
 from tacit.core.trees import Tree
+from tacit.data import precision
 
 _BOOLS = (bool, np.bool_, type(None))
+_WATCHED = 1000
+"""The first batches of observations, whose range is held against single precision."""
 
 
 def check_shape(given: tuple[int, ...], shape: tuple[int, ...]) -> None:
@@ -45,7 +48,7 @@ class Observations:
     """A Box's bounds are not checked, as many simulators leave theirs."""
 
     def __init__(self, name: str, space: Space) -> None:
-        self._name, self._space, self._parts = name, space, _parts(space)
+        self._name, self._space, self._parts = name, space, _parts(name, space)
 
     def copy(self, obs: Any, *batch: int) -> Tree:
         """In the space's shapes. It is a copy: some simulators write each over the last."""
@@ -72,7 +75,9 @@ class Observations:
 
 
 class _Part:
-    def __init__(self, space: Any) -> None:
+    def __init__(self, name: str, space: Any) -> None:
+        self._name, self._extremes = name, (np.inf, -np.inf)
+        self._unwatched = _WATCHED if isinstance(space, Box) and space.dtype.itemsize > 4 else 0
         self._shape, self._dtype = space.shape, np.dtype(values.working_dtype(space))
         self._range = whole_range(space)
         self._options = range(space.start, space.start + space.n) if type(space) is Discrete else ()
@@ -93,7 +98,17 @@ class _Part:
                 bad |= array != np.rint(array)
             if np.count_nonzero(bad):
                 raise ValueError(not_whole(array[bad][0]))
+        if self._unwatched and array.size:
+            self._watch(array.reshape(-1, math.prod(self._shape)))
         return array.astype(self._dtype, copy=False)
+
+    def _watch(self, rows: np.ndarray) -> None:
+        least, most = self._extremes
+        self._extremes = least, most = np.minimum(least, rows.min(0)), np.maximum(most, rows.max(0))
+        self._unwatched -= 1
+        if not self._unwatched:  # A cosine or a quaternion at rest is close to 1 for good reason.
+            most = np.where(np.isclose(abs(most), 1), least, most)
+            precision.warn_if_coarse(f"observations of {self._name}", least, most)
 
     def _plainly_fits(self, array: np.ndarray) -> bool:
         if self._options and array.dtype.kind == "i":  # For a few numbers, NumPy is the slower.
@@ -101,10 +116,12 @@ class _Part:
         return array.dtype == self._dtype == np.uint8
 
 
-def _parts(space: Space) -> Tree:
+def _parts(name: str, space: Space) -> Tree:
     if isinstance(space, Dict):
-        return {key: _parts(part) for key, part in space.items()}
-    return tuple(map(_parts, space)) if isinstance(space, Tuple) else _Part(space)
+        return {key: _parts(name, part) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(_parts(name, part) for part in space)
+    return _Part(name, space)
 
 
 def flag(name: str, given: Any, what: str) -> bool:
