@@ -59,7 +59,8 @@ def test_from_recording_to_report(cli, tmp_path):
 
     score = cli("evaluate", folder, "--env", "CartPole-v1", "--episodes", 4, "--json").json
     assert score == tacit.evaluate(folder, "CartPole-v1", 4).to_dict()
-    assert set(score) == {"return_mean", "return_std", "length_mean", "episodes"}
+    assert set(score) >= {"return_mean", "return_std", "length_mean", "episodes"}
+    assert (score["success_rate"], score["max_reward"]) == (None, 1)
 
     (folder / "report.html").unlink()
     assert cli("report", folder).status == 0

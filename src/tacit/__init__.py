@@ -67,9 +67,9 @@ if TYPE_CHECKING:
     from tacit.runs.deployment import AsSB3 as AsSB3
     from tacit.runs.deployment import export as export
     from tacit.runs.driver import Run as Run
-    from tacit.runs.evaluation import Score as Score
     from tacit.runs.evaluation import collect as collect
     from tacit.runs.evaluation import evaluate as evaluate
+    from tacit.runs.score import Score as Score
     from tacit.runs.training import train as train
     from tacit.runs.training import train_seeds as train_seeds
     from tacit.studies.running import run_study as run_study
@@ -100,7 +100,8 @@ _HOMES = {
     "rl.exact": ["Solution", "expected_return", "plan"],
     "runs.deployment": ["AsSB3", "export"],
     "runs.driver": ["Run"],
-    "runs.evaluation": ["Score", "collect", "evaluate"],
+    "runs.evaluation": ["collect", "evaluate"],
+    "runs.score": ["Score"],
     "runs.training": ["train", "train_seeds"],
     "studies.running": ["run_study"],
     "tradeoffs.front": ["Front", "load_front"],

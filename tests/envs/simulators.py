@@ -1,4 +1,4 @@
-"""A simulator with a fault, for `tests.envs.simulators:Faulty-v0`. It imports no JAX."""
+"""Simulators for workers, such as `tests.envs.simulators:Faulty-v0`. They import no JAX."""
 
 import os
 import signal
@@ -8,6 +8,36 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
+
+FORMS = {
+    "bool": bool,
+    "numpy": np.bool_,
+    "float": float,
+    "array": lambda won: np.array([won], np.float32),
+    "only when true": lambda won: won or None,
+}
+
+
+class Lottery(gymnasium.Env):
+    """Episodes of 2 to 4 steps. In about half of them, one step succeeds and earns more."""
+
+    observation_space = action_space = Box(-1, 1, (1,))
+
+    def __init__(self, key="is_success", form="bool"):
+        self.key, self.form = key, FORMS[form]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left, self.winner = self.np_random.integers([2, 0], [5, 6]).tolist()
+        return self.np_random.uniform(-1, 1, 1), self._info(True)  # A reset is no step.
+
+    def step(self, action):
+        self.left -= 1
+        won, obs = self.left == self.winner, self.np_random.uniform(-1, 1, 1)
+        return obs, 2.0 if won else 0.5, not self.left, False, self._info(won)
+
+    def _info(self, won):
+        return {} if (said := self.form(won)) is None else {self.key: said}
 
 
 class Faulty(gymnasium.Env):

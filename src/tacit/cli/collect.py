@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 
-import tacit
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
 from tacit.cli.playing import Playing, score_rows
 from tacit.data.wording import counted
 from tacit.envs import factory
 from tacit.nn import user_networks
+from tacit.runs.evaluation import collect_scored
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,10 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     outputs.check_free(options.out, overwrite=options.overwrite)
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
         env = factory.resolve(options.env, options.partners or None, options.seat)
-        data = tacit.collect(options.policy, env, noise=options.noise, **options.keywords())
+        data, score = collect_scored(options.policy, env, noise=options.noise, **options.keywords())
     data.save(options.out)
-    assert data.returns is not None
-    score = tacit.Score(data.returns, data.lengths)
     if options.json:
         terminal.print_json({**score.to_dict(), "steps": data.steps, "file": options.out})
     else:

@@ -53,10 +53,7 @@ def _score(options: Evaluate, env: str) -> None:
         score = tacit.evaluate(options.policy, found, video=options.video, **options.keywords())
     partners = found.partner_names
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
-    each = [
-        (name, tacit.Score(score.returns[own], score.lengths[own]))
-        for name, own in zip(partners, turns, strict=False)
-    ]
+    each = [(name, score.take(own)) for name, own in zip(partners, turns, strict=False)]
     if options.json:
         by_partner = [{"partner": name, **own.to_dict()} for name, own in each]
         terminal.print_json(score.to_dict() | ({"partners": by_partner} if each else {}))

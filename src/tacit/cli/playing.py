@@ -8,7 +8,8 @@ import tyro
 from tacit.cli.parsing import Switch
 from tacit.core.objectives import signs
 from tacit.envs.factory import EnvFactory, objectives_of
-from tacit.runs.evaluation import Score
+from tacit.report.run_page import success_figures
+from tacit.runs.score import Score
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,12 +42,16 @@ class Playing:
 
 
 def score_rows(score: Score, env: EnvFactory | None, suffix: str = "") -> list[tuple[str, str]]:
-    """The return, or each objective under its name, with costs as positive amounts."""
+    """The return, or each objective under its name, with costs as positive amounts.
+
+    Where the environment reports success, its rate follows.
+    """
+    success = success_figures(score.to_dict())
     if env is None or score.returns[0].size == 1:
-        return [("return", f"{score}{suffix}")]
+        return [("return", f"{score}{suffix}"), *success]
     objectives = objectives_of(env)
     amounts = (score.returns * signs(objectives)).T + 0.0  # Adding 0 leaves no -0.
     return [
         (objective.label, f"{Score(own, score.lengths)}{suffix}")
         for objective, own in zip(objectives, amounts, strict=True)
-    ]
+    ] + success

@@ -4,8 +4,10 @@ Exactly the episodes that start are finished, so short ones are not counted more
 """
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,13 @@ CAP = 10_000
 _COMPILED_WIDTH, _HOST_WIDTH, _BLOCK = 128, 8, 100
 
 
+class Played(NamedTuple):
+    """An episode. `success` is 1 if any step's `info` said so, 0 if none did, or NaN if unsaid."""
+
+    steps: Transitions
+    success: float = math.nan
+
+
 def compiles(env: EnvFactory, agent: Agent) -> bool:
     return env.compiled is not None and traceable(agent)
 
@@ -34,11 +43,18 @@ def play(
     env: EnvFactory, agent: Agent, episodes: int, seed: int, max_steps: int | None = None
 ) -> Iterator[Transitions]:
     """Yield each episode's steps. One that reaches `max_steps` is truncated, with a warning."""
+    return (episode.steps for episode in play_scored(env, agent, episodes, seed, max_steps))
+
+
+def play_scored(
+    env: EnvFactory, agent: Agent, episodes: int, seed: int, max_steps: int | None = None
+) -> Iterator[Played]:
+    """`play`, with each episode's success."""
     cap, capped = max_steps or env.time_limit or CAP, 0
     path = _compiled if compiles(env, agent) else _on_host
     for episode in path(env, agent, episodes, seed, cap):
-        if not episode.ended[-1]:
-            episode.truncated[-1] = True
+        if not episode.steps.ended[-1]:
+            episode.steps.truncated[-1] = True
             capped += 1
         yield episode
     if capped and max_steps is None:
@@ -70,7 +86,7 @@ def as_episodes(env: EnvFactory, stretches: Sequence[Transitions]) -> Episodes:
 
 def _compiled(
     env: EnvFactory, agent: Agent, episodes: int, seed: int, cap: int
-) -> Iterator[Transitions]:
+) -> Iterator[Played]:
     assert env.compiled is not None
     compilation.enable_cache()
     envs, stride = JaxVecEnv(env.compiled, min(episodes, _COMPILED_WIDTH)), min(_BLOCK, cap)
@@ -89,7 +105,7 @@ def _compiled(
         steps = trees.concatenate(blocks)
         lengths = np.where(over, steps.ended.argmax(axis=0) + 1, cap).clip(max=cap)
         for copy, length in enumerate(lengths[: episodes - first]):
-            yield check_steps(env.name, trees.take(steps, np.s_[:length, copy]))
+            yield Played(check_steps(env.name, trees.take(steps, np.s_[:length, copy])))
 
 
 def _check(env: EnvFactory, faults: Faults) -> None:
@@ -100,9 +116,7 @@ def _check(env: EnvFactory, faults: Faults) -> None:
         raise checks.not_a_flag(env.name, faults.flag[faults.in_flag][0].item(), "terminated")
 
 
-def _on_host(
-    env: EnvFactory, agent: Agent, episodes: int, seed: int, cap: int
-) -> Iterator[Transitions]:
+def _on_host(env: EnvFactory, agent: Agent, episodes: int, seed: int, cap: int) -> Iterator[Played]:
     # A user's function may have a memory, so it sees one episode after another.
     width = min(episodes, env.copies(_HOST_WIDTH)) if traceable(agent) else 1
     rng = seeds.generator(seed, "actions")
@@ -110,4 +124,4 @@ def _on_host(
         for first in range(0, episodes, width):
             numbers = range(first, min(first + width, episodes))
             starts = [seeds.derive(seed, "episode", number) for number in numbers]
-            yield from envs.episodes(starts, agent, cap, rng)
+            yield from map(Played, *envs.scored_episodes(starts, agent, cap, rng))

@@ -45,6 +45,7 @@ def draw_run(folder: Path) -> Path:
         for section in sections:
             section.draw(page, folder, result)
         _learning_curve(page, config, rows, result)
+        _success_curve(page, config, rows, result)
         _diagnostics(page, config, rows)
         _inputs(page, config)
         _settings(page, config, result)
@@ -52,8 +53,19 @@ def draw_run(folder: Path) -> Path:
     return folder / "report.html"
 
 
+def success_figures(result: dict[str, Any]) -> list[tuple[str, str]]:
+    """The success rate and the highest reward in words, if the environment reports success."""
+    if result.get("success_rate") is None:
+        return []
+    low, high = result["success_interval"]
+    found = [("success rate", f"{result['success_rate']:.1%} [{low:.1%}, {high:.1%}]")]
+    if isinstance(highest := result["max_reward"], float):
+        found.append(("max reward", f"{highest:.3g} ± {result['max_reward_std']:.3g}"))
+    return found
+
+
 def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str, str]]:
-    found = []
+    found = [(name.capitalize(), figure) for name, figure in success_figures(result)]
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
@@ -94,6 +106,26 @@ def _learning_curve(
             "the most likely actions, and its band is one standard deviation over episodes.",
         )
     )
+
+
+def _success_curve(page: Page, config: dict[str, Any], rows: _Rows, result: dict[str, Any]) -> None:
+    final = {**result, "step": result.get("steps")}
+    scored = [row for row in (*rows, final) if row.get("success_rate") is not None]
+    if len(scored) < 2:  # The headline shows a lone score.
+        return
+
+    def chart(name: str, caption: str, **band: Any) -> charts.Chart:
+        line = logged(_title(name), scored, name)._replace(markers=True, **band)
+        return charts.lines(_title(name), [line], x_label=config["step_unit"], caption=caption)
+
+    low, high = zip(*(row["success_interval"] for row in scored), strict=True)
+    caption = "The share of evaluation episodes in which any step succeeded, with its 95% interval."
+    drawn = [chart("success_rate", caption, low=low, high=high)]
+    drawn[0].figure["layout"]["yaxis"] |= {"range": [-0.03, 1.03], "tickformat": ".0%"}
+    if isinstance(scored[0]["max_reward"], float):
+        drawn.append(chart("max_reward", "The mean of those episodes' highest reward."))
+    page.heading("Success")
+    page.charts(*drawn)
 
 
 def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:

@@ -86,6 +86,8 @@ def _section(page: Page, section: Mapping[str, Any], figures: _Rows) -> None:
     options = dict(section["options"])
     where = options.pop("where", {})
     chosen = [row for row in figures if all(row.get(k) in choices for k, choices in where.items())]
+    if not chosen and section["kind"] != "charts":
+        return
     page.heading(section["title"])
     if section["caption"]:
         page.text(section["caption"])

@@ -9,6 +9,7 @@ from tacit.rl.loop import advance_together
 from tacit.runs import interrupts
 from tacit.runs.driver import Driver
 from tacit.runs.progress import progress_bar
+from tacit.runs.score import Score
 
 Callback: TypeAlias = Callable[[dict[str, Any]], None]
 
@@ -44,7 +45,7 @@ def drive(
                 raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
             pace = (done() - before) / len(drivers) / (time.monotonic() - began + 1e-9)
             chunk = max(1, int(_CHUNK_SECONDS * pace))
-            show(done() * size, "" if first.score is None else f"return {first.score}")
+            show(done() * size, _status(first.score))
             try:
                 for rows, own in zip(found, callbacks, strict=True):
                     for row in rows:
@@ -58,6 +59,13 @@ def drive(
             if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 save()
                 saved_at = time.monotonic()
+
+
+def _status(score: Score | None) -> str:
+    if score is None:
+        return ""
+    success = "" if score.success_rate is None else f", success {score.success_rate:.0%}"
+    return f"return {score}{success}"
 
 
 def _advance(drivers: Sequence[Driver], rounds: int) -> list[list[dict[str, Any]]]:

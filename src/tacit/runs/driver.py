@@ -23,15 +23,17 @@ from tacit.core.storage import PathLike
 from tacit.nn import Policy, Reward, user_networks
 from tacit.report.run_page import draw_run, read_config
 from tacit.report.section import Outcome
-from tacit.runs.evaluation import Score, evaluate
+from tacit.runs.evaluation import evaluate
 from tacit.runs.folder import RunFolder
 from tacit.runs.recording import Recording
+from tacit.runs.score import Score
 from tacit.runs.spec import RunSpec, default_episodes, evaluation_seed
 
 _OTHERS_STATE = re.compile(r"^(learner|expert)\.envs|\.optax_state")
 """An environment, or a user's optimiser, may hold any number. What comes of it is checked."""
 _MOST_ROWS = 2000
 """A run with more rounds than this logs only every so many."""
+_ON_THE_CURVE = ("return_mean", "return_std", "max_reward", "success_rate", "success_interval")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -269,7 +271,8 @@ class Driver:
         episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
             self.score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
-            found = {"return_mean": self.score.mean, "return_std": self.score.std}
+            figures = self.score.to_dict()
+            found = {name: figures[name] for name in _ON_THE_CURVE if figures[name] is not None}
             for section in self.sections:
                 found |= section.interim(self._outcome(self.trainer.state))
         return found

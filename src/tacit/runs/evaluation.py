@@ -1,6 +1,5 @@
 """Scoring, recording and filming a policy."""
 
-import dataclasses
 import itertools
 import math
 import os
@@ -18,48 +17,16 @@ from tacit.core.errors import EnvError, FileError, MissingExtraError, install_li
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data.episodes import Episodes
-from tacit.data.transitions import Transitions
 from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.games.partners import Partners
 from tacit.envs.host.making import Maker
-from tacit.envs.rollouts import as_episodes, play
+from tacit.envs.rollouts import Played, as_episodes, play, play_scored
 from tacit.nn import Agent
+from tacit.runs.score import Score
 
 _FILMED_EPISODES = 3
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Score:
-    """The undiscounted return and the length of each evaluation episode."""
-
-    returns: np.ndarray
-    lengths: np.ndarray
-
-    @property
-    def mean(self) -> Any:
-        """The mean return: a number, or one for each objective of a vector reward."""
-        return self.returns.mean(axis=0).tolist()
-
-    @property
-    def std(self) -> Any:
-        return self.returns.std(axis=0).tolist()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "return_mean": self.mean,
-            "return_std": self.std,
-            "length_mean": float(self.lengths.mean()),
-            "episodes": len(self.returns),
-        }
-
-    def __repr__(self) -> str:
-        return f"<Score: {self} over {len(self.returns)} episodes>"
-
-    def __str__(self) -> str:
-        pairs = zip(np.atleast_1d(self.mean), np.atleast_1d(self.std), strict=True)
-        return ", ".join(f"{mean:.5g} ± {std:.3g}" for mean, std in pairs)
 
 
 def evaluate(
@@ -74,7 +41,7 @@ def evaluate(
     max_steps: int | None = None,
     video: PathLike | None = None,
 ) -> Score:
-    """Score a policy on the environment's own reward.
+    """Score a policy on the environment's own reward, and on the successes that it reports.
 
     Args:
         policy: A policy, its file, a run folder, a function from an observation to an action, or
@@ -91,11 +58,7 @@ def evaluate(
     found, arguments = factory.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     if video is not None:
         _film(found, agents.as_agent(policy, found, deterministic=deterministic), video, *arguments)
-    totals = [
-        (episode.reward.sum(axis=0, dtype=np.float64), episode.size)
-        for episode in _episodes(policy, found, *arguments, deterministic, noise=0)
-    ]
-    return Score(*map(np.array, zip(*totals, strict=True)))
+    return Score.of(_episodes(policy, found, *arguments, deterministic, noise=0))
 
 
 def collect(
@@ -116,9 +79,24 @@ def collect(
         noise: The standard deviation of Gaussian noise on continuous actions, in their own
             units. For discrete actions, the chance that one is replaced by a random one.
     """
-    found, arguments = factory.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
+    found = factory.resolve(env, partners, seat)
+    return collect_scored(policy, found, episodes, seed, noise, deterministic, max_steps)[0]
+
+
+def collect_scored(
+    policy: PolicyLike,
+    env: EnvFactory,
+    episodes: int,
+    seed: int,
+    noise: float,
+    deterministic: bool,
+    max_steps: int | None,
+) -> tuple[Episodes, Score]:
+    """`collect`, with the episodes' score: they don't hold their successes themselves."""
+    arguments = _checked(episodes, seed, max_steps)
     noise = checked("noise", noise, float, at_least=0)
-    return as_episodes(found, list(_episodes(policy, found, *arguments, deterministic, noise)))
+    played = list(_episodes(policy, env, *arguments, deterministic, noise))
+    return as_episodes(env, [episode.steps for episode in played]), Score.of(played)
 
 
 def _episodes(
@@ -129,10 +107,10 @@ def _episodes(
     max_steps: int | None,
     deterministic: bool,
     noise: float,
-) -> Iterator[Transitions]:
-    def run(env: EnvFactory, agent: Agent, episodes: int, seed: int) -> Iterator[Transitions]:
+) -> Iterator[Played]:
+    def run(env: EnvFactory, agent: Agent, episodes: int, seed: int) -> Iterator[Played]:
         agent = agents.noisy(env.adapt(agent), env.action_space, noise)
-        return play(env, agent, episodes, seed, max_steps)
+        return play_scored(env, agent, episodes, seed, max_steps)
 
     pairs = env.each()
     agent = agents.as_agent(policy, pairs[0] if pairs else env, deterministic=deterministic)

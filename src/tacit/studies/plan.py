@@ -111,9 +111,19 @@ def record_scores(
         plan.record(run[f"{metric}_mean"], metric=metric, **labels)
 
 
+def record_success(
+    plan: Plan, run: Pending, method: str, task: str, seed: int | None, /, **swept: Any
+) -> None:
+    """Likewise the success rate and the mean highest reward, if the environment reports success."""
+    labels = {"method": method, "task": task, "seed": seed, **swept}
+    plan.record(run["success"]["rate"], metric="success rate", **labels)
+    plan.record(run["success"]["max_reward"], metric="max reward", **labels)
+
+
 def record_curve(plan: Plan, run: Pending, **labels: Any) -> None:
     curve = run["curve"]
     plan.record(curve["return"], metric="interim return", step=curve["step"], **labels)
+    plan.record(curve["success_rate"], metric="interim success rate", step=curve["step"], **labels)
 
 
 class Agenda(NamedTuple):

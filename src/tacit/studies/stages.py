@@ -32,7 +32,8 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
     checked before the study starts.
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
-    the `step` and the `return` of each evaluation.
+    the `step` and the `return` of each evaluation. `success` has the `rate` and the `max_reward`,
+    and `curve` the `success_rate`; each is None unless the environment reports success.
     """
     for name in options:
         if name not in _OPTIONS and not algorithm.takes(name):
@@ -78,7 +79,9 @@ def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, An
     rows = [*run.metrics, {**run.result, "step": run.result["steps"]}]
     scored = [row for row in rows if "return_mean" in row]
     curve = {"step": [r["step"] for r in scored], "return": [r["return_mean"] for r in scored]}
-    return {"policy": run.policy, "reward": run.reward, **run.result, "curve": curve}
+    rates = [row.get("success_rate") for row in scored]
+    found = {"curve": curve | {"success_rate": None if None in rates or not rates else rates}}
+    return {"policy": run.policy, "reward": run.reward, **_with_success(run.result), **found}
 
 
 def score(policy: Any, env: Any, episodes: int | None, seed: int) -> dict[str, Any]:
@@ -87,7 +90,8 @@ def score(policy: Any, env: Any, episodes: int | None, seed: int) -> dict[str, A
 
     found = factory.resolve(env)
     episodes = episodes or spec.default_episodes(found)
-    return tacit.evaluate(policy, found, episodes, seed=spec.evaluation_seed(seed)).to_dict()
+    scored = tacit.evaluate(policy, found, episodes, seed=spec.evaluation_seed(seed))
+    return _with_success(scored.to_dict())
 
 
 def demonstrate(expert: Any, env: Any, episodes: int, seed: int) -> "tacit.Episodes":
@@ -99,6 +103,12 @@ def chosen_members(pool: Any, choice: str) -> "list[tacit.Policy]":
     from tacit.envs.games import partners
 
     return list(partners.members(agents.as_policy(pool), choice).values())
+
+
+def _with_success(figures: dict[str, Any]) -> dict[str, Any]:
+    rate = figures.get("success_rate")
+    highest = None if rate is None else figures["max_reward"]
+    return figures | {"success": {"rate": rate, "max_reward": highest}}
 
 
 def _as_file(value: Any) -> Any:

@@ -18,7 +18,7 @@ from tacit.data.formats import text
 from tacit.envs import factory
 from tacit.imitation.dagger import DAgger
 from tacit.studies import trust
-from tacit.studies.plan import Plan, Study, record_curve, record_scores
+from tacit.studies.plan import Plan, Study, record_curve, record_scores, record_success
 from tacit.studies.stage import Pending, Stage, TaskFile
 from tacit.studies.stages import demonstrate, scoring, tracked, training
 
@@ -88,6 +88,7 @@ class Grid(Study):
                 if task.expert is not None:
                     scored = scoring(task.expert, task.env, episodes=self.episodes, seed=seed)
                     record_scores(plan, scored, "expert", name, seed)
+                    record_success(plan, scored, "expert", name, seed)
             for label, method in self.methods.items():
                 for values in itertools.product(*method.sweep.values()):
                     swept = dict(zip(method.sweep, values, strict=True))
@@ -95,6 +96,7 @@ class Grid(Study):
                     with within(f"{self.origin}: [methods.{label}] on [tasks.{name}]"):
                         run = self._run(method, task, swept, seed)
                         record_scores(plan, run, label, name, seed, **shown)
+                        record_success(plan, run, label, name, seed, **shown)
                         if self.evaluations:
                             record_curve(plan, run, method=label, task=name, seed=seed, **shown)
         self._report(plan)
@@ -147,6 +149,8 @@ class Grid(Study):
             for name, values in method.sweep.items():
                 swept[name] = swept.get(name, []) + values
         plan.table("Return", rows=["method", *swept], metric="return")
+        plan.table("Success rate", rows=["method", *swept], metric="success rate")
+        plan.table("Max reward", rows=["method", *swept], metric="max reward")
         for name, values in swept.items():
             numeric = all(isinstance(value, int | float) for value in values)
             plan.curves(
@@ -159,6 +163,7 @@ class Grid(Study):
         if self.evaluations:
             lines = ["method", *swept]
             plan.curves("Learning curves", x="step", lines=lines, metric="interim return")
+            plan.curves("Success curves", x="step", lines=lines, metric="interim success rate")
 
 
 @contextlib.contextmanager

@@ -103,6 +103,13 @@ class HostVecEnv:
         steps, queues = self._joined(log), self._rows(log)
         return [trees.take(steps, queue) for queue in queues[: len(starts)]]
 
+    def scored_episodes(
+        self, starts: Sequence[int], agent: Agent, cap: int, rng: np.random.Generator
+    ) -> tuple[list[Transitions], np.ndarray]:
+        """`episodes`, and for each 1 if a step succeeded, 0 if none did, or NaN if none said."""
+        self._simulators.watch(copies := np.arange(len(starts)))
+        return self.episodes(starts, agent, cap, rng), self._simulators.successes(copies)
+
     def snapshot(self) -> dict[str, np.ndarray]:
         (starts, blocks, obs), found = self.mark, {}
         for copy, actions in enumerate(blocks):

@@ -15,6 +15,7 @@ from tacit.core.trees import Tree
 from tacit.envs.host.checks import Masks, Observations, blamed, first_legal, flag
 from tacit.envs.host.guards import Guard
 from tacit.envs.host.layers import attribute
+from tacit.envs.host.success import Successes
 
 Outcome: TypeAlias = tuple[np.ndarray, Tree, np.ndarray, np.ndarray]
 """The rewards, the next observations, and whether each episode terminated or was truncated."""
@@ -41,6 +42,7 @@ class Local:
         self._obs, self._masks = Observations(name, obs_space), Masks(name, obs_space, action_space)
         self._deliver = int if isinstance(action_space, Discrete) else np.array
         self._started = False
+        self._successes: Successes | None = None
 
     def reset(self, copies: np.ndarray, seeds: np.ndarray) -> Tree:
         with self.guard:
@@ -54,6 +56,14 @@ class Local:
         numbers = blamed(self._name, values.as_numbers, rewards, "rewards")
         ends = np.array(terminated), np.array(truncated)
         return numbers, self._batch(obs, masks, self._masks.heeded and ends[0] | ends[1]), *ends
+
+    def watch(self, copies: np.ndarray) -> None:
+        """Note from here on which copies succeed. Until then, no step's `info` is read for that."""
+        self._successes = Successes(self._name, len(self._envs))
+
+    def successes(self, copies: np.ndarray) -> np.ndarray:
+        assert self._successes is not None
+        return self._successes.found[copies]
 
     def pace(self) -> float:
         """The seconds that the first copy takes for a step, at best. It is left mid-episode."""
@@ -98,6 +108,8 @@ class Local:
         reward, mask = reward if isinstance(reward, (float, int)) else np.array(reward), None
         if self._masks.heeded or (type(info) is dict and "action_mask" in info):
             mask = self._mask(copy, info, terminated)
+        if self._successes is not None:
+            self._successes.note(copy, info)
         return reward, self._obs.copy(obs), mask, terminated, truncated
 
     def _mask(self, copy: int, info: Any, over: bool = False, *, first: bool = False) -> Any:

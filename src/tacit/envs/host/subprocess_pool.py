@@ -136,6 +136,12 @@ class Remote:
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
         return cast(Outcome, self._deal("step", copies, actions))
 
+    def watch(self, copies: np.ndarray) -> None:
+        self._deal("watch", copies)
+
+    def successes(self, copies: np.ndarray) -> np.ndarray:
+        return cast(np.ndarray, self._deal("successes", copies))
+
     def pace(self) -> float:
         self._workers[0].ask(self._group, "pace")
         return float(self._workers[0].answer(self._timeout))
@@ -148,11 +154,11 @@ class Remote:
                     worker.answer(_PARTING_SECONDS)
         self._pool.leave(self._group)
 
-    def _deal(self, method: str, copies: np.ndarray, given: np.ndarray) -> Tree:
+    def _deal(self, method: str, copies: np.ndarray, *given: np.ndarray) -> Tree:
         places, homes = np.divmod(copies, len(self._workers))
         shares = {home: np.flatnonzero(homes == home) for home in set(homes.tolist())}
         for home, rows in shares.items():
-            self._workers[home].ask(self._group, method, places[rows], given[rows])
+            self._workers[home].ask(self._group, method, places[rows], *trees.take(given, rows))
         answers = trees.concatenate([self._workers[home].answer(self._timeout) for home in shares])
         return trees.take(answers, np.argsort(np.concatenate([*shares.values()])))
 

@@ -13,6 +13,7 @@ from tacit.envs.host.checks import Masks, Observations, blamed, first_legal, fla
 from tacit.envs.host.guards import Guard
 from tacit.envs.host.layers import attribute
 from tacit.envs.host.simulators import Outcome
+from tacit.envs.host.success import Successes, share_of
 
 
 class Vector:
@@ -41,6 +42,7 @@ class Vector:
             self._mask_method = lambda: inner.call("action_masks")  # type: ignore[attr-defined]
         first = values.zeros(self._space, self._width) + getattr(self._space, "start", 0)
         self.actions, self.obs = spaces.deliver(self._space, first), None
+        self._successes: Successes | None = None
 
     def reset(self, copies: np.ndarray, seeds: np.ndarray) -> Tree:
         self.restarting = np.zeros(self._width, bool)
@@ -59,6 +61,10 @@ class Vector:
             ended = terminated | flags(self._name, truncated, "truncated", self._width)
             rewards = np.array(blamed(self._name, values.as_numbers, rewards, "rewards"))
             self.obs = reached = self._observed(obs, info, ended & (not same_step))
+            if self._successes is not None:
+                for copy in copies.tolist():
+                    own = info.get("final_info") if same_step and ended[copy] else info
+                    self._successes.note(copy, share_of(own, copy))
             if self._mode == AutoresetMode.NEXT_STEP:
                 self.restarting = ended
             elif len(last := np.flatnonzero(ended)) and same_step:
@@ -75,6 +81,13 @@ class Vector:
             )
         outcome: Outcome = trees.take((rewards, reached, terminated, ended & ~terminated), copies)
         return outcome
+
+    def watch(self, copies: np.ndarray) -> None:
+        self._successes = Successes(self._name, self._width)
+
+    def successes(self, copies: np.ndarray) -> np.ndarray:
+        assert self._successes is not None
+        return self._successes.found[copies]
 
     def close(self) -> None:
         """It is the user's, and stays open."""
