@@ -1,7 +1,7 @@
 """Gymnasium's spaces: which ones Tacit takes, how they are stored, and when two of them fit."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,11 +174,12 @@ def holds(outer: Space, inner: Space) -> bool:
     """Whether values of `inner` can stand where values of `outer` are expected.
 
     A Box's bounds don't matter: observations may leave them, and actions are clipped to them.
-    Nor does it matter whether a single number stands alone or in an array.
+    Nor does it matter whether a single number stands alone or in an array, or whether a Dict has
+    keys to spare.
     """
     match outer, inner:
         case Dict(), Dict():
-            return set(outer) == set(inner) and all(holds(outer[k], inner[k]) for k in outer)
+            return set(outer) <= set(inner) and all(holds(outer[k], inner[k]) for k in outer)
         case Tuple(), Tuple():
             return len(outer) == len(inner) and all(map(holds, outer, inner))
         case (Dict() | Tuple(), _) | (_, Dict() | Tuple()):
@@ -191,6 +192,27 @@ def holds(outer: Space, inner: Space) -> bool:
         return False
     (start, size), (inner_start, inner_size) = choices(outer), choices(inner)  # type: ignore[arg-type]
     return bool(np.all((start <= inner_start) & (inner_start + inner_size <= start + size)))
+
+
+def narrowed(space: Space, like: Space | Tree) -> Space:
+    """With only those keys of its Dicts that `like` has. `like` is a space, or values.
+
+    A Dict stays whole if `like` has a key that it lacks, as that may be a slip in a name. An
+    `action_mask` is never dropped.
+    """
+    if not (isinstance(space, Dict) and isinstance(like, Mapping) and set(like) <= set(space)):
+        return space
+    kept = (key for key in space if key in {*like, "action_mask"})
+    return Dict({key: narrowed(space[key], like.get(key)) for key in kept})
+
+
+def keys_beyond(space: Space, other: Space) -> list[str]:
+    """The keys of its Dicts that `other` lacks, with `/` between nested ones."""
+    if not (isinstance(space, Dict) and isinstance(other, Dict)):
+        return []
+    shared = [key for key in space if key in other.spaces]
+    nested = [f"{key}/{own}" for key in shared for own in keys_beyond(space[key], other[key])]
+    return sorted([*set(space).difference(shared), *nested])
 
 
 def misfit(owner: str, what: str, own: Space, where: str, theirs: Space) -> SpaceError:

@@ -19,6 +19,7 @@ from tacit.data.formats.policies import load_reward
 from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
+from tacit.envs.narrowing import narrowed
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
 from tacit.nn import Policy, Reward
@@ -85,6 +86,10 @@ def problem(
                 "reward of your own into the environment, as with a Gymnasium wrapper."
             )
         reward = load_reward(reward)
+    if env is not None and start is not None:
+        env = narrowed(env, start.observation_space)
+    elif env is not None and data is not None:
+        env = narrowed(env, data.observations)
     obs_space, action_space, where = _spaces(env, data, start)
     _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
     _check_mask(obs_space, action_space)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from gymnasium.spaces import Space
 
 from tacit.core import seeds, spaces, storage
 from tacit.core.registry import ALGORITHMS
@@ -35,7 +36,7 @@ class RunSpec:
 
     Attributes:
         data_return: The data's mean return, noted for the report before its rewards are withheld.
-        notes: What was guessed about the data.
+        notes: What was guessed about the data, and left out of the observations.
     """
 
     algorithm: Algorithm[Any]
@@ -80,15 +81,16 @@ class RunSpec:
         if env is not None and algorithm.inputs.env:
             env.check_copies(algorithm.cadence(problem).envs)
         spec = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed)
+        notes = () if env is None else _unseen(env, opened.observation_space)
         if data is None:
-            return spec
+            return dataclasses.replace(spec, notes=notes)
         if env is not None or problem.init is not None:  # Then its spaces are not guessed.
             data = data.replace(
                 observation_space=opened.observation_space, action_space=opened.action_space
             )
         if algorithm.inputs.model:  # The task itself says which episodes ended.
             data = data.replace(end_assumed=np.zeros(len(data), bool))
-        notes = tuple(data.guesses())
+        notes += tuple(data.guesses())
         return dataclasses.replace(spec, data_return=_mean_return(data), notes=notes)
 
     def with_seed(self, seed: int) -> Self:
@@ -175,6 +177,15 @@ def default_episodes(env: EnvFactory) -> int:
 
 def evaluation_seed(seed: int) -> int:
     return seeds.derive(seed, "evaluation")
+
+
+def _unseen(env: EnvFactory, obs_space: Space) -> tuple[str, ...]:
+    if not (keys := spaces.keys_beyond(env.observation_space, obs_space)):
+        return ()
+    return (
+        f"The policy doesn't see these keys of {env.name}, as its data or its starting policy "
+        f"lacks them: {', '.join(keys)}.",
+    )
 
 
 def _mean_return(data: Episodes) -> float | None:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +30,13 @@ class Maker:
             if names_maker(self.env_id):
                 return _called(self.env_id, self.options | more)
             return _registered(self.env_id, self.spec, self.options | more)
+
+
+def observing(space: gymnasium.Space, make: Callable[[], gymnasium.Env]) -> gymnasium.Env:
+    """What `make` gives, with another observation space."""
+    env: gymnasium.Env = gymnasium.Wrapper(make())
+    env.observation_space = space
+    return env
 
 
 def names_maker(name: str) -> bool:
