@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # hanabi-learning-environment is built from source, by a script that is older than CMake 4 accepts.
 export CMAKE_POLICY_VERSION_MINIMUM := 3.5
 
@@ -39,9 +39,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps gym-pusht
 	touch $@

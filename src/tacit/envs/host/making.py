@@ -108,4 +108,10 @@ def _explained(env_id: str) -> Iterator[None]:
             remedy = f"For Atari, write ale_py:{name}, which needs: pip install ale-py"
         raise EnvError(f"There is no environment {env_id!r}. {error} {remedy}") from error
     except Exception as error:
-        raise EnvError(f"Can't make the environment {env_id!r}: {error}") from error
+        if isinstance(error, ImportError) and env_id.startswith("gym_pusht:"):
+            raise MissingExtraError(
+                f"{env_id} can't be imported: {str(error).split('. ')[0]}. {install_line('pusht')} "
+                "&& pip install --no-deps gym-pusht"
+            ) from error
+        cause = str(error) or type(error).__name__
+        raise EnvError(f"Can't make the environment {env_id!r}: {cause}") from error
