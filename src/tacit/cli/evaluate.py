@@ -11,6 +11,7 @@ from tacit.cli import terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, parse
 from tacit.cli.playing import Playing, score_rows
+from tacit.core import trees
 from tacit.core.errors import SettingError
 from tacit.envs import factory
 from tacit.nn import user_networks
@@ -53,7 +54,10 @@ def _score(options: Evaluate, env: str) -> None:
         score = tacit.evaluate(options.policy, found, video=options.video, **options.keywords())
     partners = found.partner_names
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
-    each = [(name, score.take(own)) for name, own in zip(partners, turns, strict=False)]
+    each = [
+        (name, tacit.Score(**trees.take(vars(score), own)))
+        for name, own in zip(partners, turns, strict=False)
+    ]
     if options.json:
         by_partner = [{"partner": name, **own.to_dict()} for name, own in each]
         terminal.print_json(score.to_dict() | ({"partners": by_partner} if each else {}))

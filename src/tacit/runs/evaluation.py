@@ -24,7 +24,7 @@ from tacit.envs.games.partners import Partners
 from tacit.envs.host.making import Maker
 from tacit.envs.rollouts import Played, as_episodes, play, play_scored
 from tacit.nn import Agent
-from tacit.runs.score import Score
+from tacit.runs.score import Score, score_of
 
 _FILMED_EPISODES = 3
 
@@ -58,7 +58,7 @@ def evaluate(
     found, arguments = factory.resolve(env, partners, seat), _checked(episodes, seed, max_steps)
     if video is not None:
         _film(found, agents.as_agent(policy, found, deterministic=deterministic), video, *arguments)
-    return Score.of(_episodes(policy, found, *arguments, deterministic, noise=0))
+    return score_of(_episodes(policy, found, *arguments, deterministic, noise=0))
 
 
 def collect(
@@ -96,7 +96,7 @@ def collect_scored(
     arguments = _checked(episodes, seed, max_steps)
     noise = checked("noise", noise, float, at_least=0)
     played = list(_episodes(policy, env, *arguments, deterministic, noise))
-    return as_episodes(env, [episode.steps for episode in played]), Score.of(played)
+    return as_episodes(env, [episode.steps for episode in played]), score_of(played)
 
 
 def _episodes(

@@ -4,11 +4,10 @@ import dataclasses
 import math
 from collections.abc import Iterable
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from tacit.core import trees
 from tacit.envs.rollouts import Played
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -29,17 +28,6 @@ class Score:
     lengths: np.ndarray
     max_rewards: np.ndarray | None = None
     successes: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, episodes: Iterable[Played]) -> Self:
-        """Some environments mention success only when it comes, so a silent episode has failed."""
-        figures = [
-            (steps.reward.sum(0, dtype=np.float64), steps.size, steps.reward.max(0), success)
-            for steps, success in episodes
-        ]
-        returns, lengths, highest, said = map(np.array, zip(*figures, strict=True))
-        successes = None if np.isnan(said).all() else said == 1
-        return cls(returns, lengths, highest.astype(np.float64), successes)
 
     @property
     def mean(self) -> Any:
@@ -68,10 +56,6 @@ class Score:
         count = len(self.returns)
         return _wilson_low(rate, count), 1 - _wilson_low(1 - rate, count)
 
-    def take(self, episodes: slice) -> Self:
-        """The score of only these episodes."""
-        return type(self)(**trees.take(vars(self), episodes))
-
     def to_dict(self) -> dict[str, Any]:
         highest, interval = self.max_rewards, self.success_interval
         return {
@@ -92,6 +76,17 @@ class Score:
     def __str__(self) -> str:
         pairs = zip(np.atleast_1d(self.mean), np.atleast_1d(self.std), strict=True)
         return ", ".join(f"{mean:.5g} ± {std:.3g}" for mean, std in pairs)
+
+
+def score_of(episodes: Iterable[Played]) -> Score:
+    """Some environments mention success only when it comes, so a silent episode has failed."""
+    figures = [
+        (steps.reward.sum(0, dtype=np.float64), steps.size, steps.reward.max(0), success)
+        for steps, success in episodes
+    ]
+    returns, lengths, highest, said = map(np.array, zip(*figures, strict=True))
+    successes = None if np.isnan(said).all() else said == 1
+    return Score(returns, lengths, highest.astype(np.float64), successes)
 
 
 def _wilson_low(rate: float, count: int) -> float:
