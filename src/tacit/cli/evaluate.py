@@ -11,6 +11,7 @@ from tacit.cli import terminal
 from tacit.cli.data import DataFlags
 from tacit.cli.parsing import Inline, parse
 from tacit.cli.playing import Playing, score_rows
+from tacit.core import trees
 from tacit.core.errors import SettingError
 from tacit.envs import factory
 from tacit.nn import user_networks
@@ -54,7 +55,7 @@ def _score(options: Evaluate, env: str) -> None:
     partners = found.partner_names
     turns = [np.s_[first :: len(partners)] for first in range(min(len(partners), options.episodes))]
     each = [
-        (name, tacit.Score(score.returns[own], score.lengths[own]))
+        (name, tacit.Score(**trees.take(vars(score), own)))
         for name, own in zip(partners, turns, strict=False)
     ]
     if options.json:

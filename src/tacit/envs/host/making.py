@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +30,13 @@ class Maker:
             if names_maker(self.env_id):
                 return _called(self.env_id, self.options | more)
             return _registered(self.env_id, self.spec, self.options | more)
+
+
+def observing(space: gymnasium.Space, make: Callable[[], gymnasium.Env]) -> gymnasium.Env:
+    """What `make` gives, with another observation space."""
+    env: gymnasium.Env = gymnasium.Wrapper(make())
+    env.observation_space = space
+    return env
 
 
 def names_maker(name: str) -> bool:
@@ -101,4 +108,10 @@ def _explained(env_id: str) -> Iterator[None]:
             remedy = f"For Atari, write ale_py:{name}, which needs: pip install ale-py"
         raise EnvError(f"There is no environment {env_id!r}. {error} {remedy}") from error
     except Exception as error:
-        raise EnvError(f"Can't make the environment {env_id!r}: {error}") from error
+        if isinstance(error, ImportError) and env_id.startswith("gym_pusht:"):
+            raise MissingExtraError(
+                f"{env_id} can't be imported: {str(error).split('. ')[0]}. {install_line('pusht')} "
+                "&& pip install --no-deps gym-pusht"
+            ) from error
+        cause = str(error) or type(error).__name__
+        raise EnvError(f"Can't make the environment {env_id!r}: {cause}") from error
