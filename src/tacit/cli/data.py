@@ -29,7 +29,8 @@ class DataFlags:
     """How to read the data. Columns are found by their names, unless these flags choose them."""
 
     obs: Columns = None
-    """The observation: names or positions from 0 (x,y), a range (x..z), a pattern or a file."""
+    """The observation: names or positions from 0 (x,y), a range (x..z), a pattern or a file. Keys
+    make a Dict: pixels=img,agent_pos=state[:2]."""
     action: Columns = None
     """The action."""
     reward: Columns = None

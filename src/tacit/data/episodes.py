@@ -14,7 +14,7 @@ from tacit.core import spaces, trees, values
 from tacit.core.errors import DataError, SpaceError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
-from tacit.data import fields, inference, splitting
+from tacit.data import fields, frames, inference, splitting
 from tacit.data.transitions import Transitions
 from tacit.data.wording import counted, warn
 
@@ -30,7 +30,8 @@ class Episodes:
 
     Attributes:
         observations: The state in which each action was taken: an array with one row a step, or
-            a dict or tuple of such arrays.
+            a dict or tuple of such arrays. A camera's many frames stay on disk, and are read as
+            they are indexed.
         actions: One row a step.
         rewards: One number or vector a step, or None if they were not recorded.
         lengths: The steps in each episode.
@@ -166,8 +167,8 @@ class Episodes:
         offsets = self.starts[chosen] - (np.cumsum(lengths) - lengths)
         rows = np.repeat(offsets, lengths) + np.arange(lengths.sum())
         return self.replace(
-            **{name: trees.take(getattr(self, name), rows) for name in fields.PER_STEP},
-            **{name: trees.take(getattr(self, name), chosen) for name in fields.PER_EPISODE},
+            **{name: frames.take(getattr(self, name), rows) for name in fields.PER_STEP},
+            **{name: frames.take(getattr(self, name), chosen) for name in fields.PER_EPISODE},
         )
 
     def __repr__(self) -> str:
@@ -248,7 +249,7 @@ class Episodes:
         if not unknown.any():
             return steps
         truncated[last[unknown & (self.lengths > 1)] - 1] = True
-        kept: Transitions = trees.take(steps, np.delete(np.arange(self.steps), last[unknown]))
+        kept: Transitions = frames.take(steps, np.delete(np.arange(self.steps), last[unknown]))
         return kept
 
     def padded_finals(self) -> Tree:
@@ -278,10 +279,10 @@ class Episodes:
         """In these spaces' shapes and working types, or an error that says why they don't fit."""
         try:
             return self.replace(
-                observations=values.conform(observation_space, self.observations, "observations"),
+                observations=fields.conformed(observation_space, self.observations, "observations"),
                 actions=values.conform(action_space, self.actions, "actions"),
-                final_observations=values.conform(
-                    observation_space, self.padded_finals(), "final observations"
+                final_observations=fields.conformed(
+                    observation_space, self.padded_finals(), "final observations", self.observations
                 ),
                 observation_space=observation_space,
                 action_space=action_space,
@@ -302,7 +303,8 @@ class Episodes:
         content = (*steps, self._recorded_finals(), self.lengths, self.terminated)
         for name, leaf in trees.named_leaves(content):
             digest.update(f"{name}{leaf.dtype}{leaf.shape}".encode())
-            digest.update(np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data)
+            for piece in frames.pieces(leaf):
+                digest.update(piece.tobytes())
         return digest.hexdigest()
 
     def save(self, path: PathLike) -> None:
@@ -342,13 +344,13 @@ class Episodes:
             warn(f"{note} The others may be misplaced: show the ends with --episode.")
         return self.replace(
             lengths=lengths,
-            final_observations=trees.take(self.final_observations, owner),
+            final_observations=frames.take(self.final_observations, owner),
             notes=(*(old for old in self.notes if not splitting.is_open_end(old)), note),
             **{name: getattr(self, name)[owner] & is_last for name in flags},
         )
 
     def _recorded_finals(self) -> Tree:
-        return trees.take(self.padded_finals(), self.has_final)
+        return frames.take(self.padded_finals(), self.has_final)
 
     def _check_not_empty(self, purpose: str) -> None:
         if not len(self):

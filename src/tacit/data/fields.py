@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium.spaces import Box, Dict, Space
 
 from tacit.core import spaces, storage, trees, values
 from tacit.core.errors import DataError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+from tacit.data import frames, images
+from tacit.data.frames import Frames
 
 if TYPE_CHECKING:
     from tacit.data.episodes import Episodes
@@ -32,7 +35,7 @@ def shaped(
     elif all(len(leaf) == steps + len(lengths) for leaf in trees.leaves(observations)):
         last = np.cumsum(lengths + 1) - 1
         final_observations = trees.take(observations, last)
-        observations = trees.tree_map(lambda leaf: np.delete(leaf, last, axis=0), observations)
+        observations = frames.take(observations, np.delete(np.arange(last[-1] + 1), last))
     check_lengths(steps, observations, "observations")
     if rewards is not None:
         rewards = rows(rewards, "rewards")
@@ -64,7 +67,7 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
     has_finals = any(part.has_final.any() for part in parts)
     each["final_observations"] = [part.padded_finals() for part in parts] if has_finals else [None]
     return {
-        **{name: trees.concatenate(held) if held[1:] else held[0] for name, held in each.items()},
+        **{name: frames.concatenate(own) if own[1:] else own[0] for name, own in each.items()},
         **{name: held[0] for name, held in stated.items() if held.count(held[0]) == len(held)},
         "format": ", ".join(dict.fromkeys(part.format for part in parts)),
         "notes": tuple(dict.fromkeys(notes)),
@@ -72,8 +75,34 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
     }
 
 
-def rows(given: Any, name: str) -> np.ndarray:
-    array = values.as_numbers(given, name)
+def conformed(space: Space, tree: Tree, name: str, model: Tree = None) -> Tree:
+    """`values.conform` that leaves frames on disk, and brings images to the space's scale.
+
+    `model` has the observations that show the images' own scale, if `tree` has only a few.
+    """
+    model = tree if model is None else model
+    if isinstance(space, Dict) and isinstance(tree, dict) and set(space) <= set(tree):
+        keys = spaces.keys(space)
+        return {k: conformed(space[k], tree[k], f"{name}[{k!r}]", model[k]) for k in keys}
+    if not (isinstance(space, Box) and isinstance(tree, np.ndarray | Frames)):
+        return values.conform(space, tree, name)
+    rescale = images.rescaling(model, space)
+
+    def conform(part: np.ndarray) -> Any:
+        return values.conform(space, rescale(part) if rescale else part, name)
+
+    if not isinstance(tree, Frames):
+        return conform(tree)
+    if (tree.shape[1:], tree.dtype, rescale) == (space.shape, values.working_dtype(space), None):
+        return tree
+    if space.dtype == np.uint8 and not rescale:  # Any frame may hold a number that is no byte.
+        for piece in frames.pieces(tree):
+            conform(piece)
+    return tree.mapped(conform)
+
+
+def rows(given: Any, name: str) -> Any:
+    array = given if isinstance(given, Frames) else values.as_numbers(given, name)
     if array.ndim == 0 or array.size == 0:
         raise DataError(f"There are no steps in {name}. Give one row for each step.")
     return array
@@ -111,19 +140,23 @@ def check_alike(model: Tree, other: Tree, name: str) -> None:
 
 def padded_finals(observations: Tree, lengths: np.ndarray, finals: Tree, known: np.ndarray) -> Tree:
     """The final observations, with each episode's last state standing in for one not `known`."""
-    last = trees.take(observations, np.cumsum(lengths) - 1)
-
-    def choose(final: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
-        return np.where(known.reshape(-1, *[1] * (final.ndim - 1)), final, stand_in)
-
-    return last if finals is None else trees.tree_map(choose, finals, last)
+    last = frames.take(observations, np.cumsum(lengths) - 1)
+    if finals is None:
+        return last
+    return frames.take(
+        frames.concatenate([last, finals]), np.arange(len(known)) + len(known) * known
+    )
 
 
 def next_observations(observations: Tree, lengths: np.ndarray, finals: Tree) -> Tree:
     """Each step's next observation."""
     last = np.cumsum(lengths) - 1
 
-    def shifted(observed: np.ndarray, final: np.ndarray) -> np.ndarray:
+    def shifted(observed: Any, final: Any) -> Any:
+        if isinstance(observed, Frames):
+            rows = np.arange(1, len(observed) + 1)
+            rows[last] = len(observed) + np.arange(len(last))
+            return frames.concatenate([observed, final]).select(rows)
         reached = np.concatenate([observed[1:], final[-1:]])
         reached[last] = final
         return reached

@@ -5,9 +5,10 @@ import re
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
-from tacit.core import spaces, trees, values
+from tacit.core import spaces, trees
 from tacit.core.errors import SettingError, SpaceError
 from tacit.core.trees import Tree
+from tacit.data import fields, images
 
 _MOST_ACTIONS = 1_000
 _MOST_ACTIONS_AS_FLOATS = 32
@@ -18,14 +19,14 @@ _SHORTHAND = re.compile(rf"discrete(?::([1-9]\d*))?|continuous(?::({_NUMBER}),({
 
 
 def observation_space(observations: Tree, finals: Tree) -> Space:
-    """A single column of small integers is Discrete. Anything else is an unbounded Box."""
+    """A single column of small integers is Discrete. Other Boxes than images are unbounded."""
     return _holding(trees.tree_map(_extremes, observations, finals))
 
 
 def _extremes(observations: np.ndarray, finals: np.ndarray) -> np.ndarray:
-    """Few rows that have the type and the range of all the observations."""
+    """Rows that have the type of the observations and, for a single column, its range."""
     if observations.ndim > 1:
-        return observations[:1]
+        return observations
     return np.concatenate([[observations.min(), observations.max()], finals])
 
 
@@ -40,6 +41,8 @@ def _holding(array: Tree) -> Space:
             return Discrete(stop - start, start=start)
     if array.dtype == np.uint8:
         return Box(0, 255, array.shape[1:], np.uint8)
+    if white := images.white(array):
+        return Box(0, white, array.shape[1:], np.float32)
     return Box(-np.inf, np.inf, array.shape[1:] or (1,), np.float32)
 
 
@@ -82,7 +85,7 @@ def stated_space(given: Space | str, held: Tree, kind: str) -> Space:
     space = _from_shorthand(given, held, kind) if isinstance(given, str) else given
     spaces.to_json(space)
     try:
-        values.conform(space, held, f"{kind}s")
+        fields.conformed(space, held, f"{kind}s")
     except SpaceError as error:
         raise SpaceError(f"The data doesn't fit the {kind} space given. {error}") from None
     return space
@@ -94,7 +97,7 @@ def _from_shorthand(text: str, held: Tree, kind: str) -> Space:
             f"The {kind} space can't be {text!r}. Give discrete, discrete:N, continuous or "
             "continuous:LOW,HIGH."
         )
-    if not isinstance(held, np.ndarray):
+    if isinstance(held, dict | tuple):
         raise SettingError(f"The {kind}s have several parts. Give their space with --env.")
     size, low, high = found.groups()
     if found[0].startswith("discrete"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.errors import TacitWarning
+from tacit.data import images
 from tacit.data.episodes import Episodes
 
 _COARSEST = 0.01
@@ -15,8 +16,8 @@ _COARSEST = 0.01
 def warn_of_columns(data: Episodes) -> None:
     for kind, values in (("observations", data.observations), ("actions", data.actions)):
         for name, leaf in trees.named_leaves(values, kind):
-            rows = leaf.reshape(len(leaf), -1)
-            _warn_if_coarse(name, rows.min(axis=0), rows.max(axis=0))
+            if not images.is_image(leaf):
+                _warn_if_coarse(name, leaf.min(axis=0).ravel(), leaf.max(axis=0).ravel())
 
 
 def _warn_if_coarse(name: str, least: np.ndarray, most: np.ndarray) -> None:

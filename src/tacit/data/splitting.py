@@ -108,8 +108,9 @@ def share_of_jumps(observations: Tree, rows: np.ndarray) -> float:
     window = (rows[:: 1 + len(rows) // 200, None] - np.arange(_STEPS_COMPARED)).clip(0)
     moves = np.zeros((len(window), _STEPS_COMPARED - 1))
     for leaf in trees.leaves(observations):
-        columns = leaf.reshape(len(leaf), -1)
-        change = np.abs(np.diff(columns[:, :: -(-columns.shape[1] // 256)][window] * 1.0, axis=1))
+        stride = -(-math.prod(leaf.shape[1:]) // 256)
+        near = np.array([leaf[each].reshape(len(each), -1)[:, ::stride] * 1.0 for each in window])
+        change = np.abs(np.diff(near, axis=1))
         moves += (change / (change.mean(axis=(0, 1)) + 1e-30)).sum(axis=2)
     return float(np.mean(moves[:, 0] > 1.5 * np.quantile(moves[:, 1:], 0.9)))
 

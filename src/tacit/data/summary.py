@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces, trees
+from tacit.data import frames, images
 from tacit.data.episodes import Episodes
 from tacit.data.wording import counted, listed, shown
 
@@ -84,9 +85,9 @@ class Summary:
 
 
 def named_columns(tree: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column of a tree of arrays, under a name such as `observations['angle'][1]`."""
+    """Each column but those of images, under a name such as `observations['angle'][1]`."""
     for path, leaf in trees.named_leaves(tree, name):
-        for index in np.ndindex(leaf.shape[1:]):
+        for index in () if images.is_image(leaf) else np.ndindex(leaf.shape[1:]):
             yield _indexed(path, index), leaf[(slice(None), *index)]
 
 
@@ -105,6 +106,7 @@ def _constant_columns(data: Episodes) -> Iterator[str]:
         constant = [
             _indexed(path, index)
             for path, leaf in trees.named_leaves(getattr(data, name), name)
+            if not images.is_image(leaf)
             for index in np.argwhere(leaf.min(axis=0) == leaf.max(axis=0))
         ]
         if constant:
@@ -133,8 +135,11 @@ def _duplicates(data: Episodes) -> Iterator[str]:
     first: dict[bytes, int] = {}
     copies = []
     for index, (start, length) in enumerate(zip(data.starts, data.lengths, strict=True)):
-        content = b"".join(leaf[start : start + length].tobytes() for leaf in leaves)
-        if (original := first.setdefault(hashlib.sha256(content).digest(), index)) != index:
+        digest = hashlib.sha256()
+        for leaf in leaves:
+            for piece in frames.pieces(leaf[start : start + length]):
+                digest.update(piece.tobytes())
+        if (original := first.setdefault(digest.digest(), index)) != index:
             copies.append(f"{index} repeats {original}")
     if copies:
         yield f"Duplicate episodes, {len(copies):,} in all (counted from 0): {listed(copies, 6)}."

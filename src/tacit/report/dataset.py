@@ -7,6 +7,7 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.storage import PathLike
+from tacit.data import images
 from tacit.data.episodes import Episodes
 from tacit.data.summary import Summary, named_columns
 from tacit.report import charts
@@ -46,7 +47,10 @@ def draw_dataset(data: Episodes, summary: Summary, title: str, path: PathLike) -
 def _columns(page: Page, name: str, tree: Any) -> None:
     page.heading(name.capitalize())
     drawn = list(itertools.islice(named_columns(tree, name), _MOST_CHARTS))
-    if (count := sum(leaf[0].size for leaf in trees.leaves(tree))) > len(drawn):
+    sizes = [leaf[0].size for leaf in trees.leaves(tree) if not images.is_image(leaf)]
+    if len(sizes) < len(trees.leaves(tree)):
+        page.text("Images are not drawn.")
+    if (count := sum(sizes)) > len(drawn):
         page.text(f"The first {len(drawn)} of {count:,} columns.")
     page.charts(*(_histogram(title, sample, "steps") for title, sample in drawn))
 

@@ -8,17 +8,17 @@ from gymnasium.spaces import Space
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files
-from tacit.data.tables.roles import ROLES, Selector
+from tacit.data.tables.roles import ROLES, Keyed, Selector
 from tacit.data.wording import warn
 
 
 def load(
     source: Any,
     *,
-    obs: Selector | None = None,
+    obs: Keyed | None = None,
     action: Selector | None = None,
     reward: Selector | None = None,
-    next_obs: Selector | None = None,
+    next_obs: Keyed | None = None,
     terminated: Selector | None = None,
     truncated: Selector | None = None,
     done: Selector | None = None,
@@ -31,12 +31,14 @@ def load(
     """Open demonstrations or logs. `Episodes.guesses` lists what had to be assumed.
 
     Columns and arrays are found by their names. Where those don't tell, choose them by name or
-    position, by a pattern (`"q_*"`) or by a range (`"x..z"`). `"none"` leaves a role empty.
+    position, by a pattern (`"q_*"`) or by a range (`"x..z"`). `"state[:2]"` takes some of an
+    array's columns, and `"none"` leaves a role empty.
 
     Args:
         source: A file, a folder, a local Minari dataset's id, or a list of those. Or else a pandas
             or Polars frame, a dict of arrays, or a list of steps or of episodes.
-        obs: The observation in which each action was taken.
+        obs: The observation in which each action was taken. A dict, such as
+            `{"pixels": "img", "agent_pos": "state[:2]"}`, gives a Dict with those keys.
         action: The action.
         reward: The reward.
         next_obs: The observation that the step led to.

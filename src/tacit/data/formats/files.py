@@ -35,6 +35,7 @@ from tacit.data.formats import (
     replay_buffers,
     text,
     trajectories,
+    zarr_store,
 )
 from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
@@ -88,6 +89,8 @@ def _read_path(path: Path, hints: Hints) -> Episodes:
                 unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
                 data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
             return data
+        if zarr_store.recognises(os.listdir(path)):  # noqa: PTH208
+            return zarr_store.read(path, hints)
         if storage.is_archive(path / "policy"):
             raise FileError(
                 f"{path} is a run's folder, not a dataset. `tacit collect` records its episodes."
@@ -230,6 +233,8 @@ def start(path: Path) -> bytes:
 
 def _read_npz(path: Path, hints: Hints) -> Episodes:
     with zipfile.ZipFile(path) as archive:
+        if zarr_store.recognises(archive.namelist()):
+            return zarr_store.read(path, hints)
         if not (found := npy.Archive(archive)):
             raise DataError(_other_zip(archive.namelist()))
         if trajectories.recognises_npz(found):

@@ -1,13 +1,15 @@
 """Named arrays: one row a step, or one entry an episode. D4RL and stable-baselines write them."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tacit.core.errors import DataError
+from tacit.data import frames, images
 from tacit.data.episodes import Episodes
+from tacit.data.frames import Frames
 from tacit.data.tables import probing, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints, Roles
@@ -15,15 +17,48 @@ from tacit.data.tables.table import Table, flatten, transpose
 from tacit.data.wording import counted
 
 
-def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = False) -> Episodes:
+class OnDemand(Mapping[str, Any]):
+    """Arrays of these shapes, each of which is loaded when it is first asked for."""
+
+    def __init__(self, shapes: Mapping[str, Any], load: Callable[[str], Any]) -> None:
+        self._shapes, self._load = shapes, functools.cache(load)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._load(str(name))
+
+    def shape(self, name: str) -> Any:
+        return self._shapes[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._shapes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+
+def read(
+    arrays: Mapping[str, Any],
+    hints: Hints,
+    format: str,
+    *,
+    flat: bool = False,
+    notes: Sequence[str] = (),
+    stopped: bool = False,
+) -> Episodes:
     """Only the arrays that have a role are asked for, so `arrays` may read them on demand.
 
-    `flat` says that the first axis is known to count steps, whatever the shapes suggest.
+    `flat` says that the first axis is known to count steps, whatever the shapes suggest. `notes`
+    and `stopped` are as for a `Table`.
     """
     meant = {name: roles.meaning(name).role for name in arrays}
     opaque = dict.fromkeys(name for name, role in meant.items() if role in ("obs", "next_obs"))
-    known = dict(flatten({name: arrays[name] for name in opaque}))  # They may hold dicts.
-    names, notes = [*known, *(name for name in arrays if name not in opaque)], list[str]()
+    is_plain = isinstance(arrays, OnDemand)  # Any other's observations may hold dicts.
+    known = {} if is_plain else dict(flatten({name: arrays[name] for name in opaque}))
+    names = [*(opaque if is_plain else known), *(name for name in arrays if name not in opaque)]
+    notes = list(notes)
     chosen = roles.assign(names, hints)
     sample = functools.partial(_sample, arrays, known, chosen["obs"])
     chosen = probing.refined(
@@ -44,18 +79,20 @@ def read(arrays: Mapping[str, Any], hints: Hints, format: str, *, flat: bool = F
         columns, lengths = _unrolled(columns, chosen, lengths)
         notes.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
         chosen = {role: group for role, group in chosen.items() if group[0] in columns}
-    table = Table(format, names, lambda _: [columns], notes=notes)
+    table = Table(format, names, lambda _: [columns], notes=notes, stopped=stopped)
     return assemble(table, hints, lengths, chosen)
 
 
-def read_episodes(episodes: Sequence[Mapping[str, Any]], hints: Hints, format: str) -> Episodes:
+def read_episodes(
+    episodes: Sequence[Mapping[str, Any]], hints: Hints, format: str, notes: Sequence[str] = ()
+) -> Episodes:
     """From the named arrays of each episode."""
     columns = transpose([dict(flatten(episode)) for episode in episodes])
     first = Table.of(format, {name: entries[0] for name, entries in columns.items()})
     chosen = probing.refined(roles.assign(list(columns), hints), first, hints)
     chosen.pop(probing.FOUND, None)  # The episodes' ends are known.
     steps, lengths = _unrolled(columns, chosen, None)
-    table = Table(format, list(columns), lambda _: [steps], notes=first.notes)
+    table = Table(format, list(columns), lambda _: [steps], notes=[*notes, *first.notes])
     kept = {role: group for role, group in chosen.items() if group[0] in steps}
     return assemble(table, hints, lengths, kept)
 
@@ -66,6 +103,7 @@ def _sample(
     """Those of the arrays that could stand for the observation's. A file's others stay unread."""
     columns = {name: known[name] if name in known else arrays[name] for name in obs}
     shapes = {column.shape for column in columns.values() if isinstance(column, np.ndarray)}
+    shapes = {shape for shape in shapes if not images.is_camera(shape[1:])}
     for name in (name for name in names if name not in columns and name in arrays):
         if not hasattr(arrays, "shape") or arrays.shape(name) in shapes:
             columns[name] = arrays[name]
@@ -95,7 +133,9 @@ def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
 
 
 def _size(value: Any) -> int | None:
-    sized = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
+    sized = isinstance(value, list | tuple | Frames) or (
+        isinstance(value, np.ndarray) and value.ndim
+    )
     return len(value) if sized else None
 
 
@@ -147,6 +187,7 @@ def _check_sizes(name: str, entries: Any, sizes: np.ndarray, spare: int) -> None
 
 
 def _joined(parts: list[Any]) -> Any:
-    if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
-        return np.concatenate(parts)
+    are_arrays = all(isinstance(part, np.ndarray | Frames) for part in parts)
+    if are_arrays and len({part.shape[1:] for part in parts}) == 1:
+        return frames.concatenate(parts)
     return [cell for part in parts for cell in part]

@@ -8,7 +8,7 @@ import numpy as np
 from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import fields, splitting
+from tacit.data import fields, frames, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.tables import probing, roles
 from tacit.data.tables.roles import Hints, Roles
@@ -69,6 +69,9 @@ def assemble(
             raise table.fault(row, chosen[role][0], problem)
 
     data = _split(steps, labels, refuse_blank, notes)
+    if table.stopped and not steps.keys() & set(_ENDINGS):
+        never, note = np.zeros(len(data), bool), "No flag says why episodes end: all are truncated."
+        data = data.replace(terminated=never, end_assumed=never, notes=(*data.notes, note))
     settled = {"truncations"} if "terminated" in hints else set()  # The user says what it means.
     return data.replace(format=table.format, unrecorded=data.unrecorded - settled)
 
@@ -122,7 +125,7 @@ def _counter(steps: Steps) -> np.ndarray | None:
 
 def _take(steps: Steps, rows: np.ndarray) -> Steps:
     fields.check_lengths(len(rows), steps["obs"], "observations")
-    taken = {role: trees.take(part, rows) for role, part in steps.items() if role != "next_obs"}
+    taken = {role: frames.take(part, rows) for role, part in steps.items() if role != "next_obs"}
     if "next_obs" in steps:
         taken["next_obs"] = Successors.of(taken["obs"], steps["next_obs"].at(steps["obs"], rows))
     return taken
@@ -182,7 +185,7 @@ def _split(
     parts = (observations, steps["action"], steps.get("reward"))
     if len(closing):
         fields.check_lengths(count, observations, "observations")
-        parts = trees.tree_map(lambda leaf: np.delete(leaf, closing, axis=0), parts)
+        parts = frames.take(parts, np.delete(np.arange(count), closing))
         notes.append(
             f"{counted(len(closing), 'row')} had no action: taken as an episode's last observation."
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tacit.data.frames import Frames
 from tacit.data.wording import shown
 
 _WORDS: dict[str, bool | None] = {
@@ -31,7 +32,7 @@ class CellError(Exception):
 
 def numbers(column: np.ndarray | list[Any], decimal: str = ".") -> np.ndarray:
     """The column as an array of real numbers, with one row for each cell."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+    if isinstance(column, np.ndarray | Frames) and column.dtype.kind in "biuf":
         return column
     cells = column.tolist() if isinstance(column, np.ndarray) else column
     texts = sum(isinstance(cell, str) for cell in cells)

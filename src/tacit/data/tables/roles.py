@@ -9,16 +9,20 @@ import unicodedata
 import urllib.parse
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.data.wording import listed, shown
 
 Selector: TypeAlias = str | int | Sequence[str | int]
-"""Names, positions from 0, patterns (`q_*`) or ranges (`x..z`, `0:4`). `none` picks nothing."""
+"""Names, positions from 0, patterns (`q_*`), ranges (`x..z`, `0:4`) or some of an array's columns
+(`state[:2]`). `none` picks nothing."""
 
-Hints: TypeAlias = Mapping[str, Selector]
+Keyed: TypeAlias = Selector | Mapping[str, Selector]
+"""Or a selector for each key of a Dict, which as text is `pixels=img,arm=x,y`."""
+
+Hints: TypeAlias = Mapping[str, Keyed]
 Roles: TypeAlias = dict[str, list[str]]
 
 FLAGS = ("terminated", "truncated", "done", "start")
@@ -60,6 +64,20 @@ _ASIDE = re.compile(
     r"var|values?|noise|names?|labels?|to_go|rms"
 )
 """What follows a stem in columns that are about a vector, and not of it: `action_log_prob`."""
+_INDEXED = re.compile(r"(.+)\[ *(?:(-?\d+)|(-?\d+)? *: *(-?\d+)?) *\] *")
+
+
+class Part(str):
+    """A column's name, which also knows its key in a Dict, and which of its entries are taken."""
+
+    key: str | None
+    entries: int | slice | None
+
+    @classmethod
+    def of(cls, name: str, key: str | None, entries: int | slice | None) -> Self:
+        part = cls(name)
+        part.key, part.entries = key, entries
+        return part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,15 +102,15 @@ class Meaning(NamedTuple):
         return tuple(map(int, re.findall(r"\d+", self.part))) if numbered else ()
 
 
-class SharedHints(dict[str, Selector]):
+class SharedHints(dict[str, Keyed]):
     """Hints for several files. Columns that an earlier file had too are read in its order."""
 
     def __init__(self, hints: Hints) -> None:
         super().__init__(hints)
-        self._orders: dict[frozenset[str], list[str]] = {}
+        self._orders: dict[tuple[str, frozenset[str]], list[str]] = {}
 
-    def ordered(self, names: list[str]) -> list[str]:
-        return list(self._orders.setdefault(frozenset(names), names))
+    def ordered(self, role: str, names: list[str]) -> list[str]:
+        return list(self._orders.setdefault((role, frozenset(names)), names))
 
 
 def assign(names: Sequence[str], hints: Hints) -> Roles:
@@ -110,7 +128,7 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         if role not in roles:
             roles[role] = _by_name(role, free)
         if isinstance(hints, SharedHints):
-            roles[role] = hints.ordered(roles[role])
+            roles[role] = hints.ordered(role, roles[role])
     if after and set(roles["obs"]) == set(after) and "next_obs" not in hints:
         roles["next_obs"] = [after[name] for name in roles["obs"]]
     elif "next_obs" not in hints:
@@ -130,7 +148,7 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
 
 def describe(roles: Roles, names: Sequence[str]) -> list[str]:
     """Notes on which columns were taken for what, and which were not read."""
-    given = "; ".join(f"{flag(role)} {listed(chosen, 6)}" for role, chosen in roles.items())
+    given = "; ".join(f"{flag(role)} {listed(map(spelt, each), 6)}" for role, each in roles.items())
     used = {name for chosen in roles.values() for name in chosen}
     unused = dict.fromkeys(
         name.partition("/")[0] + "/…" * ("/" in name) for name in names if name not in used
@@ -138,16 +156,29 @@ def describe(roles: Roles, names: Sequence[str]) -> list[str]:
     return [f"Columns read: {given}."] + [f"Columns left unread: {listed(unused)}."] * bool(unused)
 
 
+def spelt(name: str) -> str:
+    """A chosen column as a flag gives it, such as `arm=state[:2]`."""
+    key, entries = getattr(name, "key", None), getattr(name, "entries", None)
+    if isinstance(entries, slice):
+        entries = f"{entries.start}:{entries.stop}".replace("None", "")
+    return f"{key}=" * bool(key) + name + f"[{entries}]" * (entries is not None)
+
+
 def flag(role: str) -> str:
     return f"--{role.replace('_', '-')}"
 
 
-def select(names: Sequence[str], selector: Selector, role: str) -> list[str]:
+def select(names: Sequence[str], selector: Keyed, role: str) -> list[str]:
     if isinstance(selector, str) and selector not in names:
-        selector = [] if selector == "none" else selector.split(",")
+        terms = [] if selector == "none" else selector.split(",")
+        is_keyed = "=" in selector.partition(",")[0] and not _matching(names, terms[0])
+        selector = _by_key(terms, role) if is_keyed else terms
+    if isinstance(selector, Mapping):
+        return _select_by_key(names, selector, role)
     chosen, known = [], set(names)
-    for term in [selector] if isinstance(selector, str | int) else selector:
-        if not (found := [str(term)] if str(term) in known else _matching(names, str(term))):
+    for term in map(str, [selector] if isinstance(selector, str | int) else selector):
+        found = [term] if term in known else _matching(names, term) or _indexed(names, term)
+        if not found:
             raise DataError(
                 f"{flag(role)} asks for '{shown(term)}', and no column matches. "
                 f"The columns are: {listed(names, 60)}."
@@ -156,11 +187,26 @@ def select(names: Sequence[str], selector: Selector, role: str) -> list[str]:
     return chosen
 
 
+def alike(models: Sequence[str], names: Sequence[str]) -> Sequence[str]:
+    """The next observation's columns with the observation's keys and indices, if they have none."""
+    if len(models) != len(names) or any(isinstance(name, Part) for name in names):
+        return names
+    return [
+        Part.of(name, model.key, model.entries) if isinstance(model, Part) else name
+        for model, name in zip(models, names, strict=True)
+    ]
+
+
 def arrange(names: Sequence[str]) -> Tree:
-    """The groups that columns form: one, or a dict or tuple of them if their names are paths."""
+    """The groups that columns form: one, or a dict or tuple of them if they have keys or paths."""
+    keys = [getattr(name, "key", None) for name in names]
+    if all(keys):
+        return {
+            key: group([n for n, k in zip(names, keys, strict=True) if k == key]) for key in keys
+        }
     heads = {name.partition("/")[0] for name in names}
     if len(heads) == 1 and all("/" in name for name in names):
-        return _nest({name: name.partition("/")[2] for name in names})
+        return _nest([(name, name.partition("/")[2]) for name in names])
     return group(names)
 
 
@@ -173,17 +219,64 @@ def group(names: Sequence[str]) -> Group:
     return Group(names, shape if shape and indices == list(grid) else None)
 
 
-def _nest(paths: Mapping[str, str]) -> Tree:
-    branches: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, path in paths.items():
+def _nest(paths: Sequence[tuple[str, str]]) -> Tree:
+    branches: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for name, path in paths:
         key, _, rest = path.partition("/")
-        branches[re.sub(r"(\[\d+\])+$", "", key)][name] = rest
-    tree = {
-        urllib.parse.unquote(key): _nest(below) if all(below.values()) else group(list(below))
-        for key, below in branches.items()
-    }
+        branches[re.sub(r"(\[\d+\])+$", "", key)][spelt(name)] = name, rest
+    tree = {}
+    for key, below in branches.items():
+        names, rests = zip(*below.values(), strict=True)
+        branch = _nest(list(below.values())) if all(rests) else group(names)
+        tree[urllib.parse.unquote(key)] = branch
     parts = [f"{TUPLE_PART}{index}" for index in range(len(tree))]
     return tuple(tree[part] for part in parts) if set(parts) == set(tree) else tree
+
+
+def _by_key(terms: Sequence[str], role: str) -> dict[str, list[str]]:
+    """A term without a key belongs to the key before it."""
+    found: dict[str, list[str]] = {}
+    for term in terms:
+        if "=" in term:
+            key, term = map(str.strip, term.split("=", 1))
+            if key in found:
+                raise DataError(f"{flag(role)} has the key '{shown(key)}' twice. Write KEY=A,B.")
+            found[key] = []
+        found[key].append(term)
+    return found
+
+
+def _select_by_key(names: Sequence[str], keyed: Mapping[str, Selector], role: str) -> list[str]:
+    if not role.endswith("obs"):
+        raise DataError(f"Only observations can be a Dict. Give {flag(role)} without keys.")
+    chosen: list[str] = []
+    for key, selector in keyed.items():
+        found = select(names, selector, role)
+        if not (key and isinstance(key, str) and found) or getattr(found[0], "key", None):
+            raise DataError(
+                f"Each part of {flag(role)} needs one key and its columns, as in "
+                f"pixels=img,arm=state[:2]. The part {shown(repr(key))} doesn't have that."
+            )
+        chosen += [Part.of(name, key, getattr(name, "entries", None)) for name in found]
+    return chosen
+
+
+def _indexed(names: Sequence[str], term: str) -> list[str]:
+    """`state[:2]` is of the array `state`, or of the columns `state[0]`, `state[1]` and so on."""
+    if not (split := _INDEXED.fullmatch(term)):
+        return []
+    single, start, stop = (None if text is None else int(text) for text in split.groups()[1:])
+    if len(found := _matching(names, split[1])) == 1:
+        return [Part.of(found[0], None, slice(start, stop) if single is None else single)]
+    entries = slice(start, stop) if single is None else slice(single, single + 1 or None)
+    return found[entries] if is_within(entries, len(found)) else []
+
+
+def is_within(entries: int | slice, size: int) -> bool:
+    """Whether this picks some of `size` entries, and reaches beyond none."""
+    if isinstance(entries, int):
+        return -size <= entries < size
+    return bool(range(size)[entries]) and max(abs(entries.start or 0), entries.stop or 0) <= size
 
 
 def _matching(names: Sequence[str], term: str) -> list[str]:
@@ -250,7 +343,7 @@ def _successors(observed: list[str], free: Mapping[str, Meaning], named: list[st
     paired = [by_name.get(plain(name)) or by_part.get(meaning(name).part) for name in observed]
     if all(paired):
         return [name for name in paired if name]
-    is_its_own = all(meaning(name).role == "obs" for name in observed)
+    is_its_own = all(meaning(n).role == "obs" and not isinstance(n, Part) for n in observed)
     return named if is_its_own else []
 
 

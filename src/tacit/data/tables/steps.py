@@ -13,10 +13,11 @@ import numpy as np
 from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data import fields, growable_array, splitting
+from tacit.data import fields, growable_array, images, splitting
 from tacit.data.tables import cells, roles
 from tacit.data.tables.roles import Group, Roles
 from tacit.data.tables.table import Chunk, Column, Table
+from tacit.data.wording import shown, warn
 
 BLANK = -1
 """A flag whose cell is empty. In any other role, NaN marks one."""
@@ -93,7 +94,9 @@ class _Reader:
     """Turns one chunk after another into arrays, and knows where in the file it is."""
 
     def __init__(self, table: Table, chosen: Roles) -> None:
-        self.table, self.chosen = table, chosen
+        self.table, self.chosen = table, dict(chosen)
+        if "next_obs" in chosen:
+            self.chosen["next_obs"] = list(roles.alike(chosen["obs"], chosen["next_obs"]))
         self.labels: dict[tuple[str, ...], int] = {}
         self.offset, self.clock = 0, ""
 
@@ -113,6 +116,7 @@ class _Reader:
                 steps[role] = trees.tree_map(lambda group: self._stack(group, chunk), groups)
                 if role != "next_obs":
                     self._check(steps[role], groups, chunk, may_be_blank=role != "obs")
+        steps["obs"] = trees.tree_map(images.narrowed, steps["obs"])
         if "next_obs" in steps:
             steps["next_obs"] = self._successors(steps["obs"], steps["next_obs"], chunk)
         self.offset += count
@@ -138,13 +142,28 @@ class _Reader:
         return sizes[action]
 
     def _numbers(self, name: str, chunk: Chunk) -> np.ndarray:
-        return self.table.numbers(chunk[name], name, self.offset)
+        array = self.table.numbers(chunk[name], name, self.offset)
+        if (entries := getattr(name, "entries", None)) is None:
+            return array
+        if array.ndim < 2 or not roles.is_within(entries, array.shape[1]):
+            raise DataError(
+                f"There is no {shown(roles.spelt(name))}: a row of '{shown(name)}' has shape "
+                f"{array.shape[1:]}. Count from 0, and end a slice after its last column."
+            )
+        return np.ascontiguousarray(array[:, entries])
 
     def _stack(self, group: Group, chunk: Chunk) -> np.ndarray:
         parts = [self._numbers(name, chunk) for name in group.names]
         if empty := [name for name, part in zip(group.names, parts, strict=True) if not part.size]:
             raise self.table.fault(self.offset, empty[0], "holds no numbers. Choose another")
         if len(parts) > 1:
+            for name, part in zip(group.names, parts, strict=True):
+                if not self.offset and images.is_image(part):
+                    warn(
+                        f"'{shown(name)}' holds images, which are flattened and joined to the "
+                        "other columns. To keep them as images, give each part a key, as in "
+                        f"--obs pixels={shown(name)},state=..."
+                    )
             parts = [np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)]
         return parts[0].reshape(len(parts[0]), *group.shape) if group.shape else parts[0]
 

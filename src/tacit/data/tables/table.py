@@ -36,6 +36,7 @@ class Table:
         sample: Gives the first rows of the named columns, where `read` would cost much more.
         labels: The columns that `read` should give as the file spells them, and not as numbers.
         restarts: The rows at which an appended file begins. `read` may add to them.
+        stopped: Episodes end where a person stopped recording, unless a flag says otherwise.
     """
 
     format: str
@@ -47,6 +48,7 @@ class Table:
     sample: Callable[[Sequence[str]], Chunk] | None = None
     labels: list[str] = dataclasses.field(default_factory=list)
     restarts: list[int] = dataclasses.field(default_factory=list)
+    stopped: bool = False
 
     @classmethod
     def of(cls, format: str, columns: Mapping[Any, Any], **details: Any) -> Self:
