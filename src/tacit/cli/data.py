@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 import gymnasium
 import tyro
-from gymnasium.spaces import Space
+from gymnasium.spaces import Dict, Space
 
 import tacit
 from tacit.cli import terminal
@@ -22,6 +22,7 @@ Paths: TypeAlias = Annotated[
 Columns: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="COLUMNS", help_behavior_hint="")]
 Column: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="COLUMN", help_behavior_hint="")]
 SpaceName: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="SPACE", help_behavior_hint="")]
+Name: TypeAlias = Annotated[str | None, tyro.conf.arg(metavar="NAME", help_behavior_hint="")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,8 @@ class DataFlags:
     """A label that the steps of an episode share."""
     step: Column = None
     """A counter that starts again in each episode."""
+    split: Name = None
+    """Only the episodes of a split that the file names, such as robomimic's train or valid."""
     observation_space: SpaceName = None
     """Overrule the guess: discrete, discrete:N, continuous or continuous:LOW,HIGH."""
     action_space: SpaceName = None
@@ -83,6 +86,9 @@ class Reading:
             return data
         with terminal.quiet_stdout():
             obs_space, action_space, time_limit = _facts(self.env)
+        keys = set(data.observations) if isinstance(data.observations, dict) else set()
+        if keys and isinstance(obs_space, Dict) and keys < set(obs_space):
+            obs_space = Dict({key: obs_space[key] for key in sorted(keys)})
         data.fitted_to(obs_space, action_space, self.env)  # Only a check: it rounds the numbers.
         data = data.replace(observation_space=obs_space, action_space=action_space)
         return data.with_time_limit(time_limit)

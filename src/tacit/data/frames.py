@@ -91,6 +91,12 @@ class Frames(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self._read(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, Frames) for each in options.get("out", ())):
+            raise ValueError("Frames on disk are read-only. np.array makes a copy to change.")
+        arrays = (each._read() if isinstance(each, Frames) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
@@ -136,7 +142,7 @@ def stored(parts: Iterable[np.ndarray], count: int) -> Any:
     """
     first = next(parts := iter(parts))
     shape, dtype, width = first.shape[1:], first.dtype, first[0].nbytes
-    parts = itertools.chain([first], parts)
+    parts = (_of_shape(shape, part) for part in itertools.chain([first], parts))
     if count * width <= MOST_IN_MEMORY:
         return np.concatenate(list(parts))
     if count * width > (free := shutil.disk_usage(folder := tempfile.gettempdir()).free):
@@ -146,8 +152,6 @@ def stored(parts: Iterable[np.ndarray], count: int) -> Any:
         )
     with tempfile.TemporaryFile() as file:
         for part in parts:
-            if part.shape[1:] != shape:
-                raise DataError(f"A camera has frames of shapes {shape} and {part.shape[1:]}.")
             file.write(np.ascontiguousarray(part, dtype).data)
         descriptor, written = os.dup(file.fileno()), file.tell() // width
 
@@ -159,6 +163,12 @@ def stored(parts: Iterable[np.ndarray], count: int) -> Any:
 
     weakref.finalize(read, os.close, descriptor)
     return Frames(_Source(read, shape, dtype), np.arange(written))
+
+
+def _of_shape(shape: tuple[int, ...], part: np.ndarray) -> np.ndarray:
+    if part.shape[1:] != shape:
+        raise DataError(f"A camera has frames of {shape} and of {part.shape[1:]}. Make them alike.")
+    return part
 
 
 def pieces(array: Any, grain: int = 1) -> Iterator[np.ndarray]:

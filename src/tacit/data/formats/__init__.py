@@ -7,7 +7,7 @@ from gymnasium.spaces import Space
 
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
-from tacit.data.formats import containers, files
+from tacit.data.formats import containers, files, splits
 from tacit.data.tables.roles import ROLES, Keyed, Selector
 from tacit.data.wording import warn
 
@@ -25,6 +25,7 @@ def load(
     start: Selector | None = None,
     episode: Selector | None = None,
     step: Selector | None = None,
+    split: str | None = None,
     observation_space: Space | str | None = None,
     action_space: Space | str | None = None,
 ) -> Episodes:
@@ -48,6 +49,7 @@ def load(
         start: A flag on an episode's first step.
         episode: A label that the steps of an episode share.
         step: A counter that starts again in each episode.
+        split: Only the episodes of a split that the file names, such as robomimic's `"train"`.
         observation_space: Overrules the file's space and any guess. It may be a Gymnasium space,
             or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
         action_space: The same for actions.
@@ -55,10 +57,12 @@ def load(
     given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
     hints = {role: hint for role, hint in zip(ROLES, given, strict=True) if hint is not None}
     listed = source if isinstance(source, list | tuple) and source else [source]
-    if all(isinstance(part, Episodes) for part in listed):
+    if all(isinstance(path, str | os.PathLike) for path in listed):
+        data = files.read(listed, hints, split)
+    elif split is not None:
+        raise splits.unsplit(split)
+    elif all(isinstance(part, Episodes) for part in listed):
         data = Episodes.concatenate(listed) if listed[1:] else listed[0]
-    elif all(isinstance(path, str | os.PathLike) for path in listed):
-        data = files.read(listed, hints)
     else:
         data = containers.read(source, hints, "arrays")
     if not isinstance(listed[0], Episodes):

@@ -28,11 +28,13 @@ from tacit.data.formats import (
     delimited,
     hdf5,
     jsonlines,
+    lerobot,
     minari,
     named_arrays,
     npy,
     pickles,
     replay_buffers,
+    splits,
     text,
     trajectories,
     zarr_store,
@@ -74,22 +76,28 @@ def locate(path: PathLike) -> Path:
     return storage.existing(path)
 
 
-def read(paths: Sequence[PathLike], hints: Hints) -> Episodes:
+def read(paths: Sequence[PathLike], hints: Hints, split: str | None = None) -> Episodes:
     found, hints = [locate(path) for path in paths], roles.SharedHints(hints)
-    if parts := _side_by_side(found, hints):
+    if split is None and (parts := _side_by_side(found, hints)):
         return _read_side_by_side(parts)
-    return _join([(path, _read_path(path, hints)) for path in found])
+    return _join([(path, _read_path(path, hints, split)) for path in found])
 
 
-def _read_path(path: Path, hints: Hints) -> Episodes:
+def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
     with naming(path):
+        if lerobot.recognises(path):
+            return lerobot.read(path, hints, split)
+        if split is not None and path.is_file() and start(path).startswith(hdf5.MAGIC):
+            return hdf5.read(path, hints, split)
+        if split is not None and (not path.is_dir() or minari.find(path) or _is_zarr(path)):
+            raise splits.unsplit(split)
         if (dataset := minari.find(path)) or not path.is_dir():
             data = minari.read(dataset) if dataset else _read_file(path, hints)
             if hints and data.format.startswith(_FIXED):
                 unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
                 data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
             return data
-        if zarr_store.recognises(os.listdir(path)):  # noqa: PTH208
+        if _is_zarr(path):
             return zarr_store.read(path, hints)
         if storage.is_archive(path / "policy"):
             raise FileError(
@@ -97,12 +105,12 @@ def _read_path(path: Path, hints: Hints) -> Episodes:
             )
         entries = _entries(path)
     certain = [entry for entry in entries if _must_open(entry)]
-    if parts := _side_by_side(certain, hints) or _side_by_side(entries, hints):
+    if split is None and (parts := _side_by_side(certain, hints) or _side_by_side(entries, hints)):
         return _read_side_by_side(parts)
     read, skipped = [], []
     for entry in entries:
         try:
-            read.append((entry, _read_path(entry, hints)))
+            read.append((entry, _read_path(entry, hints, split)))
         except (DataError, FileError):
             if entry in certain:
                 raise
@@ -122,9 +130,13 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(visible, key=lambda entry: natural(entry.name))
 
 
+def _is_zarr(folder: Path) -> bool:
+    return zarr_store.recognises(entry.name for entry in folder.iterdir())
+
+
 def _must_open(path: Path) -> bool:
     if path.is_dir():
-        return bool(minari.find(path)) or any(map(_must_open, _entries(path)))
+        return bool(minari.find(path)) or _is_zarr(path) or any(map(_must_open, _entries(path)))
     return storage.is_archive(path) or any(s.lower() in _SUFFIXES.split() for s in path.suffixes)
 
 
@@ -183,6 +195,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def _read_file(path: Path, hints: Hints) -> Episodes:
+    folder = path.parent
     with _unpacked(path) as path:
         head = start(path)
         if storage.is_archive(path):
@@ -197,10 +210,14 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
         if head.startswith(npy.MAGIC):
             return containers.read(_read_bare(path), hints, "NumPy (.npy)")
         if head.startswith(arrow.PARQUET):
+            if lerobot.recognises_table(arrow.library("parquet").read_schema(path)):
+                return lerobot.read_table(arrow.open_table(path), hints, folder)
             return arrow.read_parquet(path, hints)
         if head.startswith((arrow.FILE, arrow.STREAM)):
             if trajectories.recognises_table(table := arrow.open_table(path)):
                 return trajectories.read_table(table)
+            if lerobot.recognises_table(table.schema):
+                return lerobot.read_table(table, hints, folder)
             return arrow.read_table(table, hints, "Arrow")
         if pickles.recognises(head):
             with path.open("rb") as file:
@@ -268,7 +285,8 @@ def _head_of_text(path: Path) -> str:
     except FileError:
         raise DataError(
             "This is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, "
-            "Parquet, Arrow, CSV, JSON and pickles. Give any other data to tacit.load as arrays."
+            "Parquet, Arrow, CSV, JSON, pickles, zarr and LeRobot's folders. Give any other data "
+            "to tacit.load as arrays."
         ) from None
     if not head.strip():
         raise DataError("The file is empty. Give one row for each step.")

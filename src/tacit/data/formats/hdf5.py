@@ -1,23 +1,25 @@
-"""HDF5 files: named arrays as in D4RL, d3rlpy's episodes, or a group for each episode."""
+"""HDF5 files: named arrays as in D4RL, d3rlpy's episodes, or robomimic's group for each."""
 
 import io
+import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tacit.core import trees
-from tacit.core.errors import require
-from tacit.data import memory
+from tacit.core.errors import DataError, require
+from tacit.data import frames, images, memory
 from tacit.data.episodes import Episodes
-from tacit.data.formats import exchange, named_arrays
+from tacit.data.formats import exchange, named_arrays, splits
 from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import natural
+from tacit.data.wording import counted, listed, shown
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 
@@ -41,12 +43,9 @@ class Datasets(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         h5py = self._h5py  # Its low-level calls take a third of the time for a small dataset.
-        dataset = h5py.h5d.open(self._id, name.encode())
+        dataset = self._filled(name)
         shape, dtype = dataset.shape, dataset.dtype
-        if (size := math.prod(shape) * dtype.itemsize) > _MOST_UNWRITTEN:
-            if dataset.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
-                raise ValueError(f"'{name}' claims the shape {shape}, but was never filled")
-            memory.check(size, f"'{name}'")
+        memory.check(size := math.prod(shape) * dtype.itemsize, f"'{name}'")
         if self._path and size > _LEAST_MAPPED and roles.meaning(name).role == "next_obs":
             # These are only compared with the observations, so they need no copy in memory.
             offset, is_plain = dataset.get_offset(), dataset.get_type() == h5py.h5t.py_create(dtype)
@@ -63,6 +62,17 @@ class Datasets(Mapping[str, Any]):
     def shape(self, name: str) -> Any:
         return self._h5py.h5d.open(self._id, name.encode()).shape
 
+    def pieces(self, name: str) -> Iterator[np.ndarray]:
+        dataset = self._h5py.Dataset(self._filled(name))
+        return frames.pieces(dataset, dataset.chunks[0] if dataset.chunks else 1)
+
+    def _filled(self, name: str) -> Any:
+        dataset = self._h5py.h5d.open(self._id, name.encode())
+        is_large = math.prod(dataset.shape) * dataset.dtype.itemsize > _MOST_UNWRITTEN
+        if is_large and dataset.get_space_status() != self._h5py.h5d.SPACE_STATUS_ALLOCATED:
+            raise ValueError(f"'{name}' claims the shape {dataset.shape}, but was never filled")
+        return dataset
+
     def __iter__(self) -> Iterator[str]:
         names = []
 
@@ -77,16 +87,30 @@ class Datasets(Mapping[str, Any]):
         return sum(1 for _ in self)
 
 
-def read(path: Path, hints: Hints) -> Episodes:
+def read(path: Path, hints: Hints, split: str | None = None) -> Episodes:
     with open_file(path) as file:
-        if "num_episodes" in file and "actions_0" in file:
+        if "num_episodes" in file and "actions_0" in file and split is None:
             return _read_d3rlpy(Datasets(file))
         root = file["data"] if "data" in file and hasattr(file["data"], "keys") else file
         if groups := _episode_groups(root):
-            return named_arrays.read_episodes(groups, hints, "HDF5")
+            notes: list[str] = []
+            is_robomimic = "mask" in file or (root != file and "demo_0" in root)
+            chosen = _in_split(groups, file.get("mask"), split, notes)
+            return _read_groups(
+                chosen, hints, "robomimic (HDF5)" if is_robomimic else "HDF5", notes
+            )
+        if split is not None:
+            raise splits.unsplit(split)
         is_d4rl = all(name in root for name in ("observations", "actions", "rewards", "terminals"))
         format, header = "D4RL (HDF5)" if is_d4rl else "HDF5", file.attrs.get(exchange.HEADER)
-        data = named_arrays.read(Datasets(root), hints, format, flat=header is not None)
+        datasets = Datasets(root)
+        shapes = {name: datasets.shape(name) or () for name in datasets}
+        cameras = _cameras(shapes)
+        arrays = named_arrays.OnDemand(
+            shapes, lambda name: _film([datasets], name) if name in cameras else datasets[name]
+        )
+        notes = [images.note_on_cameras(cameras)] * bool(cameras)
+        data = named_arrays.read(arrays, hints, format, flat=header is not None, notes=notes)
         return exchange.with_header(data, header, path, hints)
 
 
@@ -108,12 +132,65 @@ def write(data: Episodes, path: Path) -> None:
                 file[place] = array
 
 
-def _episode_groups(root: Any) -> list[Datasets]:
+def _episode_groups(root: Any) -> dict[str, Datasets]:
     """Groups such as `demo_0` and `demo_1`, unless the steps lie beside them."""
     if any(roles.meaning(name).role in ("obs", "action") for name in root):
-        return []
-    numbered = (root[name] for name in sorted(root, key=natural) if re.search(r"\d$", name))
-    return [Datasets(group) for group in numbered if hasattr(group, "keys")]
+        return {}
+    numbered = {name: root[name] for name in sorted(root, key=natural) if re.search(r"\d$", name)}
+    return {name: Datasets(group) for name, group in numbered.items() if hasattr(group, "keys")}
+
+
+def _in_split(
+    groups: dict[str, Datasets], masks: Any, split: str | None, notes: list[str]
+) -> dict[str, Datasets]:
+    """Each dataset of robomimic's group `mask` lists the names of one split's episodes."""
+    lists = masks.items() if hasattr(masks, "items") else ()
+    named = {
+        name: {member.decode() for member in mask[...].tolist()}
+        for name, mask in lists
+        if getattr(mask, "ndim", 0) == 1 and mask.dtype.kind in "SO"
+    }
+    members = splits.chosen(named, split, groups.keys(), notes)
+    if unknown := sorted(members - groups.keys()):
+        raise DataError(f"mask/{split} lists episodes that the file lacks: {listed(unknown)}.")
+    return {name: group for name, group in groups.items() if name in members}
+
+
+def _read_groups(
+    groups: dict[str, Datasets], hints: Hints, format: str, notes: list[str]
+) -> Episodes:
+    """A camera is read only if it is chosen, and then for all episodes at once."""
+    each = list(groups.values())
+    held = [list(group) for group in each]
+    cameras = _cameras({name: each[0].shape(name) or () for name in held[0]})
+    episodes: list[dict[str, Any]] = [
+        {name: None if name in cameras else group[name] for name in names}
+        for group, names in zip(each, held, strict=True)
+    ]
+    chosen = roles.assign(held[0], hints).values() if cameras else ()
+    for name in sorted(cameras.keys() & set(itertools.chain(*chosen))):
+        if lacking := [own for own, group in groups.items() if name not in group]:
+            raise DataError(
+                f"The camera '{shown(name)}' is missing from {counted(len(lacking), 'episode')}: "
+                f"{listed(lacking)}. Choose the other arrays with --obs."
+            )
+        film, start = _film(each, name), 0
+        for episode, group in zip(episodes, each, strict=True):
+            episode[name] = film[start : (start := start + group.shape(name)[0])]
+    own = {name: shape for name, shape in cameras.items() if roles.meaning(name).role != "next_obs"}
+    notes = [images.note_on_cameras(own)] * bool(own or format != "HDF5") + notes
+    return named_arrays.read_episodes(episodes, hints, format, notes)
+
+
+def _cameras(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+    return {name: shape[1:] for name, shape in shapes.items() if images.is_camera(shape[1:])}
+
+
+def _film(groups: Sequence[Datasets], camera: str) -> Any:
+    """A camera's frames in these groups, end to end."""
+    if not (count := sum(group.shape(camera)[0] for group in groups)):
+        raise DataError(f"The camera '{shown(camera)}' has no frames. Choose others with --obs.")
+    return images.stored(lambda: (part for own in groups for part in own.pieces(camera)), count)
 
 
 def _read_d3rlpy(datasets: Datasets) -> Episodes:

@@ -51,18 +51,17 @@ def read(
     """Only the arrays that have a role are asked for, so `arrays` may read them on demand.
 
     `flat` says that the first axis is known to count steps, whatever the shapes suggest. `notes`
-    and `stopped` are as for a `Table`.
+    and `stopped` are as for a `Table`, and reading an array may add to the notes.
     """
     meant = {name: roles.meaning(name).role for name in arrays}
     opaque = dict.fromkeys(name for name, role in meant.items() if role in ("obs", "next_obs"))
     is_plain = isinstance(arrays, OnDemand)  # Any other's observations may hold dicts.
     known = {} if is_plain else dict(flatten({name: arrays[name] for name in opaque}))
     names = [*(opaque if is_plain else known), *(name for name in arrays if name not in opaque)]
-    notes = list(notes)
-    chosen = roles.assign(names, hints)
+    chosen, found = roles.assign(names, hints), list[str]()
     sample = functools.partial(_sample, arrays, known, chosen["obs"])
     chosen = probing.refined(
-        chosen, Table(format, names, lambda _: [], notes=notes, sample=sample), hints
+        chosen, Table(format, names, lambda _: [], notes=found, sample=sample), hints
     )
     used = {name for group in chosen.values() for name in group}
     columns = dict(flatten({name: known[name] if name in known else arrays[name] for name in used}))
@@ -72,14 +71,14 @@ def read(
             given = np.asarray(arrays[name]).astype(np.int64).ravel()
             if len(given) != len(columns[chosen["action"][0]]) or given.all():
                 lengths = given if role == "lengths" else np.diff(given, prepend=0)
-                notes.append(f"Episodes are split by '{name}'.")
+                found.append(f"Episodes are split by '{name}'.")
                 names.remove(name)
     if not flat and holds_episodes(columns, chosen):
         chosen.pop(probing.FOUND, None)
         columns, lengths = _unrolled(columns, chosen, lengths)
-        notes.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
+        found.append(f"The first axis is taken to count episodes: {len(lengths):,} of them.")
         chosen = {role: group for role, group in chosen.items() if group[0] in columns}
-    table = Table(format, names, lambda _: [columns], notes=notes, stopped=stopped)
+    table = Table(format, names, lambda _: [columns], notes=[*notes, *found], stopped=stopped)
     return assemble(table, hints, lengths, chosen)
 
 
@@ -171,7 +170,7 @@ def _unrolled(
                     "and environment, or padded episodes. Give one row for each step, or add an "
                     "array called episode_lengths."
                 )
-            steps[name] = _joined(parts)
+            steps[name] = joined(parts)
     return steps, lengths
 
 
@@ -186,7 +185,8 @@ def _check_sizes(name: str, entries: Any, sizes: np.ndarray, spare: int) -> None
             )
 
 
-def _joined(parts: list[Any]) -> Any:
+def joined(parts: list[Any]) -> Any:
+    """Columns end to end: an array if they are alike, and otherwise their cells."""
     are_arrays = all(isinstance(part, np.ndarray | Frames) for part in parts)
     if are_arrays and len({part.shape[1:] for part in parts}) == 1:
         return frames.concatenate(parts)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -74,16 +73,18 @@ def _nodes(path: Path) -> list[str]:
 def _open(store: Any, node: str) -> Any:
     try:
         array = require("zarr", extra="robots").open_array(store, path=node, mode="r")
+        if "pickle" in repr((array.filters, array.compressors, array.serializer)).lower():
+            raise ValueError("its codec is 'pickle'")
     except ValueError as error:
+        if "'pickle'" in str(error):
+            problem = "is pickled, and could run code. Save it as numbers"
+            raise DataError(f"'{shown(node)}' {problem}.") from None
         if "codec" not in str(error).lower():
             raise
         raise DataError(
             f"zarr can't decode '{shown(node)}': {shown(error, 200)}. Register that codec before "
             "tacit.load, or choose other arrays."
         ) from None
-    codecs = (*array.filters, *array.compressors, array.serializer)
-    if re.search("pickle", repr(codecs), re.IGNORECASE):
-        raise DataError(f"'{shown(node)}' is pickled, and could run code. Save it as numbers.")
     return array
 
 

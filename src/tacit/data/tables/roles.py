@@ -181,7 +181,8 @@ def select(names: Sequence[str], selector: Keyed, role: str) -> list[str]:
         if not found:
             raise DataError(
                 f"{flag(role)} asks for '{shown(term)}', and no column matches. "
-                f"The columns are: {listed(names, 60)}."
+                + "Give every part a key, or none. " * ("=" in term)
+                + f"The columns are: {listed(names, 60)}."
             )
         chosen += found
     return chosen
