@@ -233,7 +233,7 @@ class TestTheFile:
 
     def test_a_newer_version_asks_for_an_upgrade(self, clean, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
-            patch.setattr(storage, "FORMAT_VERSION", 2)
+            patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
             clean.save(tmp_path / "file")
         with pytest.raises(FileError, match="Upgrade"):
             tacit.load(tmp_path / "file")
@@ -245,4 +245,4 @@ class TestTheFile:
         with safetensors.safe_open(tmp_path / "file", "numpy") as file:
             header = json.loads(file.metadata()["tacit"])
             assert file.get_tensor(header["layout"]["lengths"]).tolist() == [3, 2, 4]
-        assert (header["kind"], header["format_version"]) == ("dataset", 1)
+        assert (header["kind"], header["format_version"]) == ("dataset", 2)
