@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from tacit.core import values
 from tacit.data.summary import Summary
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic import regions
-from tacit.envs.host.simulators import guarded
+from tacit.envs.host.guards import Guard
 from tacit.studies import catalogue
+from tests.data import robot_files
 
 PIECES = [
     *(bytes([byte]) for byte in b"\0\n\r\t ,;|\"'#[](){}=:-.e\\\xff\x80"),
@@ -79,6 +81,31 @@ def zipped(**arrays):
     return file.getvalue()
 
 
+def zarr_zip(path):
+    zarr = pytest.importorskip("zarr")
+    arrays = {"meta/episode_ends": np.array([2, 4])} | {f"data/{k}": v for k, v in ARRAYS.items()}
+    for name, array in arrays.items():
+        zarr.create_array(path.with_suffix(""), name=name, data=array, zarr_format=2)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for member in sorted(path.with_suffix("").rglob("*")):
+            archive.write(member, member.relative_to(path.parent))
+    return file.getvalue()
+
+
+def lerobot_part(path):
+    """One file of a dataset, of which the others are written beside it."""
+    robot_files.write_lerobot(lerobot_root(path), "v3.0")
+    return path.read_bytes()
+
+
+def inspect_lerobot(path):
+    inspect(lerobot_root(path))
+
+
+def lerobot_root(path):
+    return next(folder for folder in path.parents if folder.name == "lerobot")
+
+
 def saved(value, path):
     value.save(path)
     return path.read_bytes()
@@ -120,6 +147,9 @@ KINDS = {
     "a.pkl": (lambda _: pickle.dumps(ARRAYS), inspect),
     "rows.pkl": (lambda _: pickle.dumps(ROWS, protocol=0), inspect),
     "a.npz": (lambda _: zipped(**ARRAYS), inspect),
+    "a.zarr.zip": (zarr_zip, inspect),
+    "lerobot/meta/info.json": (lerobot_part, inspect_lerobot),
+    "lerobot/videos/observation.images.top/chunk-000/file-000.mp4": (lerobot_part, inspect_lerobot),
     "a.tacit": (lambda path: saved(tacit.load(STEPS), path), inspect),
     "a.policy": (lambda path: saved(policy(), path), predict),
     "weights.npz": (lambda _: zipped(**WEIGHTS), predict),
@@ -145,7 +175,7 @@ def test_a_damaged_file_opens_or_is_refused(name, count, tmp_path):
     for _ in range(count):
         path.write_bytes(content := mutated(sound, rng))
         try:
-            with warnings.catch_warnings(action="ignore"), guarded(name, 20):
+            with warnings.catch_warnings(action="ignore"), Guard(name, 20):
                 try:
                     read(path)
                 except tacit.TacitError:

@@ -3,6 +3,7 @@ import pytest
 
 import tacit
 from tacit.core import trees
+from tacit.data import frames
 from tacit.data.formats import delimited
 
 
@@ -66,3 +67,10 @@ def parser(request, monkeypatch):
         monkeypatch.setattr(delimited, "_PIECE", 70)
     if "Arrow" in request.param:
         monkeypatch.setattr(delimited, "_SMALL", 0)
+
+
+@pytest.fixture(params=["in memory", "on disk"])
+def frames_anywhere(request, monkeypatch):
+    """Keeps a few frames in each of the places that their size can choose."""
+    if request.param == "on disk":
+        monkeypatch.setattr(frames, "MOST_IN_MEMORY", 0)
