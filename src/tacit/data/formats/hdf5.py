@@ -109,7 +109,7 @@ def read(path: Path, hints: Hints, split: str | None = None) -> Episodes:
         arrays = named_arrays.OnDemand(
             shapes, lambda name: _film([datasets], name) if name in cameras else datasets[name]
         )
-        notes = [images.note_on_cameras(cameras)] * bool(cameras)
+        notes = [_note_on(cameras)] * bool(cameras)
         data = named_arrays.read(arrays, hints, format, flat=header is not None, notes=notes)
         return exchange.with_header(data, header, path, hints)
 
@@ -177,13 +177,17 @@ def _read_groups(
         film, start = _film(each, name), 0
         for episode, group in zip(episodes, each, strict=True):
             episode[name] = film[start : (start := start + group.shape(name)[0])]
-    own = {name: shape for name, shape in cameras.items() if roles.meaning(name).role != "next_obs"}
-    notes = [images.note_on_cameras(own)] * bool(own or format != "HDF5") + notes
+    notes = [_note_on(cameras)] * bool(cameras or format != "HDF5") + notes
     return named_arrays.read_episodes(episodes, hints, format, notes)
 
 
 def _cameras(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
     return {name: shape[1:] for name, shape in shapes.items() if images.is_camera(shape[1:])}
+
+
+def _note_on(cameras: Mapping[str, tuple[int, ...]]) -> str:
+    own = {name: shape for name, shape in cameras.items() if roles.meaning(name).role != "next_obs"}
+    return images.note_on_cameras(own)
 
 
 def _film(groups: Sequence[Datasets], camera: str) -> Any:
