@@ -146,3 +146,10 @@ def test_a_full_disk_is_told_before_decoding(both, loaded, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(DataError, match="Set TMPDIR"):
         loaded()
+
+
+@pytest.mark.filterwarnings("ignore::tacit.TacitWarning")
+def test_cloning_from_disk_gives_the_same_policy(both):
+    algorithm = tacit.BC(history=2, batch=4, check_every=2, validation=0.3, hidden=(8,))
+    policies = [tacit.train(algorithm, data=data, steps=4).policy for data in both]
+    assert all(map(np.array_equal, *(jax.tree.leaves(policy) for policy in policies)))

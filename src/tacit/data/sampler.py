@@ -1,19 +1,22 @@
 """Stored episodes as an algorithm draws on them, inside compiled code."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
+from tacit.data import frames
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
+
+frames.register()
 
 
 class Sampler(Module):
@@ -51,9 +54,9 @@ class Sampler(Module):
     def padded(self) -> Self:
         """With spare rows, so that datasets of a similar size share their compiled code."""
 
-        def pad(leaf: np.ndarray) -> np.ndarray:
+        def pad(leaf: Array) -> Array:
             grain = max(4096, 2 ** (len(leaf).bit_length() - 3))
-            return leaf[np.arange(-(-len(leaf) // grain) * grain) % len(leaf)]
+            return frames.take(leaf, np.arange(-(-len(leaf) // grain) * grain) % len(leaf))
 
         rows, firsts, chosen = trees.tree_map(pad, (self.rows, self.firsts, self.chosen))
         return dataclasses.replace(self, rows=rows, firsts=firsts, chosen=chosen)
@@ -63,17 +66,18 @@ class Sampler(Module):
         return jax.random.randint(key, shape, 0, self.size)
 
     def all(self) -> Transitions:
-        """Every row once, chosen or not, before any padding."""
+        """Every row once, chosen or not, before any padding. Frames on disk stay there."""
         whole = dataclasses.replace(self, chosen=None)
-        return self.rows if self.history == 1 else whole[np.arange(self.rows.size)]
+        return self.rows if self.history == 1 else whole._at(np.arange(self.rows.size), frames.take)
 
     def __getitem__(self, numbers: Array) -> Transitions:
+        def on_device(tree: Tree, rows: Array) -> Tree:
+            return trees.tree_map(lambda leaf: frames.to_device(leaf)[rows], tree)
+
+        return self._at(numbers, trees.take if namespace(numbers) is np else on_device)
+
+    def _at(self, numbers: Array, take: Callable[[Tree, Array], Tree]) -> Transitions:
         xp = namespace(numbers)
-        as_array = (lambda leaf: leaf) if xp is np else jnp.asarray
-
-        def take(tree: Tree, rows: Array) -> Tree:
-            return trees.tree_map(lambda leaf: as_array(leaf)[rows], tree)
-
         rows = numbers if self.chosen is None else take(self.chosen, numbers)
         steps: Transitions = take(self.rows, rows)
         if self.history == 1:
