@@ -3,6 +3,7 @@
 import numpy as np
 
 from tacit.core import trees
+from tacit.data import images
 from tacit.data.episodes import Episodes
 from tacit.data.wording import warn
 
@@ -19,7 +20,7 @@ _MOST_NUMBERS, _MOST_NAMED = 2**20, 3
 def warn_of_columns(data: Episodes) -> None:
     for kind, values in (("observations", data.observations), ("actions", data.actions)):
         for name, leaf in trees.named_leaves(values, kind):
-            if leaf.dtype.itemsize > 1:
+            if leaf.dtype.itemsize > 1 and not images.is_image(leaf):
                 rows = leaf.reshape(len(leaf), -1)
                 least, most = (side.astype(np.float64) for side in (rows.min(0), rows.max(0)))
                 warn_if_coarse(name, least, most)
@@ -31,9 +32,8 @@ def warn_if_coarse(name: str, least: np.ndarray, most: np.ndarray) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         size, span = np.maximum(abs(least), abs(most)), most - least
         gaps = np.spacing(size.astype(np.float32))
-    for column in np.flatnonzero((span > _ROUNDING * size) & (gaps > _COARSEST * span))[
-        :_MOST_NAMED
-    ]:
+    is_coarse = (span > _ROUNDING * size) & (gaps > _COARSEST * span)
+    for column in np.flatnonzero(is_coarse)[:_MOST_NAMED]:
         warn(
             f"{_range_of(name, column, least, most)}, where a network can't tell apart numbers "
             f"that are closer than {gaps[column]:.2g}. If it matters, subtract "

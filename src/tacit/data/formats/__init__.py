@@ -7,36 +7,39 @@ from gymnasium.spaces import Space
 
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
-from tacit.data.formats import containers, files
-from tacit.data.tables.roles import ROLES, Selector
+from tacit.data.formats import containers, files, splits
+from tacit.data.tables.roles import ROLES, Keyed, Selector
 from tacit.data.wording import warn
 
 
 def load(
     source: Any,
     *,
-    obs: Selector | None = None,
+    obs: Keyed | None = None,
     action: Selector | None = None,
     reward: Selector | None = None,
-    next_obs: Selector | None = None,
+    next_obs: Keyed | None = None,
     terminated: Selector | None = None,
     truncated: Selector | None = None,
     done: Selector | None = None,
     start: Selector | None = None,
     episode: Selector | None = None,
     step: Selector | None = None,
+    split: str | None = None,
     observation_space: Space | str | None = None,
     action_space: Space | str | None = None,
 ) -> Episodes:
     """Open demonstrations or logs. `Episodes.guesses` lists what had to be assumed.
 
     Columns and arrays are found by their names. Where those don't tell, choose them by name or
-    position, by a pattern (`"q_*"`) or by a range (`"x..z"`). `"none"` leaves a role empty.
+    position, by a pattern (`"q_*"`) or by a range (`"x..z"`). `"state[:2]"` takes some of an
+    array's columns, and `"none"` leaves a role empty.
 
     Args:
         source: A file, a folder, a local Minari dataset's id, or a list of those. Or else a pandas
             or Polars frame, a dict of arrays, or a list of steps or of episodes.
-        obs: The observation in which each action was taken.
+        obs: The observation in which each action was taken. A dict, such as
+            `{"pixels": "img", "agent_pos": "state[:2]"}`, gives a Dict with those keys.
         action: The action.
         reward: The reward.
         next_obs: The observation that the step led to.
@@ -46,6 +49,7 @@ def load(
         start: A flag on an episode's first step.
         episode: A label that the steps of an episode share.
         step: A counter that starts again in each episode.
+        split: Only the episodes of a split that the file names, such as robomimic's `"train"`.
         observation_space: Overrules the file's space and any guess. It may be a Gymnasium space,
             or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
         action_space: The same for actions.
@@ -53,10 +57,12 @@ def load(
     given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
     hints = {role: hint for role, hint in zip(ROLES, given, strict=True) if hint is not None}
     listed = source if isinstance(source, list | tuple) and source else [source]
-    if all(isinstance(part, Episodes) for part in listed):
+    if all(isinstance(path, str | os.PathLike) for path in listed):
+        data = files.read(listed, hints, split)
+    elif split is not None:
+        raise splits.unsplit(split)
+    elif all(isinstance(part, Episodes) for part in listed):
         data = Episodes.concatenate(listed) if listed[1:] else listed[0]
-    elif all(isinstance(path, str | os.PathLike) for path in listed):
-        data = files.read(listed, hints)
     else:
         data = containers.read(source, hints, "arrays")
     if not isinstance(listed[0], Episodes):
