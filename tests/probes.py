@@ -215,5 +215,8 @@ def exported_actions(policy, observations, folder):
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     kinds = {"tensor(float)": "f4", "tensor(uint8)": "u1", "tensor(int64)": "i8"}
-    parts = zip(session.get_inputs(), trees.leaves(observations), strict=True)
+    given = trees.leaves(observations)
+    if size := policy.head.noise_size:  # As `predict` draws it.
+        given.append(np.random.default_rng(0).standard_normal((len(given[0]), size), np.float32))
+    parts = zip(session.get_inputs(), given, strict=True)
     return session.run(None, {port.name: part.astype(kinds[port.type]) for port, part in parts})[0]

@@ -43,6 +43,7 @@ SMALL = {
     "learning_rate": 0.01,
     "gradient_penalty": 0.01,  # A quiz has one right number, and the default blurs it.
     "state_only": False,  # A quiz pays for actions, and they don't change the next state.
+    "chunk": 1,  # No cue foretells the next.
 }
 """Whichever of these settings an algorithm has, at any depth, take these values.
 
@@ -55,11 +56,15 @@ FROM_LOGS = {"gamma": 0.3, "updates": 200}
 ENOUGH = {"dagger": 2, "bail-progressive": 2, "nsga2": 4, "meta-airl": 40, "td3bc": 40}
 """Rounds in which the default settings learn a quiz, where that isn't 20."""
 
-UNFIT = {"meta-airl": {"state_only": False}, "td3bc": {"gamma": 0.3}}
+UNFIT = {
+    "meta-airl": {"state_only": False},
+    "td3bc": {"gamma": 0.3},
+    "flow-bc": {"chunk": 1, "history": 1},
+}
 """The defaults that can't learn a quiz.
 
 Its reward is for actions, and not for states. And TD3+BC weighs Q by its size, which a long horizon
-makes far larger than the gap between two answers.
+makes far larger than the gap between two answers. A chunk can't foresee the next cues.
 """
 
 WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
@@ -82,6 +87,7 @@ def configured(name, **sizes):
 
 
 def small(name, **more):
+    more = ({"history": 1, "updates": 20} if name == "flow-bc" else {}) | more
     return configured(name, **SMALL | (FROM_LOGS if registry.find(name).inputs.log else {}) | more)
 
 
@@ -237,7 +243,9 @@ def test_starts_from_a_policy(name):
     if plans(name):
         pytest.skip(f"{name} computes its policy from a reward")
     start = train("bc").policy
-    if name in WITHOUT_AN_ACTOR:
+    if name == "flow-bc":
+        assert train(name, init=train(name, rounds=150).policy, rounds=1).score.mean > 4.5
+    elif name in WITHOUT_AN_ACTOR:
         with pytest.raises(tacit.TacitError, match="can't start from a policy"):
             train(name, Quiz(), init=start, rounds=1)
     else:
@@ -261,7 +269,10 @@ def test_reads_rewards_only_if_it_says_so(name):
             state, reward, terminated = super().step(state, action, key)
             return state, -1.0 * reward, terminated
 
-    inputs, data = registry.find(name).inputs, demonstrations(None if plans(name) else Quiz())
+    inputs, data = (
+        registry.find(name).inputs,
+        demonstrations(None if plans(name) else Quiz(answers=answers_for(name))),
+    )
     options = {"rounds": (rounds := 10)}  # SAC's policy waits for 500 steps.
     if inputs.data and name != "dagger":
         data = mixed_log(Quiz(answers=answers_for(name))) if inputs.log else data

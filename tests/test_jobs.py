@@ -13,6 +13,7 @@ from tacit.core import registry
 from tests.probes import Quiz, stop_at
 from tests.test_manual import blocks
 
+QUIZ = "tests.probes:Quiz"
 SMALL = {"envs": 4, "horizon": 16, "hidden": (8,), "learning_rate": 0.01}
 BRIEF = {"evaluations": 0, "episodes": 4}
 
@@ -30,17 +31,17 @@ def fines(tmp_path, monkeypatch):
 
 def test_a_job_from_outside_has_its_input_its_result_and_its_section(fines, tmp_path, cli):
     out, algorithm = tmp_path / "run", fines.Fined(**SMALL)
-    run = tacit.train(algorithm, Quiz(), forbidden=1, steps=2000, out=out, **BRIEF)
+    run = tacit.train(algorithm, QUIZ, forbidden=1, steps=2000, out=out, **BRIEF)
     assert run.result["fined"] == 0
     assert "0% of actions are forbidden" in (out / "report.html").read_text()
     with pytest.raises(tacit.TacitError, match="forbidden was 1, and is now 0"):
-        tacit.train(algorithm, Quiz(), forbidden=0, out=out, resume=True)
+        tacit.train(algorithm, QUIZ, forbidden=0, out=out, resume=True)
     with pytest.raises(tacit.TacitError, match=r"needs --forbidden \(forbidden=\)"):
         tacit.train(algorithm, Quiz())
     with pytest.raises(tacit.TacitError, match="no argument 'forbidden' for PPO"):
         tacit.train(tacit.PPO(), Quiz(), forbidden=1)
 
-    flags = ("--env", "tests.probes:Quiz", "--out", out, "--resume", "--json")
+    flags = ("--env", QUIZ, "--out", out, "--resume", "--json")
     assert cli("train", "fines:Fined", "--forbidden", 1, *flags).json["fined"] == 0
     del registry.SECTIONS["fines"]
     assert cli("report", out).status == 0

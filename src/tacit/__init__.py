@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tacit.imitation.dagger import DAgger as DAgger
     from tacit.imitation.dagger import DAggerRounds as DAggerRounds
     from tacit.imitation.discriminator import Discriminator as Discriminator
+    from tacit.imitation.flow_bc import FlowBC as FlowBC
     from tacit.imitation.gail import GAIL as GAIL
     from tacit.inverse.across_tasks import PooledIRL as PooledIRL
     from tacit.inverse.across_tasks import PopulationIRL as PopulationIRL

@@ -62,7 +62,7 @@ def test_whole_episodes_are_held_out():
 
 def test_it_stops_early_on_noise_and_keeps_the_best_policy():
     data = in_episodes(noise(200, 8), np.random.default_rng(1).integers(2, size=200))
-    run = tacit.train(QUICK.replace(patience=3), data=data)
+    run = tacit.train(QUICK.replace(patience=3, noise_margin=0), data=data)
     losses = [row["held_out_loss"] for row in run.metrics]
     assert run.result["held_out_loss"] == min(losses) == losses[-4]
     assert run.result["steps"] == 50 * len(losses) < 1000
@@ -71,7 +71,8 @@ def test_it_stops_early_on_noise_and_keeps_the_best_policy():
 
 def test_for_continuous_actions_the_held_out_error_picks_the_policy():
     obs = noise(100, 6)
-    run = tacit.train(QUICK, data=in_episodes(obs, np.sin(obs[:, :1])), steps=3000)
+    data = in_episodes(obs, np.sin(obs[:, :1]))
+    run = tacit.train(QUICK.replace(noise_margin=0), data=data, steps=3000)
     by_error, by_loss = (
         min(run.metrics, key=lambda row: row[name]) for name in ("held_out_error", "held_out_loss")
     )

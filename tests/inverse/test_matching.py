@@ -200,8 +200,8 @@ def test_divergence_weighs_states_by_their_visits():
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [
-        (PopulationIRL(), {}, "needs related tasks"),
-        (MCEIRL(), {"related": ["any"]}, "doesn't learn from related tasks"),
+        (PopulationIRL(), {}, "needs --related"),
+        (MCEIRL(), {"related": ["any"]}, "doesn't take --related"),
         (MCEIRL(), {"init": "any"}, "Leave out --init"),
         (MCEIRL(basis="features"), {}, "has no features"),
     ],
@@ -245,5 +245,5 @@ def test_from_a_users_map_to_a_new_tasks_report(tmp_path, cli, monkeypatch):
     assert symbols["text"] == ["&lt;", "A", "&gt;"]
     page = (tmp_path / "new" / "report.html").read_text()
     chosen = json.loads((tmp_path / "new" / "result.json").read_text())["regularisation"]
-    for words in ("Inferred reward", f"{chosen} (chosen)", "1 episode, 6", "tasks</td><td>3<"):
+    for words in ("Inferred reward", f"{chosen} (chosen)", "1 episode, 6", "related</td><td>3<"):
         assert words in page

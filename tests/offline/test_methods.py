@@ -78,7 +78,7 @@ def test_supplied_returns_overrule_the_rewards(tmp_path):
     [
         ("bail", np.zeros(5), DataError, "512 steps"),
         ("bail", np.full(512, np.nan), DataError, "returns"),
-        ("iql", np.zeros(512), SettingError, "BAIL"),
+        ("iql", np.zeros(512), SettingError, "These do: bail"),
     ],
 )
 def test_bad_returns_are_refused(name, returns, error, words):

@@ -49,7 +49,7 @@ def test_supplied_returns_are_tracked_and_checked(tmp_path):
     assert stage.arguments["returns"].path == path
     with pytest.raises(tacit.TacitError, match="512 steps"):
         training(tacit.BAIL(), data=bandit(), returns=np.zeros(5), seed=0)
-    with pytest.raises(tacit.TacitError, match="Give them to BAIL"):
+    with pytest.raises(tacit.TacitError, match="These do: bail"):
         training(tacit.IQL(), data=bandit(), returns=stage["returns"], seed=0)
 
 

@@ -17,6 +17,14 @@ ADDED_SETTINGS = {
     "optimiser": None,
     "noise_margin": 0.0,
     "standardise": False,
+    "float_images": False,
+    "preset": "auto",
+    "chunk": 1,
+    "execute": 1,
+    "keypoints": False,
+    "shift": 0.0,
+    "input_noise": 0.0,
+    "flow": False,
 }
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 

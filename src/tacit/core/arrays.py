@@ -5,7 +5,7 @@ device, and is quicker for one observation.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,13 @@ T = TypeVar("T")
 
 Array: TypeAlias = Any
 """A NumPy or JAX array."""
+
+
+class Drawn(NamedTuple):
+    """Standard normal numbers that come from outside, as an exported model's do."""
+
+    normal: Array
+
 
 Randomness: TypeAlias = jax.Array | np.random.Generator
 """A key in compiled code, and a generator on the host."""
@@ -50,7 +57,9 @@ def in_blocks(function: Callable[[Any], Any], rows: Any, size: int = 512) -> Any
     )
 
 
-def normal(source: Randomness, shape: tuple[int, ...]) -> Array:
+def normal(source: Randomness | Drawn, shape: tuple[int, ...]) -> Array:
+    if isinstance(source, Drawn):
+        return source.normal.reshape(shape)
     if isinstance(source, np.random.Generator):
         return source.standard_normal(shape, np.float32)
     return jax.random.normal(source, shape)

@@ -44,15 +44,8 @@ def white(array: Any) -> int | None:
     return 1 if (most := array.max()) <= 1 else 255 if _DIMMEST < most <= 255 else None
 
 
-def narrowed(array: Any) -> Any:
-    """As bytes, if these are images in memory whose floats are whole numbers up to 255."""
-    is_floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
-    is_bytes = is_floats and white(array) == 255 and _is_whole(array)
-    return array.astype(np.uint8) if is_bytes else array
-
-
 def stored(parts: Callable[[], Iterable[np.ndarray]], count: int) -> Any:
-    """`frames.stored` and `narrowed` in one, without ever holding all the floats."""
+    """`frames.stored`, as bytes if the frames are floats that are whole numbers up to 255."""
     floats = []
 
     def as_bytes(part: np.ndarray) -> np.ndarray:

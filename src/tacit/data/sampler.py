@@ -22,12 +22,14 @@ frames.register()
 class Sampler(Module):
     """Steps by their numbers. With history, each observation is the window that it ends.
 
-    Windows are gathered as they are asked for, so history takes no more memory.
+    With chunks, each action is the chunk that it starts, which repeats an episode's last action.
+    Both are gathered as they are asked for, and so take no more memory.
 
     Attributes:
         size: How many steps there are to draw.
         firsts: With history, the row at which each row's episode starts.
         chosen: The row of each step, if only some are drawn, or some more often.
+        lasts: With chunks, the row at which each row's episode ends.
     """
 
     rows: Transitions
@@ -35,9 +37,13 @@ class Sampler(Module):
     history: int = eqx.field(static=True)
     firsts: Array | None
     chosen: Array | None = None
+    chunk: int = eqx.field(static=True, default=1)
+    lasts: Array | None = None
 
     @classmethod
-    def of(cls, data: Episodes, history: int = 1, *, need_next: bool = False) -> Self:
+    def of(
+        cls, data: Episodes, history: int = 1, *, need_next: bool = False, chunk: int = 1
+    ) -> Self:
         """With `need_next` it has next observations, and lacks the steps whose is unknown."""
         steps, firsts = data.transitions(need_next=need_next), None
         if history > 1:
@@ -45,7 +51,11 @@ class Sampler(Module):
             firsts = np.maximum.accumulate(starts)
         rewards = None if steps.reward is None else steps.reward.astype(np.float32)
         rows = steps._replace(reward=rewards, truncated=None)
-        return cls(rows, np.int32(steps.size), history, firsts)
+        lasts = None
+        if chunk > 1:
+            ends = np.flatnonzero(steps.ended).astype(np.int32)
+            lasts = np.repeat(ends, np.diff(ends, prepend=-1))
+        return cls(rows, np.int32(steps.size), history, firsts, None, chunk, lasts)
 
     def only(self, chosen: np.ndarray) -> Self:
         """Drawing from these rows alone, which may be listed more than once."""
@@ -58,17 +68,20 @@ class Sampler(Module):
             grain = max(4096, 2 ** (len(leaf).bit_length() - 3))
             return frames.take(leaf, np.arange(-(-len(leaf) // grain) * grain) % len(leaf))
 
-        rows, firsts, chosen = trees.tree_map(pad, (self.rows, self.firsts, self.chosen))
-        return dataclasses.replace(self, rows=rows, firsts=firsts, chosen=chosen)
+        parts = {name: getattr(self, name) for name in ("rows", "firsts", "chosen", "lasts")}
+        return dataclasses.replace(self, **trees.tree_map(pad, parts))
 
     def draw(self, key: jax.Array, *shape: int) -> Array:
         """The numbers of steps drawn with replacement, in an array of this shape."""
         return jax.random.randint(key, shape, 0, self.size)
 
-    def all(self) -> Transitions:
-        """Every row once, chosen or not, before any padding. Frames on disk stay there."""
+    def all(self, most: int | None = None) -> Transitions:
+        """Every row once, chosen or not, or `most` of them evenly. Frames on disk stay there."""
+        stride = -(-self.rows.size // (most or self.rows.size or 1))
+        if self.history == self.chunk == 1 and stride <= 1:
+            return self.rows
         whole = dataclasses.replace(self, chosen=None)
-        return self.rows if self.history == 1 else whole._at(np.arange(self.rows.size), frames.take)
+        return whole._at(np.arange(0, self.rows.size, max(1, stride)), frames.take)
 
     def __getitem__(self, numbers: Array) -> Transitions:
         def on_device(tree: Tree, rows: Array) -> Tree:
@@ -80,6 +93,11 @@ class Sampler(Module):
         xp = namespace(numbers)
         rows = numbers if self.chosen is None else take(self.chosen, numbers)
         steps: Transitions = take(self.rows, rows)
+        if self.chunk > 1:
+            ahead = xp.minimum(
+                rows[..., None] + np.arange(self.chunk), take(self.lasts, rows)[..., None]
+            )
+            steps = steps._replace(action=take(self.rows.action, ahead))
         if self.history == 1:
             return steps
         first, lags = take(self.firsts, rows), reversed(range(1, self.history))

@@ -16,7 +16,7 @@ from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data.formats.policies import load_policy
 from tacit.envs.factory import EnvFactory
-from tacit.nn.agent import Agent, FrameStack, Memoryless, TakingTurns
+from tacit.nn.agent import Agent, Memoryless, TakingTurns
 from tacit.nn.policy import Policy
 
 
@@ -28,20 +28,17 @@ PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any] | Acts
 
 
 class PolicyAgent(Module):
-    """Its state is the frames that a policy with history remembers."""
+    """Its state is what the policy remembers: frames, and queued actions."""
 
     policy: Policy
     deterministic: bool = eqx.field(static=True, default=True)
 
     def initial_state(self, copies: int) -> Tree:
-        return FrameStack(self.policy.encoder.frozen).initial_state(copies)
+        return self.policy.initial_state(copies)
 
     def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
-        policy = self.policy
-        if state is not None:
-            state, obs = FrameStack(policy.encoder.frozen).step(state, obs)
-        action = policy.mode(obs) if self.deterministic else policy.sample(obs, key)
-        return state, spaces.clip(policy.action_space, action)
+        state, action = self.policy.step(state, obs, key, self.deterministic)
+        return state, spaces.clip(self.policy.action_space, action)
 
 
 class FunctionAgent:

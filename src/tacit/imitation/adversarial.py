@@ -102,7 +102,7 @@ class Adversarial(NeuralAlgorithm[State]):
         None,
         "The share of the learner's side that comes from the whole run, and not from the newest "
         "steps. It keeps the reward low where the learner once went wrong. Default: 0.6, or 0 for "
-        "AIRL with three or more continuous actions.",
+        "AIRL's preset for joints.",
         at_least=0,
         below=1,
     )
@@ -139,6 +139,9 @@ class Adversarial(NeuralAlgorithm[State]):
         if resolved.gamma == 1:
             raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
         return resolved.fill(memory=0.6)
+
+    def notes(self, problem: Problem) -> tuple[str, ...]:
+        return super().notes(problem) + self.learner.notes(problem)
 
     def cadence(self, problem: Problem) -> Cadence:
         cadence = self.learner.cadence(problem)

@@ -15,6 +15,7 @@ from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State, absorbing_logit
 from tacit.nn import MLP, Architecture, Encoder, Policy, Reward
 from tacit.rl import Problem
+from tacit.rl.presets import WithPreset
 
 
 def shaped(
@@ -57,7 +58,7 @@ class AIRLReward:
         return logits + (1 - self.temperature) * offset
 
 
-class AIRL(Adversarial):
+class AIRL(Adversarial, WithPreset[State]):
     """AIRL: imitate the expert, and recover a reward that other learners can reuse."""
 
     state_only: bool = setting(False, "The reward sees the state alone, and not the action.")
@@ -67,6 +68,8 @@ class AIRL(Adversarial):
         "actions, where more would keep the policy too wide to play the expert's.",
         at_least=0,
     )
+
+    for_joints: ClassVar = "the discriminator sees only the learner's newest steps"
 
     @property
     def reward_model(self) -> AIRLReward:

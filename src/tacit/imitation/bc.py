@@ -15,11 +15,13 @@ from tacit.core.stacks import either
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.imitation.cloning import Clone, Cloning, cloning_loss
+from tacit.imitation.cloning import Clone
+from tacit.imitation.copying import Copying
 from tacit.nn import Activation, Ensemble, Params, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
+from tacit.rl.presets import WithPreset
 
-_MOST_HELD_OUT_STEPS = 4096
+_MOST_HELD_OUT_STEPS, _MOST_HELD_OUT_NUMBERS = 4096, 2**23
 """A check looks at no more of the held-out steps than this, so that it stays cheap."""
 
 _DEFAULTS: dict[str, tuple[object, object]] = {
@@ -66,10 +68,10 @@ def with_openings(lengths: np.ndarray, times: int) -> np.ndarray:
     return np.repeat(np.arange(len(opening)), np.where(opening, times, 1))
 
 
-class BC(Cloning[State]):
+class BC(Copying[State], WithPreset[State]):
     """Behaviour cloning: copy demonstrated actions, with no environment.
 
-    "Joints" are three or more continuous actions. They get a larger network, trained for longer.
+    The preset for joints has a larger network, trained for longer.
     """
 
     weight_decay: float | None = setting(  # type: ignore[assignment]
@@ -111,7 +113,9 @@ class BC(Cloning[State]):
     )
 
     inputs: ClassVar = Inputs(data=True)
-    sections: ClassVar = ("learning",)
+    takes_flows: ClassVar = False
+    for_joints: ClassVar = "a larger network, with weight decay, trained for longer"
+    sections: ClassVar = ("learning", "people")
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of the training actions.",
         "held_out_loss": "The same on held-out episodes. For choices, it picks the policy.",
@@ -132,17 +136,18 @@ class BC(Cloning[State]):
         assert problem.data is not None
         assert self.opening is not None
         training, held = hold_out(problem.data, self.validation, rng)
-        steps, held_out = Sampler.of(training, problem.history), None
+        steps, held_out = self.steps_of(training, problem), None
         if held is not None:
-            rows = rng.permutation(held.steps)[:_MOST_HELD_OUT_STEPS]
-            held_out = Sampler.of(held, problem.history)[rows]
+            count = max(64, _MOST_HELD_OUT_NUMBERS // self.encoder(problem).size)
+            rows = rng.permutation(held.steps)[: min(count, _MOST_HELD_OUT_STEPS)]
+            held_out = self.steps_of(held, problem)[rows]
         if self.opening > 1:
             steps = steps.only(with_openings(training.lengths, self.opening))
         return Split(steps, held_out)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        steps, squash = problem.sampler.training.all(), bool(self.squash)
-        clones = tuple(self.new_clone(problem, steps, rng, squash) for _ in range(self.members))
+        steps, squash = problem.sampler.training, bool(self.squash)
+        clones = tuple(self.new_copy(problem, steps, rng, squash) for _ in range(self.members))
         policy = _together(clones)
         names = () if problem.sampler.held_out is None else ("held_out_loss", _measure(policy))
         unbeaten = np.finfo(np.float32).max
@@ -151,18 +156,20 @@ class BC(Cloning[State]):
     def update(
         self, state: State, batch: Split, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        steps, held_out = batch
+        (steps, held_out), shape = batch, (self.check_every, self.batch)
         keys = [key] if self.members == 1 else jax.random.split(key, self.members)
         fitted = [
-            self.fit(clone, steps, steps.draw(own, self.check_every, self.batch), progress)
+            self.fit(
+                clone, steps, steps.draw(own, *shape), progress, key=jax.random.fold_in(own, 1)
+            )
             for clone, own in zip(state.clones, keys, strict=True)
         ]
         clones, losses = zip(*fitted, strict=True)
-        policy, loss = _together(clones), sum(losses) / len(losses)
+        policy, loss = _together(clones).planner, sum(losses) / len(losses)
         if held_out is None:
             return state._replace(clones=clones, best=policy.params), {"loss": loss}
         checked = {
-            "held_out_loss": cloning_loss(policy, held_out),
+            "held_out_loss": policy.loss(held_out.observation, held_out.action).mean(),
             _measure(policy): _agreement(policy, held_out),
         }
         # Of checks that only noise tells apart, the latest has had the most training.

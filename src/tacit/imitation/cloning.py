@@ -1,7 +1,8 @@
 """Supervised learning of a policy, which BC, DAgger and the offline methods share."""
 
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,7 +10,7 @@ from tacit.core.arrays import Array
 from tacit.core.settings import MOST, Code, setting
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
-from tacit.nn import LEAST_CLONED_STD, Activation, Params, Policy
+from tacit.nn import LEAST_CLONED_STD, Activation, Encoder, Params, Policy
 from tacit.rl import NeuralAlgorithm, OptState, Problem, optimiser
 from tacit.rl.optimiser import optimiser_setting
 
@@ -21,9 +22,7 @@ class Clone(NamedTuple):
     opt_state: OptState
 
 
-def cloning_loss(policy: Policy, steps: Transitions, weights: Array | None = None) -> Array:
-    """The mean negative log-likelihood of the steps' actions, or its weighted mean."""
-    losses = policy.loss(steps.observation, steps.action)
+def weighted_mean(losses: Array, weights: Array | None) -> Array:
     if weights is None:
         return losses.mean()
     return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-9)
@@ -42,7 +41,7 @@ class Cloning(NeuralAlgorithm[S]):
     has_critics: ClassVar[bool] = False
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
-        return NeuralAlgorithm.prepare(self.overruled(problem, critics=self.has_critics), problem)
+        return super(Cloning, self.overruled(problem, critics=self.has_critics)).prepare(problem)
 
     def new_clone(
         self,
@@ -50,31 +49,45 @@ class Cloning(NeuralAlgorithm[S]):
         steps: Transitions | None,
         rng: np.random.Generator,
         squash: bool = False,
+        encoder: Encoder | None = None,
     ) -> Clone:
         """The starting policy, or else a new one that takes its scales from `steps`."""
         examples = None if steps is None else (steps.observation, steps.action)
-        options = {"activation": self.activation, "squash": squash, "examples": examples}
-        policy = problem.init or self.new_policy(problem, self.hidden, rng, log_std=-1.0, **options)
+        options: dict[str, Any] = {"activation": self.activation, "log_std": -1.0, "squash": squash}
+        options |= {"examples": examples, "encoder": encoder}
+        policy = problem.init or self.new_policy(problem, self.hidden, rng, **options)
         policy = policy.with_std(least=LEAST_CLONED_STD)
         return Clone(policy, optimiser.init(policy.params, self.optimiser))
 
+    def loss(self, policy: Policy, steps: Transitions, key: Any) -> Array:
+        """For each step: the negative log-likelihood of its action."""
+        return policy.loss(steps.observation, steps.action)
+
     def fit(
-        self, clone: Clone, steps: Sampler, rows: Array, progress: Array, weights: Array = None
+        self,
+        clone: Clone,
+        steps: Sampler,
+        rows: Array,
+        progress: Array,
+        weights: Array = None,
+        key: Any = None,
     ) -> tuple[Clone, Array]:
         """One update for each row of `rows`, at a step size that falls with `progress`.
 
         Also returns the mean loss.
         """
 
-        def loss(params: Params, minibatch: tuple[Array, Array]) -> Array:
-            rows, weights = minibatch
-            return cloning_loss(clone.policy.with_params(params), steps[rows], weights)
+        def loss(params: Params, minibatch: tuple[Array, Array, Any]) -> Array:
+            rows, weights, key = minibatch
+            return weighted_mean(
+                self.loss(clone.policy.with_params(params), steps[rows], key), weights
+            )
 
         params, opt_state, mean_loss = optimiser.descend(
             loss,
             clone.policy.params,
             clone.opt_state,
-            (rows, weights),
+            (rows, weights, None if key is None else jax.random.split(key, len(rows))),
             rate=self.learning_rate * (1 - progress),
             max_norm=10.0,
             weight_decay=self.weight_decay,

@@ -28,7 +28,8 @@ from tacit.envs.agents import PolicyAgent, PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.rollouts import as_episodes
-from tacit.imitation.cloning import Clone, Cloning
+from tacit.imitation.cloning import Clone
+from tacit.imitation.copying import Copying
 from tacit.nn import Agent, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem, Trainer
 from tacit.runs.driver import Driver, Run
@@ -104,7 +105,8 @@ class Aggregation(Trainer):
         for episodes in new:
             state = self.algorithm.watch(state, Sampler.of(episodes, history).all())
         self._data += new
-        self.sampler = steps = Sampler.of(Episodes.concatenate(self._data), history).padded()
+        everything = Episodes.concatenate(self._data)
+        self.sampler = steps = self.algorithm.steps_of(everything, self.problem).padded()
         key = arrays.as_key(seeds.key(self.seed, "update", self.done))
         update = eqx.filter_jit(type(self.algorithm).update)
         self._state, metrics = update(self.algorithm, state, steps, key, np.float32(0))
@@ -137,7 +139,7 @@ class Aggregation(Trainer):
         return fitted.replace(rewards=None)
 
 
-class DAgger(Cloning[Clone]):
+class DAgger(Copying[Clone]):
     """DAgger: ask an expert what it would do in the states that the learner reaches."""
 
     round_steps: int | None = setting(
@@ -156,15 +158,20 @@ class DAgger(Cloning[Clone]):
     normalise: bool | None = setting(
         None, "Keep adapting the observation normaliser. Default: unless started from a policy."
     )
+    flow: bool = setting(False, "Learn a flow, as FlowBC does, for an expert with several ways.")
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
     trainer: ClassVar = Aggregation
     sections: ClassVar = ("learning",)
     metrics: ClassVar = {
-        "loss": "The negative log-likelihood of all labels so far, late in the round's training.",
+        "loss": "The cloning loss on all labels so far, late in the round's training.",
         "beta": "The chance that a step of the round ran the expert's action.",
         "labels": "The steps labelled so far.",
     }
+
+    @property
+    def has_flow(self) -> bool:
+        return self.flow
 
     def beta(self, number: int) -> float:
         """The chance that a step of this round, counted from 0, runs the expert's action."""
@@ -186,7 +193,8 @@ class DAgger(Cloning[Clone]):
         return Cadence(steps=20 * self.round_steps, horizon=self.round_steps)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
-        return self.new_clone(problem, None if problem.data is None else problem.steps().all(), rng)
+        steps = None if problem.data is None else self.steps_of(problem.data, problem)
+        return self.new_copy(problem, steps, rng)
 
     def watch(self, state: Clone, demonstrations: Transitions) -> Clone:
         if not self.normalise:
@@ -201,7 +209,7 @@ class DAgger(Cloning[Clone]):
 
         def stage(clone: Clone, given: tuple[jax.Array, Array]) -> tuple[Clone, Array]:
             rows = batch.draw(given[0], self.updates // _STAGES, self.batch)
-            return self.fit(clone, batch, rows, given[1])
+            return self.fit(clone, batch, rows, given[1], key=jax.random.fold_in(given[0], 1))
 
         stages = (jax.random.split(key, _STAGES), jnp.arange(_STAGES) / _STAGES)
         state, losses = jax.lax.scan(stage, state, stages)

@@ -22,6 +22,12 @@ _HARDLY_LESS = 0.9
 _CONSTANT = 0.05
 """Actions count as constant if they spread by less than this share of the data's."""
 
+_SMOOTHER, _UNEXPLAINED, _LEAST_LENGTH = 1.5, 0.005, 16
+
+_ADVICE = (
+    "This data looks like a person's: the action before predicts each one better than the policy "
+    "does. bc averages their different ways, and flow-bc is likely to do better."
+)
 _REMEDIES = (
     "Check that the right columns are the observations and the actions (`tacit inspect`), and that "
     "each action stands beside the observation that it was taken in. Then try more --steps, "
@@ -33,11 +39,15 @@ class LearningSection(Section):
     """A method with held-out steps has them as `held_out` of its sampler."""
 
     def conclude(self, outcome: Outcome) -> dict[str, Any]:
-        problem, policy = outcome.problem, outcome.policy
-        shown = arrays.to_host(problem.sampler) if problem.data is None else problem.steps()
+        problem, policy = outcome.problem, outcome.policy.planner
+        shown, chunk = problem.sampler, outcome.policy.settings.get("chunk", 1)
+        if problem.data is not None:
+            shown = Sampler.of(problem.data, problem.history, chunk=chunk)
         if not isinstance(shown, Sampler):  # A live expert's steps are not kept.
             return {}
-        count = min(_MOST_STEPS, max(64, _MOST_NUMBERS // policy.encoder.size))
+        width = Encoder.create(policy.encoder.space).size
+        count = min(_MOST_STEPS, max(16, _MOST_NUMBERS // width))
+        shown = arrays.to_host(shown) if problem.data is None else shown
         steps = shown[np.random.default_rng(0).permutation(int(shown.size))[:count]]
         held_out = arrays.to_host(getattr(problem.sampler, "held_out", None))
         is_copy = not (outcome.algorithm.inputs.reward or outcome.algorithm.inputs.env)
@@ -56,6 +66,32 @@ class LearningSection(Section):
     def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
         if "doubt" in result:
             page.warning(f"{result['doubt']} {_REMEDIES}")
+
+
+class PeopleSection(Section):
+    """The mark of a person is smooth actions that the observation doesn't explain."""
+
+    def conclude(self, outcome: Outcome) -> dict[str, Any]:
+        data, policy = outcome.problem.data, outcome.policy
+        held_out = arrays.to_host(outcome.problem.sampler.held_out)
+        if not isinstance(policy.action_space, Box) or "chunk" in policy.settings:
+            return {}
+        assert data is not None
+        if held_out is None or data.steps < _LEAST_LENGTH * len(data):
+            return {}
+        chosen, shown = _as_numbers(policy, held_out)
+        changes = np.delete(
+            np.diff(policy.head.encode(data.actions), axis=0), data.starts[1:] - 1, 0
+        )
+        error, change = np.square(chosen - shown).mean(), np.square(changes).mean()
+        if error < max(_SMOOTHER * change, _UNEXPLAINED * shown.var(axis=0).mean()) or not change:
+            return {}
+        warnings.warn(_ADVICE, TacitWarning, stacklevel=1)
+        return {"advice": _ADVICE}
+
+    def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
+        if "advice" in result:
+            page.warning(result["advice"])
 
 
 def _is_constant(policy: Policy, steps: Transitions) -> bool:

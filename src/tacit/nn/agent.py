@@ -28,7 +28,7 @@ class Agent(Protocol):
 
 def reset_where(ended: Array, agent: Agent, state: Tree) -> Tree:
     """The state with the rows of those copies whose episode has ended put back to the start."""
-    return _where(ended, agent.initial_state(len(ended)), state)
+    return where(ended, agent.initial_state(len(ended)), state)
 
 
 class Memoryless(Module):
@@ -64,7 +64,7 @@ class FrameStack(Module):
             state, window = self.step(state, obs.observation)
             return state, obs._replace(observation=window)
         started, earlier = state
-        window = (*(_where(started, frame, obs) for frame in earlier), obs)
+        window = (*(where(started, frame, obs) for frame in earlier), obs)
         return (started | True, window[1:]), window
 
 
@@ -81,7 +81,9 @@ class TakingTurns(Module):
         return (state[1], mover), action
 
 
-def _where(rows: Array, yes: Tree, no: Tree) -> Tree:
+def where(rows: Array, yes: Tree, no: Tree) -> Tree:
+    """For each row, that of one tree or of the other."""
+
     def pick(a: Array, b: Array) -> Array:
         return namespace(rows, a, b).where(rows.reshape(-1, *[1] * (b.ndim - 1)), a, b)
 

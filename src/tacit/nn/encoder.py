@@ -6,10 +6,12 @@ import math
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Dict, MultiBinary, Space
 
-from tacit.core import spaces
+from tacit.core import spaces, trees
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
@@ -71,15 +73,19 @@ class Encoder(Module):
 
     Attributes:
         flat: Images and masks are parts like any other, as networks from elsewhere expect.
+        floats: Floats can be images too.
+        side: Images are shrunk until they are no larger, to be read as keypoints.
     """
 
     frozen: spaces.Frozen = eqx.field(static=True)
     normaliser: Normaliser
     flat: bool = eqx.field(static=True, default=True)
+    floats: bool = eqx.field(static=True, default=False)
+    side: int | None = eqx.field(static=True, default=None)
 
     @classmethod
     def create(cls, space: Space) -> Self:
-        blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False)
+        blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False, floats=True)
         width = blank.history * sum(_width(part) for part, _ in blank._parts().boxes)
         return dataclasses.replace(blank, normaliser=Normaliser.create(width))
 
@@ -93,21 +99,44 @@ class Encoder(Module):
 
     @property
     def size(self) -> int:
-        return self.history * sum(_width(part) for kind in self._parts() for part, _ in kind)
+        parts = self._parts()
+        numbers = self.history * sum(_width(part) for part, _ in (*parts.boxes, *parts.choices))
+        return numbers + sum(map(math.prod, self.images))
 
     @property
     def images(self) -> list[tuple[int, int, int]]:
         """The shapes of the images that the rows start with. A window's frames are channels."""
-        shapes = (images.shape_of(part) for part, _ in self._parts().images)
+        shapes = (images.shape_of(part, self.side) for part, _ in self._parts().images)
         return [(height, width, self.history * channels) for height, width, channels in shapes]
 
     def __call__(self, values: Tree) -> Array:
         frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
         pictures = zip(*(frame.images for frame in frames), strict=True)
-        columns = [images.as_rows(each[0][0], [rows for _, rows in each]) for each in pictures]
-        if frames[0].boxes:
-            columns.append(self.normaliser(_with_differences(frames)))
-        return _join(columns + [_indicators(*part) for frame in frames for part in frame.choices])
+        columns = [
+            images.as_rows(own[0][0], [rows for _, rows in own], self.side) for own in pictures
+        ]
+        return _join(columns + self._numbers(frames))
+
+    def numbers(self, values: Tree) -> Array:
+        """The columns after the images, which are not read."""
+        frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
+        none = np.zeros((len(trees.leaves(values)[0]), 0), np.float32)
+        return _join(self._numbers(frames) or [none])
+
+    def shrinks(self, part: Any) -> bool:
+        return self._is_image(part) and images.factor(part, self.side) > 1
+
+    def perturbed(self, rows: Array, key: jax.Array, shift: float, noise: float) -> Array:
+        """Its own rows, with each image shifted, and with noise on the normalised numbers."""
+        sizes = [*map(math.prod, self.images), len(self.normaliser.mean)]
+        if not (noise or (shift and self.images)):
+            return rows
+        *pictures, boxes, choices = jnp.split(rows, np.cumsum(sizes).tolist(), axis=1)
+        *keys, last = jax.random.split(key, len(sizes))
+        parts = zip(pictures, self.images, keys, strict=True)
+        moved = [images.shifted(*part, shift) for part in parts]
+        noisy = boxes + noise * jax.random.normal(last, boxes.shape, boxes.dtype)
+        return jnp.concatenate([*moved, noisy, choices], axis=1)
 
     def latest(self, values: Tree) -> Tree:
         frame = spaces.frames(self.space, values)[-1]
@@ -121,16 +150,21 @@ class Encoder(Module):
         normaliser = self.normaliser.updated(_with_differences(frames))
         return dataclasses.replace(self, normaliser=normaliser)
 
+    def _numbers(self, frames: "list[_Parts]") -> list[Array]:
+        boxes = [self.normaliser(_with_differences(frames))] if frames[0].boxes else []
+        return boxes + [_indicators(*part) for frame in frames for part in frame.choices]
+
+    def _is_image(self, part: Space) -> bool:
+        return not self.flat and images.height_axis(part, self.floats) is not None
+
     def _parts(self, frame: Tree = None) -> "_Parts":
         found, space = _Parts([], [], []), spaces.frame_space(self.space)
         masked = not self.flat and isinstance(space, Dict) and len(space) > 1
         for part, value in spaces.parts(space, frame, but="action_mask" if masked else None):
             if not isinstance(part, Box):
                 found.choices.append((part, value))
-            elif self.flat or images.height_axis(part) is None:
-                found.boxes.append((part, value))
             else:
-                found.images.append((part, value))
+                (found.images if self._is_image(part) else found.boxes).append((part, value))
         return found
 
 
@@ -143,11 +177,11 @@ class _Parts(NamedTuple):
 
 
 def _with_differences(frames: list[_Parts]) -> Array:
-    rows = [_numbers(frame.boxes) for frame in frames]
+    rows = [_flattened(frame.boxes) for frame in frames]
     return _join([rows[-1], *(new - old for old, new in itertools.pairwise(rows))])
 
 
-def _numbers(boxes: list[tuple[Box, Array]]) -> Array:
+def _flattened(boxes: list[tuple[Box, Array]]) -> Array:
     return _join([rows.reshape(len(rows), _width(box)).astype(np.float32) for box, rows in boxes])
 
 

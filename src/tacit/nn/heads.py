@@ -16,7 +16,8 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces
-from tacit.core.arrays import Array, namespace
+from tacit.core.arrays import Array, Randomness, namespace
+from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.nn.distributions import FORBIDDEN, Categorical, Gaussian, SquashedGaussian
 
@@ -52,11 +53,28 @@ class Head(Module):
     @abc.abstractmethod
     def distribution(self, outputs: Array, mask: Array | None) -> Any: ...
 
+    @property
+    def noise_size(self) -> int:
+        """How many normal numbers even its likeliest action needs. With any, it has no density."""
+        return 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of an algorithm's settings that would build it, if it has a network of its own."""
+        return {}
+
+    def read(self, features: Array, outputs: Array) -> Any:
+        """What the other methods take as `outputs`, from the torso's inputs and outputs."""
+        return outputs
+
+    def likeliest(self, distribution: Any, key: Randomness | None) -> Array:
+        return distribution.mode()
+
     def log_prob(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
         """Of an environment's getting these actions, once they are clipped."""
         return self.distribution(outputs, mask).log_prob(self.encode(actions))
 
-    def loss(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+    def loss(self, outputs: Array, mask: Array | None, actions: Array, key: Any = None) -> Array:
         """What cloning minimises, for each row: the actions' negative log-likelihood."""
         return -self.log_prob(outputs, mask, actions)
 
@@ -167,7 +185,7 @@ class GaussianHead(Head):
         rows, gaussian = actions.reshape(len(actions), -1), self.distribution(outputs)
         return gaussian.censored_log_prob(self.encode(actions), rows <= low, rows >= high)
 
-    def loss(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+    def loss(self, outputs: Array, mask: Array | None, actions: Array, key: Any = None) -> Array:
         mean, log_std = self._moments(outputs)
         floored = _clip_passing_gradient(log_std, math.log(LEAST_CLONED_STD), None)
         return -Gaussian(mean, floored).log_prob(self.encode(actions))
@@ -225,6 +243,13 @@ def head_for(
         return CategoricalHead(spaces.Frozen(space))
     cls = SquashedGaussianHead if squash and _bounded(space, examples).all() else GaussianHead
     return cls.create(space, examples, log_std)
+
+
+def no_density(who: str, kind: str) -> SettingError:
+    return SettingError(
+        f"{who} needs the density of one action, which a {kind} policy doesn't have. Copy it into "
+        "a plain policy first: tacit train dagger --expert POLICY --env ENV."
+    )
 
 
 def _bounded(space: Box, examples: np.ndarray | None) -> np.ndarray:

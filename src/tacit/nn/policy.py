@@ -56,12 +56,14 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         squash: bool = False,
         state_dependent_std: bool = False,
         examples: tuple[Tree, np.ndarray] | None = None,
+        encoder: Encoder | None = None,
     ) -> Self:
         """An untrained policy, whose actions are close to uniform or centred in their bounds.
 
         `examples` of observations and actions set the normaliser, and unbounded actions' scale.
         """
-        encoder, (obs, actions) = Encoder.create(observation_space), examples or (None, None)
+        encoder = encoder or Encoder.create(observation_space)
+        obs, actions = examples or (None, None)
         head = head_for(action_space, actions, log_std, squash=squash)
         head = head.with_state_dependent_std() if state_dependent_std else head
         torso = Architecture(hidden, activation, network).build(encoder, head.inputs, rng, 0.01)
@@ -80,6 +82,16 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         """How many of an episode's latest observations an action depends on."""
         return self.encoder.history
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of an algorithm's settings that would build it."""
+        return self.torso.settings | self.head.settings
+
+    @property
+    def memory(self) -> str | None:
+        """What it carries from step to step, in words."""
+        return f"acts on its last {self.history} observations" if self.history > 1 else None
+
     def predict(
         self,
         observation: Any,
@@ -92,31 +104,51 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 
         Args:
             observation: A value of the observation space, or several along a leading axis.
-            deterministic: Take the most likely action, instead of drawing one.
+            deterministic: Take the most likely action, instead of drawing one. A flow has none,
+                and draws from narrower noise, which is the same in each call unless `seed` is set.
             seed: Decides the draw. Pass one generator to every call to get a repeatable series.
             action_mask: The legal actions, where the environment gives them beside the observation.
         """
-        if self.history > 1:
+        if self.memory:
             raise SettingError(
-                f"This policy acts on its last {self.history} observations, and predict has only "
-                "one. Use policy.controller(), and call its reset() when an episode starts."
+                f"This policy {self.memory}, and predict remembers nothing. Use "
+                "policy.controller(), and call its reset() when an episode starts."
             )
         obs, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
-        rng = None if deterministic else np.random.default_rng(seed)
-        return self.delivered(obs, single, rng, action_mask)
+        rng = None if deterministic and seed is None else np.random.default_rng(seed)
+        obs = self.with_mask(obs, action_mask)
+        return self.delivered(
+            self.mode(obs, rng) if deterministic else self.sample(obs, rng), single
+        )
 
     def controller(self, *, deterministic: bool = True, seed: Seed = None) -> "Controller":
         """An object that plays episodes step by step, and holds what the policy remembers."""
-        return Controller(self, None if deterministic else np.random.default_rng(seed))
+        seed = 0 if deterministic and seed is None else seed
+        return Controller(self, np.random.default_rng(seed), deterministic)
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `tacit.load_policy` opens."""
         modules.save(self, path, "policy")
 
-    def mode(self, obs: Tree) -> Array:
-        return self.head.decode(self.distribution(obs).mode())
+    def initial_state(self, copies: int) -> Tree:
+        """As an agent's: the frames that it remembers, if any."""
+        return FrameStack(self.encoder.frozen).initial_state(copies)
 
-    def sample(self, obs: Tree, key: Randomness) -> Array:
+    def step(
+        self, state: Tree, obs: Tree, key: Randomness | None, deterministic: bool
+    ) -> tuple[Tree, Array]:
+        """As an agent's, so on single observations and not on windows."""
+        if state is not None:
+            state, obs = FrameStack(self.encoder.frozen).step(state, obs)
+        return state, self.decide(obs, key, deterministic)
+
+    def decide(self, obs: Tree, key: Any, deterministic: bool) -> Array:
+        return self.mode(obs, key) if deterministic else self.sample(obs, key)
+
+    def mode(self, obs: Tree, key: Randomness | None = None) -> Array:
+        return self.head.decode(self.head.likeliest(self.distribution(obs), key))
+
+    def sample(self, obs: Tree, key: Any) -> Array:
         return self.head.decode(self.distribution(obs).sample(key))
 
     def distribution(self, obs: Tree) -> Distribution:
@@ -124,16 +156,19 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 
     def given(self, features: Array, mask: Array | None) -> Distribution:
         """`distribution`, for observations that are already encoded."""
-        return self.head.distribution(self.torso(features), mask)
+        return self.head.distribution(self._outputs(features), mask)
 
     def log_prob(self, obs: Tree, actions: Array) -> Array:
-        return self.head.log_prob(self.torso(self.encoder(obs)), self.mask(obs), actions)
+        return self.head.log_prob(self._outputs(self.encoder(obs)), self.mask(obs), actions)
 
     def loss(self, obs: Tree, actions: Array) -> Array:
-        return self.head.loss(self.torso(self.encoder(obs)), self.mask(obs), actions)
+        return self.head.loss(self._outputs(self.encoder(obs)), self.mask(obs), actions)
 
     def error(self, obs: Tree, actions: Array) -> Array:
-        return self.head.error(self.torso(self.encoder(obs)), self.mask(obs), actions)
+        return self.head.error(self._outputs(self.encoder(obs)), self.mask(obs), actions)
+
+    def _outputs(self, features: Array) -> Any:
+        return self.head.read(features, self.torso(features))
 
     def mask(self, obs: Tree) -> Array | None:
         return spaces.action_mask(self.encoder.latest(obs), self.action_space)
@@ -161,6 +196,11 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
     def members(self, checkpoints: bool = False) -> dict[str, "Policy"]:
         """If it is a pool of policies, each of them by its label."""
         return {}
+
+    @property
+    def planner(self) -> "Policy":
+        """If it decides on chunks, the policy to which a whole chunk is one action."""
+        return self
 
     def single(self) -> "Policy":
         """A pool's first member, which it plays as. Any other policy is that itself."""
@@ -192,23 +232,27 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
             bounds = np.reshape([own.low, own.high], (2, *(action_space.shape or ())))
             low, high = spaces.deliver(action_space, bounds)
             action_space = Box(np.asarray(low), np.asarray(high), dtype=low.dtype.type)
-        return self.replace(head=dataclasses.replace(self.head, frozen=spaces.Frozen(action_space)))
+        return self.with_action_space(action_space)
 
-    def delivered(
-        self, obs: Tree, single: bool, rng: np.random.Generator | None, mask: Any = None
-    ) -> Any:
-        """The actions as an environment takes them: drawn with `rng`, or else the likeliest."""
+    def with_action_space(self, space: Space) -> Self:
+        return self.replace(head=dataclasses.replace(self.head, frozen=spaces.Frozen(space)))
+
+    def with_mask(self, obs: Tree, mask: Any) -> Tree:
+        """With the legal actions that a user gave beside the observations."""
         if mask is not None:
             rows = len(trees.leaves(obs)[0])
-            obs = spaces.Masked(obs, values.conform_mask(self.action_space, mask, rows))
-        elif getattr(self.head, "masked", False):
+            return spaces.Masked(obs, values.conform_mask(self.action_space, mask, rows))
+        if getattr(self.head, "masked", False):
             warnings.warn(
                 "This policy was trained with an action mask, and never learnt to avoid illegal "
                 "actions. Pass the mask as action_mask=.",
                 TacitWarning,
                 stacklevel=3,
             )
-        chosen = self.mode(obs) if rng is None else self.sample(obs, rng)
+        return obs
+
+    def delivered(self, chosen: Array, single: bool) -> Any:
+        """The actions as an environment takes them."""
         actions = spaces.deliver(self.action_space, chosen)
         if not single:
             return actions
@@ -218,13 +262,13 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 class Controller:
     """A policy in the middle of an episode. `Policy.controller` makes one."""
 
-    def __init__(self, policy: Policy, rng: np.random.Generator | None) -> None:
-        self._policy, self._rng, self._memory = policy, rng, FrameStack(policy.encoder.frozen)
+    def __init__(self, policy: Policy, rng: np.random.Generator, deterministic: bool) -> None:
+        self._policy, self._rng, self._deterministic = policy, rng, deterministic
         self.reset()
 
     def reset(self) -> None:
         """Forget the episode so far. Call it at the start of each one."""
-        self._state = self._memory.initial_state(1)
+        self._state = self._policy.initial_state(1)
 
     def act(self, observation: Any, *, action_mask: Any = None) -> Any:
         """The action for the episode's next observation. `action_mask` is as in `predict`."""
@@ -233,5 +277,6 @@ class Controller:
         if not single:
             raise SettingError("A controller takes one observation. Make one for each episode.")
         # The copy is for simulators that write each observation over the last.
-        self._state, window = self._memory.step(self._state, trees.tree_map(np.array, obs))
-        return self._policy.delivered(window, single, self._rng, action_mask)
+        obs = self._policy.with_mask(trees.tree_map(np.array, obs), action_mask)
+        self._state, chosen = self._policy.step(self._state, obs, self._rng, self._deterministic)
+        return self._policy.delivered(chosen, single)

@@ -16,7 +16,7 @@ from tacit.core.modules import Module
 from tacit.core.stacks import member
 from tacit.nn import layers
 from tacit.nn.encoder import Encoder
-from tacit.nn.images import Convolutions
+from tacit.nn.images import Convolutions, Keypoints
 from tacit.nn.layers import Activation
 from tacit.nn.user_networks import MakeNetwork, UserNetwork
 
@@ -59,6 +59,7 @@ class MLP(Torso):
         activation: Activation = "tanh",
         output_gain: float = 1.0,
         images: Sequence[tuple[int, int, int]] = (),
+        stem: type[Convolutions] = Convolutions,
     ) -> Self:
         """Orthogonal weights and zero biases. `sizes` runs from the input to the output."""
         count = sum(a * b for a, b in itertools.pairwise(sizes[bool(images) :]))
@@ -67,8 +68,8 @@ class MLP(Torso):
                 f"hidden layers of {tuple(sizes[1:-1])} give a network {count:,} weights. The "
                 f"limits are {_MOST_WEIGHTS:,} weights, and a width of {_WIDEST:,}."
             )
-        stems = tuple(Convolutions.create(shape, rng) for shape in images)
-        first = sizes[0] + sum(stem.outputs - stem.inputs for stem in stems)
+        stems = tuple(stem.create(shape, rng) for shape in images)
+        first = sizes[0] + sum(each.outputs - each.inputs for each in stems)
         shapes = list(itertools.pairwise([first, *sizes[1:]]))
         gains = [2**0.5] * (len(shapes) - 1) + [output_gain]
         weights = tuple(g * layers.orthogonal(s, rng) for g, s in zip(gains, shapes, strict=True))
@@ -163,4 +164,5 @@ class Architecture:
         if self.network is not None:
             return MLP.around(UserNetwork.create(self.network, inputs, outputs, rng), outputs)
         sizes = [inputs, *self.hidden, outputs]
-        return MLP.create(sizes, rng, self.activation, gain, encoder.images)
+        stem = Keypoints if encoder.side else Convolutions
+        return MLP.create(sizes, rng, self.activation, gain, encoder.images, stem)

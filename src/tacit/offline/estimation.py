@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import compilation, imports, seeds, spaces, trees
-from tacit.core.errors import DivergedError, TacitWarning
+from tacit.core.errors import DivergedError, SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
@@ -78,6 +78,7 @@ class Estimate:
             "return_std": float(self.values.std()),
             "length_mean": None,
             "episodes": len(self.values),
+            **dict.fromkeys(("success_rate", "success_interval", "max_reward", "max_reward_std")),
             **{name: getattr(self, name) for name in named},
             "trusted": self.trusted,
             "doubts": list(self.doubts),
@@ -172,6 +173,11 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, E
         policy = agents.as_policy(policy)
     if isinstance(policy, Policy):
         obs_space, action_space = policy.observation_space, policy.action_space
+        if policy.settings.get("execute", 1) > 1:
+            raise SettingError(
+                "A log can't tell the value of a policy that plays several actions for each "
+                "decision. Evaluate it with --env, or train it with --execute 1."
+            )
     elif data.action_space is None and isinstance(action_space, Box):
         # A function may go where the log never did.
         action_space = Box(-np.inf, np.inf, action_space.shape)

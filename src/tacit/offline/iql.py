@@ -11,7 +11,7 @@ from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
-from tacit.imitation.cloning import cloning_loss
+from tacit.imitation.cloning import weighted_mean
 from tacit.nn import LEAST_CLONED_STD, MLP, Params, Policy
 from tacit.offline.learner import BLOCK, Bootstrapping, log_of
 from tacit.rl import Metrics, OptState, Problem, QCritic, optimiser, polyak_update, td_target
@@ -96,7 +96,9 @@ class IQL(Bootstrapping[State]):
             emphasis = advantage_weights(scaled, self.temperature, self.max_weight)
             inputs = target.inputs(steps.observation, steps.action)
             losses = {
-                "loss": cloning_loss(policy.with_params(weights.actor), steps, emphasis),
+                "loss": weighted_mean(
+                    self.loss(policy.with_params(weights.actor), steps, None), emphasis
+                ),
                 "q_loss": target.using(weights.critics).loss(inputs, q_target),
                 "value_loss": expectile_loss(advantages / target.scale, self.expectile),
             }

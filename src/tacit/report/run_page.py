@@ -149,7 +149,10 @@ def _inputs(page: Page, config: dict[str, Any]) -> None:
         "Actions": config["action_space"],
         "Data": size,
         "Hash of the data": config["data_hash"],
-        **{f"Hash of {name}": hashed for name, hashed in config["inputs"].items()},
+        **{
+            f"Input {name}": len(given) if isinstance(given, list) else given
+            for name, given in config["inputs"].items()
+        },
         "Partners": "; ".join(config.get("partner_names", ())),
         "Hash of the starting policy": config["init"],
         "Hash of the learnt reward": config["reward"],

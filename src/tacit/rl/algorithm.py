@@ -23,8 +23,9 @@ from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.envs.factory import EnvFactory, objectives_of
 from tacit.envs.tabular.task import TabularTask
-from tacit.nn import Agent, Policy, Reward
+from tacit.nn import Agent, Policy, Reward, images
 from tacit.nn.agent import FrameStack, TakingTurns
+from tacit.nn.heads import no_density
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -55,6 +56,7 @@ class Problem(spellings.ReleasedProblem):
         masked: The learner's observations come as `Masked`. That is known by `Algorithm.init`.
         recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
             an earlier run with the same data and the same `depends_on`.
+        preset: The family of defaults that the user chose, which all parts of a method follow.
     """
 
     observation_space: Space
@@ -69,6 +71,7 @@ class Problem(spellings.ReleasedProblem):
     sampler: Any = None
     recall: Recall = lambda name, depends_on, compute: compute()
     masked: bool = False
+    preset: str = "auto"
 
     @property
     def history(self) -> int:
@@ -82,7 +85,9 @@ class Problem(spellings.ReleasedProblem):
 
     @property
     def has_joints(self) -> bool:
-        """Whether there are three or more continuous actions, which call for other defaults."""
+        """Whether the preset is for joints. It is for three or more continuous actions."""
+        if self.preset != "auto":
+            return self.preset == "joints"
         return isinstance(self.action_space, Box) and self.action_space.low.size >= 3
 
     def steps(self, *, need_next: bool = False) -> Sampler:
@@ -208,6 +213,8 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
     def starting_policy(self, given: Policy) -> Policy:
         """What it goes on from, of the policy that a run is given."""
+        if given.head.noise_size or "chunk" in given.settings:
+            raise no_density(type(self).__name__, "flow" if given.head.noise_size else "chunked")
         return given.single().for_partner(None)
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
@@ -227,6 +234,10 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
     def resolve(self, problem: Problem) -> Self:
         """With the defaults that depend on the problem filled in. Raises if it is unsuitable."""
         return self
+
+    def notes(self, problem: Problem) -> tuple[str, ...]:
+        """What the run tells the user of the choices that were made for them."""
+        return ()
 
     @abc.abstractmethod
     def cadence(self, problem: Problem) -> Cadence: ...
@@ -275,7 +286,7 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
 
 class NeuralAlgorithm(Algorithm[S]):
-    """An algorithm whose policy is a network. A learner within it shares these two settings."""
+    """An algorithm whose policy is a network. A learner within it shares these settings."""
 
     history: int | None = setting(
         None,
@@ -285,6 +296,9 @@ class NeuralAlgorithm(Algorithm[S]):
         at_most=64,
     )
     network: Code = setting(None, "The policy's network, if your own: make(inputs, outputs, key).")
+    float_images: bool = setting(
+        True, "Read floats from 0 to 1 or to 255 as an image, if they have a height and a width."
+    )
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         shared, init = self._shared("history")._shared("network"), problem.init
@@ -300,6 +314,10 @@ class NeuralAlgorithm(Algorithm[S]):
                 stacklevel=2,
             )
         history = shared.history or getattr(init or problem.reward, "history", 1)
+        if not self.float_images:
+            plain = images.without_floats(problem.observation_space)
+            data = problem.data and problem.data.replace(observation_space=plain)
+            problem = problem.replace(observation_space=plain, data=data)
         windows = spaces.with_history(problem.observation_space, history)
         memory = problem.env and problem.env.adapt(FrameStack(spaces.Frozen(windows)))
         if isinstance(memory, TakingTurns) and (problem.data or self.trainer) and self.inputs.data:
@@ -329,9 +347,13 @@ class NeuralAlgorithm(Algorithm[S]):
 
         With `critics` they stay as they are, since they still shape those.
         """
-        actual = {} if problem.init is None else problem.init.torso.settings
-        actual.pop("network", None)
+        own = {} if problem.init is None else problem.init.settings
         defaults, values = type(self)().to_dict(), self.to_dict()
+        actual = {
+            name: own[name]
+            for name in ("hidden", "activation", "flow")
+            if name in own and name in values
+        }
         for name, value in actual.items():
             if values[name] != defaults[name] and getattr(self, name) != value:
                 effect = "shapes only the critics" if critics else "has no effect"

@@ -24,6 +24,8 @@ from tacit.rl.returns import generalised_advantages
 _LEAST_STARTING_STD = 0.15
 """A clone of a steady expert has almost no spread, and PPO would neither explore nor stay put."""
 
+_GENTLEST = 5e-5
+
 
 class State(NamedTuple):
     policy: Policy
@@ -114,10 +116,15 @@ class PPO(Learner[State]):
         entropy, rate = 0.0 if continuous else 0.01, 1e-3
         if started and continuous:
             # Full steps lose fine control, and a body's gait is hard to find again.
-            rate = 5e-5 if problem.has_joints else 2e-4
+            rate = _GENTLEST if problem.has_joints else 2e-4
         return self.overruled(problem, critics=True).fill(
             learning_rate=rate, entropy=entropy, normalise=not started, warmup=10 if started else 0
         )
+
+    def notes(self, problem: Problem) -> tuple[str, ...]:
+        if not (problem.init and problem.has_joints and self.learning_rate == _GENTLEST):
+            return ()
+        return (f"The starting policy has joints, so the step size is only {_GENTLEST:.5f}.",)
 
     def for_learnt_reward(self, problem: Problem) -> Self:
         # A policy over choices changes quickly, and would outrun a discriminator.

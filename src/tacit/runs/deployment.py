@@ -9,8 +9,8 @@ from tacit.core import trees, values
 from tacit.core.errors import FileError
 from tacit.core.storage import PathLike
 from tacit.data.formats import onnx
-from tacit.envs.agents import as_policy
-from tacit.nn import FrameStack, Policy
+from tacit.envs.agents import PolicyAgent, as_policy
+from tacit.nn import Policy
 from tacit.nn.agent import reset_where
 
 
@@ -19,7 +19,8 @@ def export(policy: Policy | PathLike, path: PathLike) -> None:
 
     The input `observation` and the output `action` have a leading batch axis. A Dict or Tuple
     observation has an input for each part, such as `observation.angle`. With history, each input's
-    second axis holds the window's frames, oldest first.
+    second axis holds the window's frames, oldest first. With chunks, the output's second axis holds
+    the actions to play in turn. A flow has one more input, `noise`: standard normal numbers.
 
     Args:
         policy: A policy, its file, or a run folder.
@@ -38,7 +39,7 @@ class AsSB3:
     """
 
     def __init__(self, policy: Policy | PathLike) -> None:
-        self._policy = as_policy(policy)
+        self._policy, self._rng = as_policy(policy), np.random.default_rng()
         self.observation_space = self._policy.observation_space
         self.action_space = self._policy.action_space
 
@@ -50,13 +51,13 @@ class AsSB3:
         deterministic: bool = False,
     ) -> tuple[Any, Any]:
         """The actions, and the state to pass back with the next observations."""
-        policy, memory = self._policy, FrameStack(self._policy.encoder.frozen)
-        space = self.observation_space
+        policy, space = self._policy, self.observation_space
         obs, single = values.conform_one_or_many(space, observation, "observations")
+        agent = PolicyAgent(policy, deterministic)
         if state is None:
-            state = memory.initial_state(len(trees.leaves(obs)[0]))
+            state = agent.initial_state(len(trees.leaves(obs)[0]))
         elif episode_start is not None:
-            state = reset_where(np.atleast_1d(episode_start).astype(bool), memory, state)
-        state, window = memory.step(state, trees.tree_map(np.array, obs))
-        rng = None if deterministic else np.random.default_rng()
-        return policy.delivered(window, single, rng), state
+            state = reset_where(np.atleast_1d(episode_start).astype(bool), agent, state)
+        obs = policy.with_mask(trees.tree_map(np.array, obs), None)
+        state, chosen = agent.step(state, obs, self._rng)
+        return policy.delivered(chosen, single), state

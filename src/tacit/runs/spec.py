@@ -82,6 +82,7 @@ class RunSpec:
             env.check_copies(algorithm.cadence(problem).envs)
         spec = cls(algorithm, problem, steps or algorithm.cadence(problem).steps, seed)
         notes = () if env is None else _unseen(env, opened.observation_space)
+        notes += algorithm.notes(problem)
         if data is None:
             return dataclasses.replace(spec, notes=notes)
         if env is not None or problem.init is not None:  # Then its spaces are not guessed.
@@ -148,7 +149,7 @@ class RunSpec:
             "steps": self.steps,
             "step_unit": "environment steps" if algorithm.inputs.env else "updates",
             "observation_space": spaces.describe(spaces.frame_space(problem.observation_space)),
-            "starting_policy": problem.init and problem.init.torso.settings,
+            "starting_policy": problem.init and problem.init.settings,
             "action_space": spaces.describe(problem.action_space),
             "data": problem.data and {"episodes": len(problem.data), "steps": problem.data.steps},
             "partner_names": list(problem.env.partner_names) if problem.env else [],

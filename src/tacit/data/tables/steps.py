@@ -140,7 +140,6 @@ class _Reader:
                 steps[role] = trees.tree_map(lambda group: self._stack(group, chunk), groups)
                 if role != "next_obs":
                     self._check(steps[role], groups, chunk, may_be_blank=role != "obs")
-        steps["obs"] = trees.tree_map(images.narrowed, steps["obs"])
         if "next_obs" in steps:
             steps["next_obs"] = self._successors(steps["obs"], steps["next_obs"], chunk)
         self.offset += count

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from tacit.core import spaces, storage, trees, values
+from tacit.core import arrays, spaces, storage, trees, values
 from tacit.core.errors import require
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
@@ -22,11 +22,11 @@ def write(policy: Policy, path: PathLike) -> None:
 
     on_device = jax.device_put(policy)
 
-    def act(observation: Tree) -> jax.Array:
+    def act(observation: Tree, noise: Any) -> jax.Array:
         obs = trees.take(observation, np.newaxis)
         if policy.history > 1:  # An input has the window's frames along its second axis.
             obs = tuple(trees.take(obs, np.s_[:, frame]) for frame in range(policy.history))
-        chosen = on_device.mode(obs)
+        chosen = on_device.decide(obs, arrays.Drawn(noise), deterministic=True)
         return spaces.clip(policy.action_space, chosen)[0]
 
     def many(like: np.ndarray) -> jax.ShapeDtypeStruct:
@@ -35,13 +35,16 @@ def write(policy: Policy, path: PathLike) -> None:
 
     (batch,) = jax.export.symbolic_shape("batch")
     model = values.zeros(policy.observation_space, 1)
-    traced = jax.make_jaxpr(jax.vmap(act))(trees.tree_map(many, model))
-    inputs = _named(policy.observation_space, "observation")
+    inputs, noise = _named(policy.observation_space, "observation"), None
+    if size := policy.head.noise_size:
+        inputs["noise"], noise = np.float32, jax.ShapeDtypeStruct((batch, size), np.float32)
+    traced = jax.make_jaxpr(jax.vmap(act))(trees.tree_map(many, model), noise)
     graph = Graph.of(traced, inputs, {"action": _exchanged(policy.action_space)})
     made = graph.model(producer_name="tacit", producer_version=__version__)
     described = {
         "format_version": storage.FORMAT_VERSION,
         "history": policy.history,
+        "execute": policy.settings.get("execute"),
         "observation_space": spaces.to_json(policy.observation_space),
         "action_space": spaces.to_json(policy.action_space),
     }

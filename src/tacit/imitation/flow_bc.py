@@ -1,0 +1,97 @@
+"""Cloning with a flow over chunks of actions: Diffusion Policy (Chi et al. 2023), on an MLP."""
+
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Box
+
+from tacit.core.arrays import Array
+from tacit.core.settings import MOST, setting
+from tacit.data.sampler import Sampler
+from tacit.imitation.cloning import Clone
+from tacit.imitation.copying import Copying
+from tacit.nn import Activation, Encoder, Policy
+from tacit.rl import Cadence, Inputs, Metrics, Problem
+
+_HISTORY, _CHUNK = 2, 16
+_WARM_UP = 0.02
+"""The share of the run over which the step size rises."""
+
+
+class FlowBC(Copying[Clone]):
+    """Flow-matching behaviour cloning: copy a person, who hesitates and has several ways.
+
+    Held-out loss is a poor guide to such a policy's score, so it trains on all the data, to the
+    end.
+    """
+
+    history: int | None = setting(
+        None,
+        f"How many of an episode's latest observations the policy sees. Default: {_HISTORY}.",
+        at_least=1,
+        at_most=64,
+    )
+    chunk: int | None = setting(
+        None,
+        f"How many actions the policy decides on at once. Default: {_CHUNK}, or the longest "
+        "episode's length.",
+        at_least=1,
+        at_most=1024,
+    )
+    batch: int | None = setting(  # type: ignore[assignment]
+        None, "Steps in each update. Default: 256, or 64 with images.", at_least=1, at_most=MOST
+    )
+    weight_decay: float = setting(0.05, "Decoupled weight decay.", at_least=0)
+    hidden: tuple[int, ...] = setting((256, 256, 256), "Widths of the hidden layers.", at_least=1)
+    activation: Activation = setting("silu", "The hidden layers' activation.")
+    input_noise: float = setting(
+        0.01, "Noise on each input in training, in its own standard deviations.", at_least=0
+    )
+    updates: int = setting(100, "Gradient updates in a round.", at_least=1, at_most=MOST)
+
+    inputs: ClassVar = Inputs(data=True)
+    action_spaces: ClassVar = (Box,)
+    sections: ClassVar = ("learning",)
+    metrics: ClassVar = {"loss": "The velocity field's squared error."}
+
+    @property
+    def has_flow(self) -> bool:
+        return True
+
+    def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        assert problem.data is not None
+        chunk = max(min(_CHUNK, int(problem.data.lengths.max())), self.execute or 1)
+        filled = self if problem.init else self.fill(history=_HISTORY, chunk=chunk)
+        return Copying.prepare(filled, problem)
+
+    def resolve(self, problem: Problem) -> Self:
+        return self.fill(batch=64 if _has_images(problem) else 256)
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return Cadence(steps=100_000 if _has_images(problem) else 40_000, horizon=self.updates)
+
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
+        assert problem.data is not None
+        return self.steps_of(problem.data, problem)
+
+    def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
+        return self.new_copy(problem, problem.sampler, rng)
+
+    def update(
+        self, state: Clone, batch: Sampler, key: jax.Array, progress: Array
+    ) -> tuple[Clone, Metrics]:
+        assert self.batch is not None
+        rows_key, noise_key = jax.random.split(key)
+        rows = batch.draw(rows_key, self.updates, self.batch)
+        decay = jnp.minimum(0.1 + progress / _WARM_UP, 1 - progress)
+        state, loss = self.fit(state, batch, rows, 1 - decay, key=noise_key)
+        return state, {"loss": loss}
+
+    def policy(self, state: Clone) -> Policy:
+        return state.policy
+
+
+def _has_images(problem: Problem) -> bool:
+    return bool(Encoder.create(problem.observation_space).images)

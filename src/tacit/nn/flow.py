@@ -1,0 +1,178 @@
+"""Flow matching (Lipman et al. 2023): a head that can draw from any distribution of Box actions.
+
+A velocity field *v*(*x*, *t*) carries noise *z* at *t* = 0 to an action *y* at *t* = 1. It is
+trained on straight paths: at *x* = *t y* + (1 − *t*) *z*, its target is *y* − *z*.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Box
+
+from tacit.core import arrays, spaces
+from tacit.core.arrays import Array, Randomness, namespace
+from tacit.core.modules import Module
+from tacit.nn import layers
+from tacit.nn.heads import GaussianHead, Head, no_density
+from tacit.nn.layers import Activation
+from tacit.nn.torsos import MLP
+
+NARROW_NOISE = 0.5
+"""The size of the noise in a draw that stands in for the likeliest action."""
+
+_EULER_STEPS = 10
+_FREQUENCIES = (np.pi * np.arange(8)).astype(np.float32)
+_LEAST_DRAWS = 256
+"""A smaller batch has several noises for each row. That costs little beside reading an image."""
+_RIDGE, _LEAST_SHARE = 1e-3, 0.01
+
+
+class Velocity(Module):
+    """An MLP whose first layer adds the point and the time to what the torso made of the inputs.
+
+    Attributes:
+        gate: Passes the point straight on, by a factor that depends on the time. Most of the
+            velocity is the noise itself, which need not fit through the hidden layers.
+    """
+
+    entry: Array
+    layers: MLP
+    gate: Array
+
+    @classmethod
+    def create(
+        cls, size: int, hidden: Sequence[int], activation: Activation, rng: np.random.Generator
+    ) -> Self:
+        later = MLP.create([*hidden, size], rng, activation, output_gain=0.01)
+        entry = layers.orthogonal((size + len(_FREQUENCIES), hidden[0]), rng)
+        entry *= np.sqrt(max(1, hidden[0] / len(entry)))
+        return cls(entry, later, np.zeros((len(_FREQUENCIES), size), np.float32))
+
+    def __call__(self, context: Array, points: Array, times: Array) -> Array:
+        xp = namespace(context, points)
+        phases = namespace(times).cos(times * _FREQUENCIES)
+        phases = xp.broadcast_to(phases, (len(points), len(_FREQUENCIES)))
+        first = context + xp.concatenate([points, phases], axis=1) @ self.entry
+        hidden = layers.activate(self.layers.activation, first)
+        return self.layers(hidden) + (phases @ self.gate) * points
+
+
+class Flow(NamedTuple):
+    """Over codes: `trend + spread * y`, where the field carries noise to *y*."""
+
+    velocity: Velocity
+    context: Array
+    trend: Array
+    spread: Array
+
+    def mode(self, key: Randomness | None = None) -> Array:
+        """A draw from narrower noise. From none at all, it would stall between two good actions."""
+        key = np.random.default_rng(0) if key is None else key
+        return self._integrate(np.float32(NARROW_NOISE) * arrays.normal(key, self.trend.shape))
+
+    def sample(self, key: Randomness) -> Array:
+        return self._integrate(arrays.normal(key, self.trend.shape))
+
+    def log_prob(self, codes: Array) -> NoReturn:
+        raise no_density("This", "flow")
+
+    def _integrate(self, points: Array) -> Array:
+        for time in np.arange(_EULER_STEPS, dtype=np.float32) / _EULER_STEPS:
+            points = points + self.velocity(self.context, points, time) / np.float32(_EULER_STEPS)
+        return self.trend + self.spread * points
+
+
+class FlowHead(Head):
+    """The field draws what a linear trend in the inputs leaves of an action.
+
+    So a target position is learnt as an offset from the present one, whichever columns hold that.
+
+    Attributes:
+        slopes: Of the trend, in the encoder's last columns: all but the images.
+        spread: Of what the trend leaves, for each component.
+    """
+
+    velocity: Velocity
+    centre: Array
+    radius: Array
+    slopes: Array
+    spread: Array
+
+    @classmethod
+    def create(
+        cls,
+        space: Box,
+        hidden: Sequence[int],
+        activation: Activation,
+        rng: np.random.Generator,
+        examples: tuple[np.ndarray, np.ndarray] | None,
+    ) -> Self:
+        """`examples` are rows of those columns, and their actions."""
+        size = math.prod(space.shape)
+        scaled = GaussianHead.create(space, examples and examples[1])
+        centre, radius, slopes, spread = scaled.centre, scaled.radius, np.zeros((0, size)), 0.5
+        if examples is not None:
+            rows, codes = (each.astype(float) for each in (examples[0], scaled.encode(examples[1])))
+            means, centred = rows.mean(axis=0), codes - codes.mean(axis=0)
+            ridge = (_RIDGE * len(rows) + 1) * np.eye(rows.shape[1])
+            slopes = np.linalg.solve((rows - means).T @ (rows - means) + ridge, rows.T @ centred)
+            centre = centre + radius * (codes.mean(axis=0) - means @ slopes)
+            left = (centred - (rows - means) @ slopes).std(axis=0)
+            spread = np.maximum(left, _LEAST_SHARE * centred.std(axis=0) + 1e-5)
+        parts = (centre, radius, slopes, np.broadcast_to(spread, size))
+        velocity = Velocity.create(size, hidden, activation, rng)
+        return cls(spaces.Frozen(space), velocity, *(np.array(part, np.float32) for part in parts))
+
+    @property
+    def inputs(self) -> int:
+        return int(self.velocity.entry.shape[1])
+
+    @property
+    def noise_size(self) -> int:
+        return int(self.centre.size)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        later = self.velocity.layers.settings
+        return later | {"hidden": (self.inputs, *later["hidden"]), "flow": True}
+
+    def read(self, features: Array, outputs: Array) -> Any:
+        if not len(self.slopes):
+            return outputs, outputs[:, :1] * np.zeros_like(self.spread)
+        return outputs, features[:, -len(self.slopes) :] @ self.slopes
+
+    def encode(self, actions: Array) -> Array:
+        return (actions.reshape(len(actions), self.centre.size) - self.centre) / self.radius
+
+    def decode(self, codes: Array) -> Array:
+        return (self.centre + self.radius * codes).reshape(len(codes), *self.space.shape)
+
+    def distribution(self, outputs: Any, mask: Array | None = None) -> Flow:
+        context, trend = outputs
+        return Flow(self.velocity, context, trend, self.spread)
+
+    def likeliest(self, distribution: Flow, key: Randomness | None) -> Array:
+        return distribution.mode(key)
+
+    def loss(self, outputs: Any, mask: Array | None, actions: Array, key: Any = None) -> Array:
+        """The field's squared error, at a random point of a path from noise to each action."""
+        (context, trend), rows = outputs, len(actions)
+        draws, (noise_key, time_key) = max(1, _LEAST_DRAWS // rows), jax.random.split(key)
+        targets = jnp.tile((self.encode(actions) - trend) / self.spread, (draws, 1))
+        noise = jax.random.normal(noise_key, targets.shape, targets.dtype)
+        times = jax.random.uniform(time_key, (len(targets), 1), targets.dtype)
+        points = times * targets + (1 - times) * noise
+        errors = self.velocity(jnp.tile(context, (draws, 1)), points, times) - (targets - noise)
+        return jnp.square(errors).reshape(draws, rows, -1).mean(axis=(0, 2))
+
+    @property
+    def params(self) -> Velocity:
+        return self.velocity
+
+    def with_params(self, params: Velocity) -> Self:
+        return dataclasses.replace(self, velocity=params)
