@@ -135,6 +135,8 @@ class Copying(Cloning[S]):
         if not (isinstance(problem.action_space, Box) and self.hidden):
             raise SettingError("A flow needs continuous actions, and at least one hidden layer.")
         encoder, shown = self.encoder(problem), None
+        if problem.data is not None:
+            encoder = encoder.with_angles(problem.data.observations)
         if examples is not None:
             encoder = encoder.updated(examples.observation)
             shown = encoder.numbers(examples.observation), examples.action

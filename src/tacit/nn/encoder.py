@@ -75,6 +75,7 @@ class Encoder(Module):
         flat: Images and masks are parts like any other, as networks from elsewhere expect.
         floats: Floats can be images too.
         side: Images are shrunk until they are no larger, to be read as keypoints.
+        angles: The columns of the Box parts that enter as a sine and a cosine.
     """
 
     frozen: spaces.Frozen = eqx.field(static=True)
@@ -82,12 +83,28 @@ class Encoder(Module):
     flat: bool = eqx.field(static=True, default=True)
     floats: bool = eqx.field(static=True, default=False)
     side: int | None = eqx.field(static=True, default=None)
+    angles: tuple[int, ...] = eqx.field(static=True, default=())
 
     @classmethod
     def create(cls, space: Space) -> Self:
         blank = cls(spaces.Frozen(space), Normaliser.create(0), flat=False, floats=True)
         width = blank.history * sum(_width(part) for part, _ in blank._parts().boxes)
         return dataclasses.replace(blank, normaliser=Normaliser.create(width))
+
+    def with_angles(self, frames: Tree) -> Self:
+        """A new encoder that knows which columns of these consecutive frames wrap round.
+
+        Those stay within one turn, and leap by nearly all of it but hardly ever by half.
+        """
+        if not (boxes := self._parts(frames).boxes):
+            return self
+        rows = _flattened(boxes)
+        leaps = np.abs(np.diff(rows, axis=0)) / (2 * np.pi)
+        halfway = (abs(leaps - 0.5) < 0.25).mean(axis=0)
+        wraps = (np.ptp(rows, axis=0) < 6.3) & (leaps > 0.95).any(axis=0) & (halfway < 0.02)
+        angles = tuple(np.flatnonzero(wraps).tolist())
+        normaliser = Normaliser.create(self.history * (rows.shape[1] + len(angles)))
+        return dataclasses.replace(self, normaliser=normaliser, angles=angles)
 
     @property
     def space(self) -> Space:
@@ -101,7 +118,7 @@ class Encoder(Module):
     def size(self) -> int:
         parts = self._parts()
         numbers = self.history * sum(_width(part) for part, _ in (*parts.boxes, *parts.choices))
-        return numbers + sum(map(math.prod, self.images))
+        return numbers + self.history * len(self.angles) + sum(map(math.prod, self.images))
 
     @property
     def images(self) -> list[tuple[int, int, int]]:
@@ -147,11 +164,11 @@ class Encoder(Module):
         frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
         if not frames[0].boxes:
             return self
-        normaliser = self.normaliser.updated(_with_differences(frames))
+        normaliser = self.normaliser.updated(_with_differences(frames, self.angles))
         return dataclasses.replace(self, normaliser=normaliser)
 
     def _numbers(self, frames: "list[_Parts]") -> list[Array]:
-        boxes = [self.normaliser(_with_differences(frames))] if frames[0].boxes else []
+        boxes = [self.normaliser(_with_differences(frames, self.angles))] if frames[0].boxes else []
         return boxes + [_indicators(*part) for frame in frames for part in frame.choices]
 
     def _is_image(self, part: Space) -> bool:
@@ -176,9 +193,19 @@ class _Parts(NamedTuple):
     choices: list[tuple[Space, Array]]
 
 
-def _with_differences(frames: list[_Parts]) -> Array:
-    rows = [_flattened(frame.boxes) for frame in frames]
+def _with_differences(frames: list[_Parts], angles: tuple[int, ...]) -> Array:
+    rows = [_on_circle(_flattened(frame.boxes), angles) for frame in frames]
     return _join([rows[-1], *(new - old for old, new in itertools.pairwise(rows))])
+
+
+def _on_circle(rows: Array, angles: tuple[int, ...]) -> Array:
+    if not angles:
+        return rows
+    xp, edges = namespace(rows), itertools.pairwise([-1, *angles, rows.shape[1]])
+    turned = _join([rows[:, column : column + 1] for column in angles])
+    return _join(
+        [*(rows[:, a + 1 : b] for a, b in edges if a + 1 < b), xp.sin(turned), xp.cos(turned)]
+    )
 
 
 def _flattened(boxes: list[tuple[Box, Array]]) -> Array:

@@ -21,7 +21,7 @@ _ALIKE = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "neg", "max", "min", "abs")},
     **{
         name: name.title()
-        for name in ("tanh", "exp", "log", "sqrt", "erf", "round", "and", "or", "not")
+        for name in ("tanh", "exp", "log", "sqrt", "erf", "sin", "cos", "round", "and", "or", "not")
     },
     "logistic": "Sigmoid",
     "eq": "Equal",
