@@ -92,7 +92,7 @@ STORED = Table(
         "encoder": "tacit.nn.encoder:Encoder",
         "whole-number-encoder": "tacit.nn.encoder:WholeNumberEncoder",
         "convolutions": "tacit.nn.images:Convolutions",
-        "keypoints": "tacit.nn.images:Keypoints",
+        "keypoints": "tacit.nn.keypoints:Keypoints",
         "mlp": "tacit.nn.torsos:MLP",
         "ensemble": "tacit.nn.torsos:Ensemble",
         "user-network": "tacit.nn.user_networks:UserNetwork",

@@ -140,7 +140,9 @@ class Copying(Cloning[S]):
         if examples is not None:
             encoder = encoder.updated(examples.observation)
             shown = encoder.numbers(examples.observation), examples.action
-        head = FlowHead.create(problem.action_space, self.hidden, self.activation, rng, shown)
+        head = FlowHead.create(
+            problem.action_space, self.hidden, self.activation, rng, shown, self.input_noise
+        )
         torso = Architecture((), self.activation, self.network).build(encoder, head.inputs, rng, 4)
         return Policy(encoder, torso, head)
 

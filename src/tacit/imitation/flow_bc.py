@@ -41,7 +41,7 @@ class FlowBC(Copying[Clone]):
         at_most=1024,
     )
     batch: int | None = setting(  # type: ignore[assignment]
-        None, "Steps in each update. Default: 256, or 64 with images.", at_least=1, at_most=MOST
+        None, "Steps in each update. Default: 256, or 32 with images.", at_least=1, at_most=MOST
     )
     weight_decay: float = setting(0.05, "Decoupled weight decay.", at_least=0)
     hidden: tuple[int, ...] = setting((256, 256, 256), "Widths of the hidden layers.", at_least=1)
@@ -67,10 +67,10 @@ class FlowBC(Copying[Clone]):
         return Copying.prepare(filled, problem)
 
     def resolve(self, problem: Problem) -> Self:
-        return self.fill(batch=64 if _has_images(problem) else 256)
+        return self.fill(batch=32 if _has_images(problem) else 256)
 
     def cadence(self, problem: Problem) -> Cadence:
-        return Cadence(steps=100_000 if _has_images(problem) else 40_000, horizon=self.updates)
+        return Cadence(steps=80_000 if _has_images(problem) else 30_000, horizon=self.updates)
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
         assert problem.data is not None

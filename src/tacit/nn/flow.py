@@ -30,6 +30,7 @@ _FREQUENCIES = (np.pi * np.arange(8)).astype(np.float32)
 _LEAST_DRAWS = 256
 """A smaller batch has several noises for each row. That costs little beside reading an image."""
 _RIDGE, _LEAST_SHARE = 1e-3, 0.01
+_MOST_DIRECTIONS = 96
 
 
 class Velocity(Module):
@@ -63,28 +64,31 @@ class Velocity(Module):
 
 
 class Flow(NamedTuple):
-    """Over codes: `trend + spread * y`, where the field carries noise to *y*."""
+    """Over codes: `trend + y @ basis`, where the field carries noise to *y*."""
 
     velocity: Velocity
     context: Array
     trend: Array
-    spread: Array
+    basis: Array
 
     def mode(self, key: Randomness | None = None) -> Array:
         """A draw from narrower noise. From none at all, it would stall between two good actions."""
         key = np.random.default_rng(0) if key is None else key
-        return self._integrate(np.float32(NARROW_NOISE) * arrays.normal(key, self.trend.shape))
+        return self._integrate(np.float32(NARROW_NOISE) * self._noise(key))
 
     def sample(self, key: Randomness) -> Array:
-        return self._integrate(arrays.normal(key, self.trend.shape))
+        return self._integrate(self._noise(key))
 
     def log_prob(self, codes: Array) -> NoReturn:
         raise no_density("This", "flow")
 
+    def _noise(self, key: Randomness) -> Array:
+        return arrays.normal(key, (len(self.trend), len(self.basis)))
+
     def _integrate(self, points: Array) -> Array:
         for time in np.arange(_EULER_STEPS, dtype=np.float32) / _EULER_STEPS:
             points = points + self.velocity(self.context, points, time) / np.float32(_EULER_STEPS)
-        return self.trend + self.spread * points
+        return self.trend + points @ self.basis
 
 
 class FlowHead(Head):
@@ -94,14 +98,16 @@ class FlowHead(Head):
 
     Attributes:
         slopes: Of the trend, in the encoder's last columns: all but the images.
-        spread: Of what the trend leaves, for each component.
+        basis: Its rows are the directions in which the field moves an action, at their scale.
+        projection: Its pseudo-inverse.
     """
 
     velocity: Velocity
     centre: Array
     radius: Array
     slopes: Array
-    spread: Array
+    basis: Array
+    projection: Array
 
     @classmethod
     def create(
@@ -111,21 +117,19 @@ class FlowHead(Head):
         activation: Activation,
         rng: np.random.Generator,
         examples: tuple[np.ndarray, np.ndarray] | None,
+        input_noise: float,
     ) -> Self:
         """`examples` are rows of those columns, and their actions."""
         size = math.prod(space.shape)
         scaled = GaussianHead.create(space, examples and examples[1])
-        centre, radius, slopes, spread = scaled.centre, scaled.radius, np.zeros((0, size)), 0.5
+        centre, slopes, basis = scaled.centre, np.zeros((0, size)), np.eye(size) / 2
         if examples is not None:
             rows, codes = (each.astype(float) for each in (examples[0], scaled.encode(examples[1])))
-            means, centred = rows.mean(axis=0), codes - codes.mean(axis=0)
-            ridge = (_RIDGE * len(rows) + 1) * np.eye(rows.shape[1])
-            slopes = np.linalg.solve((rows - means).T @ (rows - means) + ridge, rows.T @ centred)
-            centre = centre + radius * (codes.mean(axis=0) - means @ slopes)
-            left = (centred - (rows - means) @ slopes).std(axis=0)
-            spread = np.maximum(left, _LEAST_SHARE * centred.std(axis=0) + 1e-5)
-        parts = (centre, radius, slopes, np.broadcast_to(spread, size))
-        velocity = Velocity.create(size, hidden, activation, rng)
+            offset, slopes = _trend(rows, codes, input_noise**2 + _RIDGE)
+            centre = centre + scaled.radius * offset
+            basis = _basis(codes - offset - rows @ slopes, codes.std(axis=0))
+        parts = (centre, scaled.radius, slopes, basis, np.linalg.pinv(basis))
+        velocity = Velocity.create(len(basis), hidden, activation, rng)
         return cls(spaces.Frozen(space), velocity, *(np.array(part, np.float32) for part in parts))
 
     @property
@@ -134,7 +138,7 @@ class FlowHead(Head):
 
     @property
     def noise_size(self) -> int:
-        return int(self.centre.size)
+        return len(self.basis)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -143,7 +147,7 @@ class FlowHead(Head):
 
     def read(self, features: Array, outputs: Array) -> Any:
         if not len(self.slopes):
-            return outputs, outputs[:, :1] * np.zeros_like(self.spread)
+            return outputs, outputs[:, :1] * np.zeros(self.centre.size, np.float32)
         return outputs, features[:, -len(self.slopes) :] @ self.slopes
 
     def encode(self, actions: Array) -> Array:
@@ -154,7 +158,7 @@ class FlowHead(Head):
 
     def distribution(self, outputs: Any, mask: Array | None = None) -> Flow:
         context, trend = outputs
-        return Flow(self.velocity, context, trend, self.spread)
+        return Flow(self.velocity, context, trend, self.basis)
 
     def likeliest(self, distribution: Flow, key: Randomness | None) -> Array:
         return distribution.mode(key)
@@ -163,7 +167,7 @@ class FlowHead(Head):
         """The field's squared error, at a random point of a path from noise to each action."""
         (context, trend), rows = outputs, len(actions)
         draws, (noise_key, time_key) = max(1, _LEAST_DRAWS // rows), jax.random.split(key)
-        targets = jnp.tile((self.encode(actions) - trend) / self.spread, (draws, 1))
+        targets = jnp.tile((self.encode(actions) - trend) @ self.projection, (draws, 1))
         noise = jax.random.normal(noise_key, targets.shape, targets.dtype)
         times = jax.random.uniform(time_key, (len(targets), 1), targets.dtype)
         points = times * targets + (1 - times) * noise
@@ -176,3 +180,23 @@ class FlowHead(Head):
 
     def with_params(self, params: Velocity) -> Self:
         return dataclasses.replace(self, velocity=params)
+
+
+def _trend(rows: np.ndarray, codes: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and the slopes, by ridge regression."""
+    centred = rows - rows.mean(axis=0)
+    gram = centred.T @ centred + (ridge * len(rows) + 1) * np.eye(rows.shape[1])
+    slopes = np.linalg.solve(gram, centred.T @ codes)
+    return codes.mean(axis=0) - rows.mean(axis=0) @ slopes, slopes
+
+
+def _basis(residuals: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Each component at its own scale. Of many, only the principal ones: the rest is jitter."""
+    spread = np.maximum(residuals.std(axis=0), _LEAST_SHARE * deviations + 1e-5)
+    if len(spread) <= _MOST_DIRECTIONS:
+        return np.diag(spread)
+    standard = residuals / spread
+    variances, directions = np.linalg.eigh(standard.T @ standard / len(standard))
+    size = np.sqrt(max(variances[-_MOST_DIRECTIONS:].mean(), 1e-6))
+    principal: np.ndarray = size * directions[:, -_MOST_DIRECTIONS:].T * spread
+    return principal

@@ -19,7 +19,6 @@ _LAST_SIDE = 12
 """Layers are added until the longer side is down to this."""
 KEYPOINT_SIDE = 64
 """Images are shrunk by a whole factor until the longer side is at most this."""
-_KEYPOINTS = 32
 
 
 def height_axis(space: Space, floats: bool = True) -> int | None:
@@ -112,13 +111,10 @@ class Convolutions(Module):
     strides: tuple[int, ...] = eqx.field(static=True)
 
     @classmethod
-    def create(
-        cls, shape: tuple[int, int, int], rng: np.random.Generator, first_stride: int = 4
-    ) -> Self:
+    def create(cls, shape: tuple[int, int, int], rng: np.random.Generator) -> Self:
         sides, channels, weights, strides = np.array(shape[:2]), shape[2], [], list[int]()
         while sides.max() > _LAST_SIDE and sides.min() > 2:
-            stride = first_stride if sides.min() >= 48 and not strides else 2
-            filters = 32 if strides else 16
+            stride, filters = (4 if sides.min() >= 48 and not strides else 2), 32 if strides else 16
             weights.append(2**0.5 * layers.orthogonal((4 * stride**2 * channels, filters), rng))
             strides.append(stride)
             sides, channels = -(-sides // stride) - 1, filters
@@ -134,52 +130,12 @@ class Convolutions(Module):
         return int(self(np.zeros((1, self.inputs), np.float32)).shape[1])
 
     def __call__(self, rows: Array) -> Array:
-        return self._maps(rows.reshape(len(rows), *self.shape)).reshape(len(rows), -1)
-
-    def _maps(self, maps: Array) -> Array:
+        maps = rows.reshape(len(rows), *self.shape)
         for weight, bias, stride in zip(self.weights, self.biases, self.strides, strict=True):
             windows = _windows(maps, stride)
             product = windows.reshape(-1, len(weight)) @ weight + bias
             maps = layers.activate("relu", product).reshape(*windows.shape[:3], -1)
-        return maps
-
-
-class Keypoints(Convolutions):
-    """Gives where each of its features lies, by a spatial softmax (Levine et al. 2016).
-
-    A position found so holds for the whole image, where a flattened map has to be learnt cell by
-    cell. What positions can't tell, the features' and the colours' means do.
-    """
-
-    mixing: Array
-
-    @classmethod
-    def create(
-        cls, shape: tuple[int, int, int], rng: np.random.Generator, first_stride: int = 2
-    ) -> Self:
-        plain = Convolutions.create(shape, rng, first_stride)
-        mixing = 2**0.5 * layers.orthogonal((len(plain.biases[-1]), _KEYPOINTS), rng)
-        return cls(plain.weights, plain.biases, shape, plain.strides, mixing)
-
-    def __call__(self, rows: Array) -> Array:
-        xp, pixels = namespace(rows), rows.reshape(len(rows), -1, self.shape[2])
-        colours = pixels.mean(axis=1, keepdims=True)
-        centred = pixels - colours  # What stands out from a plain background has unit size.
-        contrast = xp.sqrt(xp.square(centred).mean(axis=(1, 2), keepdims=True) + np.float32(1e-3))
-        maps = self._maps((centred / contrast).reshape(len(rows), *self.shape))
-        cells = maps.reshape(len(rows), -1, maps.shape[3])
-        logits = cells @ self.mixing
-        weights = xp.exp(logits - _constant(logits.max(axis=1, keepdims=True)))
-        axes = np.meshgrid(
-            *(np.linspace(-2, 2, side, dtype="f4") for side in maps.shape[1:3]), indexing="ij"
-        )
-        total = weights.sum(axis=1)
-        places = [(weights * axis.reshape(-1, 1)).sum(axis=1) / total for axis in axes]
-        return xp.concatenate([*places, cells.mean(axis=1), colours[:, 0]], axis=1)
-
-
-def _constant(values: Array) -> Array:
-    return values if namespace(values) is np else jax.lax.stop_gradient(values)
+        return maps.reshape(len(rows), -1)
 
 
 def _windows(maps: Array, stride: int) -> Array:

@@ -16,7 +16,8 @@ from tacit.core.modules import Module
 from tacit.core.stacks import member
 from tacit.nn import layers
 from tacit.nn.encoder import Encoder
-from tacit.nn.images import Convolutions, Keypoints
+from tacit.nn.images import Convolutions
+from tacit.nn.keypoints import Keypoints
 from tacit.nn.layers import Activation
 from tacit.nn.user_networks import MakeNetwork, UserNetwork
 
@@ -48,7 +49,7 @@ class MLP(Torso):
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
     activation: Activation = eqx.field(static=True)
-    stems: tuple[Convolutions, ...] = ()
+    stems: tuple[Convolutions | Keypoints, ...] = ()
     base: Torso | UserNetwork | None = None
 
     @classmethod
@@ -59,7 +60,7 @@ class MLP(Torso):
         activation: Activation = "tanh",
         output_gain: float = 1.0,
         images: Sequence[tuple[int, int, int]] = (),
-        stem: type[Convolutions] = Convolutions,
+        stem: type[Convolutions | Keypoints] = Convolutions,
     ) -> Self:
         """Orthogonal weights and zero biases. `sizes` runs from the input to the output."""
         count = sum(a * b for a, b in itertools.pairwise(sizes[bool(images) :]))

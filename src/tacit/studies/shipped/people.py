@@ -116,7 +116,7 @@ def push_t(algorithm: Any, path: Path, part: str, **options: Any) -> dict[str, A
 
 
 def keypoints(states: np.ndarray) -> dict[str, np.ndarray]:
-    """What the environment observes, from rows of the pusher's x and y and the T's x, y and angle."""
+    """What the environment observes, from the pusher's x and y and the T's x, y and angle."""
     place, turn = states[:, 2:4] @ [1, 1j], np.exp(1j * states[:, 4])
     corners = place[:, None] + turn[:, None] * (_CORNERS @ [1, 1j])
     pairs = np.stack([corners.real, corners.imag], axis=-1)
