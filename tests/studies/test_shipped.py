@@ -22,9 +22,12 @@ def planned(study):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", catalogue.STUDIES)
-def test_a_quick_run_gives_every_planned_figure(name, cli, tmp_path):
-    found = cli("study", name, "--quick", "--out", tmp_path, "--json").json
-    study = catalogue.find(name)()
+def test_a_quick_run_gives_every_planned_figure(name, cli, tmp_path, request):
+    study, flags = catalogue.find(name)(), []
+    if name == "people":
+        flags = ["--data", request.getfixturevalue("shared_data") / "people"]
+        study = study.replace(data=str(flags[1]))
+    found = cli("study", name, "--quick", *flags, "--out", tmp_path, "--json").json
     expected = {
         (f["method"], f["task"], f["metric"]) for f in planned(study.replace(**study.quick))
     }

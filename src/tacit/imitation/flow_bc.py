@@ -15,7 +15,7 @@ from tacit.imitation.copying import Copying
 from tacit.nn import Activation, Encoder, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 
-_HISTORY, _CHUNK = 2, 16
+_HISTORY, _CHUNK, _LEAST_UPDATES = 2, 16, 5000
 _WARM_UP = 0.02
 """The share of the run over which the step size rises."""
 
@@ -70,7 +70,10 @@ class FlowBC(Copying[Clone]):
         return self.fill(batch=32 if _has_images(problem) else 256)
 
     def cadence(self, problem: Problem) -> Cadence:
-        return Cadence(steps=80_000 if _has_images(problem) else 30_000, horizon=self.updates)
+        assert problem.data is not None
+        passes, most = (100, 100_000) if _has_images(problem) else (300, 50_000)
+        updates = passes * problem.data.steps // (self.batch or 1)
+        return Cadence(steps=min(max(updates, _LEAST_UPDATES), most), horizon=self.updates)
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
         assert problem.data is not None
