@@ -17,14 +17,22 @@ HERE = Path(__file__).parent
 
 
 def peer_python(name: str) -> Path:
-    """The interpreter of a peer, set up from `peers/NAME.txt` the first time it is asked for."""
+    """The interpreter of a peer, set up from `peers/NAME.txt` the first time it is asked for.
+
+    A line that ends in `# --no-deps` is installed without the packages that it asks for.
+    """
     folder, wanted = HERE / ".peers" / name, HERE / "peers" / f"{name}.txt"
     python, stamp = folder / "bin" / "python", folder / "installed.txt"
     if not stamp.exists() or stamp.read_text() != wanted.read_text():
         print(f"Setting up {name} in {folder}", file=sys.stderr)
         if not python.exists():
             venv.create(folder, with_pip=True, symlinks=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
+        lines = [line.partition("#") for line in wanted.read_text().splitlines()]
+        packages = [(text.strip(), note.strip() == "--no-deps") for text, _, note in lines]
+        install = [python, "-m", "pip", "install", "--quiet"]
+        subprocess.run([*install, *(p for p, bare in packages if p and not bare)], check=True)
+        if rest := [p for p, bare in packages if p and bare]:
+            subprocess.run([*install, "--no-deps", *rest], check=True)
         stamp.write_text(wanted.read_text())
     return python
 
