@@ -23,7 +23,8 @@ def picture(*shape):
         (picture(16, 16), [(16, 16, 1)]),
         (picture(7, 7, 3), []),
         (picture(128), []),
-        (Box(0, 1, (32, 32, 3)), []),
+        (Box(0, 1, (32, 32, 3)), [(32, 32, 3)]),
+        (Box(-1, 1, (32, 32, 3)), []),
     ],
 )
 def test_what_counts_as_an_image(space, found):

@@ -62,7 +62,8 @@ def fitted(data, space):
 )
 def test_the_space_of_float_frames(pixels, space, loaded, frames_anywhere):
     from_file, from_arrays = loaded(pixels), tacit.load({"obs": pixels, "actions": ACTIONS})
-    assert from_file.spaces()[0]["pixels"] == from_arrays.spaces()[0] == space
+    assert from_file.spaces()[0]["pixels"] == space
+    assert from_arrays.spaces()[0] == (WIDE if space == BYTES else space)
     assert np.array_equal(from_file.observations["pixels"], pixels)
 
 

@@ -204,7 +204,7 @@ def test_a_missing_library_names_its_extra(library, tmp_path, monkeypatch):
     [
         ("pusht.zarr", 206, 25_650, [(5,)]),
         ("adroit_door.pickle", 25, 6_729, [(39,)]),
-        ("lerobot_v1_pusht.arrow", 1, 161, [(96, 96, 3), (2,)]),
+        ("lerobot_v1_pusht.arrow", 1, 161, [(2,)]),
         pytest.param(
             "lerobot_v2_pick_and_place", 5, 2_096, [(256, 256, 3), (44,)], marks=pytest.mark.slow
         ),

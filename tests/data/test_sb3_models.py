@@ -269,6 +269,7 @@ def test_an_environment_gives_the_policy_raw_observations(models, gather):
     assert score.mean == pytest.approx(record["action"][0].sum(), abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Observations are normalised")
 @pytest.mark.parametrize("suffix", ["", ",statistics=vec_normalize.pkl"])
 def test_a_study_keeps_a_models_statistics(suffix, gather, tmp_path):
     path = gather(

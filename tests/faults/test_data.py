@@ -29,6 +29,8 @@ from tacit import Episodes, TacitWarning
 from tacit.core.errors import DataError
 from tacit.data import memory
 from tacit.data.formats import delimited, files, targets
+from tacit.envs import factory
+from tacit.runs import inputs
 
 pytestmark = pytest.mark.filterwarnings("error::tacit.TacitWarning")
 
@@ -567,4 +569,4 @@ def test_terminations_at_the_limit_are_pointed_out_in_python():
     ends = np.arange(600) % 200 == 199
     data = Episodes.from_arrays(np.zeros((600, 3)), np.zeros((600, 1)), terminations=ends)
     with pytest.warns(TacitWarning, match="All 3 episodes of 200 steps"):
-        data.with_time_limit(200)
+        inputs.episodes(data, factory.resolve("Pendulum-v1"))

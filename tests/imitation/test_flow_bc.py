@@ -133,6 +133,13 @@ def test_a_target_is_learnt_as_an_offset_and_holds_where_nobody_went():
     assert policy.predict([[50.0], [140.0]]).ravel() == pytest.approx([53, 143], abs=1)
 
 
+@pytest.mark.parametrize(("columns", "expected"), [(2, (2, 0.01, 0)), (30, (1, 0.3, 1))])
+def test_sparse_demonstrations_get_noise_no_history_and_a_note(columns, expected):
+    data = in_episodes(np.random.default_rng(0).normal(size=(400, columns)), np.zeros((400, 1)), 20)
+    method, problem = tacit.FlowBC().prepare(Problem(*data.spaces(), data=data))
+    assert (method.history, method.input_noise, len(method.notes(problem))) == expected
+
+
 def test_only_a_column_that_wraps_round_is_an_angle():
     rng, turning = np.random.default_rng(0), np.arange(500) / 10
     rows = np.c_[turning, turning % (2 * np.pi), rng.uniform(0, 2 * np.pi, 500), np.sin(turning)]

@@ -19,7 +19,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tacit.core.errors import FileError, TacitError
+from tacit.core.errors import FileError, TacitError, TacitWarning
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -141,7 +141,7 @@ def damaged(path: PathLike) -> Iterator[None]:
     """Turn whatever goes wrong in parsing `path` into an error that names the file."""
     try:
         yield
-    except TacitError:
+    except (TacitError, TacitWarning):  # A warning is raised if the user has made them errors.
         raise
     except MemoryError as error:
         raise FileError(

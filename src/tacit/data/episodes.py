@@ -264,8 +264,6 @@ class Episodes:
         warn(splitting.note_on_overruns(data.lengths, limit))
         assumed, is_vague = data.end_assumed, "truncations" in self.unrecorded
         if not (assumed.any() or (is_vague and len(data))):
-            if limit in data.lengths:
-                warn(data._doubt_of_terminations())
             return data
         likely = splitting.time_limit(data.lengths, limit) or np.inf
         flags = data.terminated[at_limit := data.lengths == likely]

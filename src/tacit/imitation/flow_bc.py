@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
+from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.settings import MOST, setting
 from tacit.data.sampler import Sampler
@@ -16,6 +17,10 @@ from tacit.nn import Activation, Encoder, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 
 _HISTORY, _CHUNK, _LEAST_UPDATES = 2, 16, 5000
+_LEAST_NOISE, _SPARSE_NOISE = 0.01, 0.3
+_SPARSE = 0.25
+"""Demonstrations are sparse if they typically pass each other at more standard deviations."""
+_MOST_COMPARED, _QUERIES = 50_000, 256
 _WARM_UP = 0.02
 """The share of the run over which the step size rises."""
 
@@ -29,7 +34,8 @@ class FlowBC(Copying[Clone]):
 
     history: int | None = setting(
         None,
-        f"How many of an episode's latest observations the policy sees. Default: {_HISTORY}.",
+        f"How many of an episode's latest observations the policy sees. Default: {_HISTORY}, or 1 "
+        "if the demonstrations are sparse.",
         at_least=1,
         at_most=64,
     )
@@ -46,8 +52,11 @@ class FlowBC(Copying[Clone]):
     weight_decay: float = setting(0.05, "Decoupled weight decay.", at_least=0)
     hidden: tuple[int, ...] = setting((256, 256, 256), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("silu", "The hidden layers' activation.")
-    input_noise: float = setting(
-        0.01, "Noise on each input in training, in its own standard deviations.", at_least=0
+    input_noise: float | None = setting(  # type: ignore[assignment]
+        None,
+        "Noise on each input in training, in its own standard deviations. Default: "
+        f"{_LEAST_NOISE}, or {_SPARSE_NOISE} if the demonstrations are sparse.",
+        at_least=0,
     )
     updates: int = setting(100, "Gradient updates in a round.", at_least=1, at_most=MOST)
 
@@ -63,8 +72,17 @@ class FlowBC(Copying[Clone]):
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         assert problem.data is not None
         chunk = max(min(_CHUNK, int(problem.data.lengths.max())), self.execute or 1)
-        filled = self if problem.init else self.fill(history=_HISTORY, chunk=chunk)
-        return Copying.prepare(filled, problem)
+        history, noise = (1, _SPARSE_NOISE) if _is_sparse(problem) else (_HISTORY, _LEAST_NOISE)
+        filled = self if problem.init else self.fill(history=history, chunk=chunk)
+        return Copying.prepare(filled.fill(input_noise=noise), problem)
+
+    def notes(self, problem: Problem) -> tuple[str, ...]:
+        if self.input_noise != _SPARSE_NOISE or not _is_sparse(problem):
+            return ()
+        return (
+            "The demonstrations are sparse: they seldom pass near each other. So that they aren't "
+            f"learnt by heart, --input-noise is {_SPARSE_NOISE} and --history is {self.history}.",
+        )
 
     def resolve(self, problem: Problem) -> Self:
         return self.fill(batch=32 if _has_images(problem) else 256)
@@ -98,3 +116,19 @@ class FlowBC(Copying[Clone]):
 
 def _has_images(problem: Problem) -> bool:
     return bool(Encoder.create(problem.observation_space).images)
+
+
+def _is_sparse(problem: Problem) -> bool:
+    """By the median distance, for each column, from a step to the nearest of another episode."""
+    if (data := problem.data) is None or _has_images(problem) or len(data) < 2:
+        return False
+    chosen = np.arange(0, data.steps, -(-data.steps // _MOST_COMPARED))
+    obs, episode = (
+        trees.take(data.observations, chosen),
+        np.searchsorted(data.starts, chosen, "right"),
+    )
+    rows = Encoder.create(spaces.frame_space(problem.observation_space)).updated(obs)(obs)
+    some, squares = np.s_[:: -(-len(rows) // _QUERIES)], np.square(rows).sum(axis=1)
+    distances = squares[some, None] + squares - 2 * rows[some] @ rows.T
+    distances[episode[some, None] == episode] = np.inf
+    return bool(np.median(distances.min(axis=1)) > _SPARSE**2 * rows.shape[1])

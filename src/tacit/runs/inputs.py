@@ -12,10 +12,11 @@ from tacit.core import spaces
 from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning, suggest
 from tacit.core.registry import ALGORITHMS
 from tacit.core.storage import PathLike
-from tacit.data import precision
+from tacit.data import precision, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.formats.policies import load_reward
+from tacit.data.wording import warn
 from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
@@ -122,7 +123,13 @@ def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
         raise DataError(f"data must be tacit.Episodes or a path, not {type(data).__name__}.")
     if not len(found):
         raise DataError("The data has no episodes. Give at least one step.")
-    return found if env is None else found.with_time_limit(env.time_limit)
+    if env is None:
+        return found
+    found = found.with_time_limit(env.time_limit)
+    if found.format == "arrays" and env.time_limit in found.lengths:  # Python shows no notes.
+        stated = found.terminated & ~found.end_assumed
+        warn(splitting.note_on_terminations(found.lengths, stated, env.time_limit))
+    return found
 
 
 def clipped(data: Episodes) -> Episodes:

@@ -65,7 +65,8 @@ def read_table(table: Any, hints: Hints, folder: Path) -> Episodes:
     }
     observed = [field.name for field in table.schema if "string" not in str(field.type)]
     notes = [images.note_on_cameras(cameras)]
-    return _assembled(table.schema.names, [*observed, *cameras], column, hints, "LeRobot", notes)
+    numbers = [name for name in observed if name.startswith(_OBSERVED) and name not in cameras]
+    return _assembled(table.schema.names, numbers or cameras, column, hints, "LeRobot", notes)
 
 
 def _assembled(

@@ -82,7 +82,7 @@ def _renumbered(steps: Steps, restarts: list[int], notes: list[str]) -> np.ndarr
     episode = steps["episode"]
     is_head = np.append(True, episode[1:] != episode[:-1])
     seams = [row for row in restarts if 0 < row < len(episode) and not is_head[row]]
-    is_head[seams] = _ended(steps)[np.subtract(seams, 1, dtype=int)]
+    is_head[seams] = _ended(steps)[[row - 1 for row in seams]]
     if any(episode[row] == episode[0] and not is_head[row] for row in seams):
         notes.append("The first episode's label goes on past a second header: read as one episode.")
     heads = np.flatnonzero(is_head)

@@ -1,6 +1,7 @@
 """The study `people`."""
 
 import itertools
+import time
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
@@ -17,13 +18,22 @@ from tacit.studies.shipped.experts import MUJOCO, expert_file
 
 Part = Literal["state", "keypoints", "paper", "pixels", "door", "mujoco"]
 
-_PUSH_T, _DOOR = "gym_pusht:gym_pusht/PushT-v0", "gymnasium_robotics:AdroitHandDoor-v1"
-_OBS_TYPES = {"keypoints": "environment_state_agent_pos", "pixels": "pixels_agent_pos"}
+_METHODS = {"flow-bc": FlowBC(), "bc": BC()}
+_PUSH_T = "gym_pusht:gym_pusht/PushT-v0"
+_KEYPOINTS = f"{_PUSH_T},obs_type=environment_state_agent_pos"
+_TASKS: dict[str, tuple[str, Any]] = {
+    "state": (_PUSH_T, "state"),
+    "keypoints": (_KEYPOINTS, "state"),
+    "paper": (_KEYPOINTS, "state"),
+    "pixels": (f"{_PUSH_T},obs_type=pixels_agent_pos", {"pixels": "img", "agent_pos": "state[:2]"}),
+    "door": ("gymnasium_robotics:AdroitHandDoor-v1", None),
+}
+"""Each part's environment, and what it reads as the observation."""
 _CORNERS = np.array(
     [(-60, 0), (60, 0), (60, 30), (-60, 30), (-15, 30), (15, 30), (15, 120), (-15, 120)]
 )
 """Of the T's two bars, in its own frame and in the environment's order."""
-_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 100_000, 10
+_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 60_000, 10
 
 
 class People(Study):
@@ -65,35 +75,31 @@ class People(Study):
         if of_people:
             plan.table("Highest reward", metric="max reward")
             plan.table("Success rate", metric="success rate")
+            plan.table("CPU seconds, with the evaluation", metric="seconds")
         if of_machines:
             for seed, env in itertools.product(range(self.seeds), MUJOCO):
                 self._clone_machine(plan, env, seed)
             plan.table("From machine experts", metric="return", task=list(MUJOCO))
-        plan.table("Seconds of training", metric="seconds")
 
     def _clone_people(self, plan: Plan, part: str, seed: int) -> None:
         options: dict[str, Any] = {"steps": self.steps, "episodes": self.episodes, "seed": seed}
         if part == "keypoints":
             options["steps"] = self.steps or _MORE_STEPS
-        for name, method in {"flow-bc": FlowBC(), "bc": BC()}.items():
-            if part == "door":
-                run = training(method, _DOOR, data=self._file("adroit_door.pickle"), **options)
-            elif name == "flow-bc" or part == "state":
-                path = self._file("pusht.zarr")
-                run = Stage.verbatim(push_t, algorithm=method, path=path, part=part, **options)
-            else:
-                continue
+        path = self._file("adroit_door.pickle" if part == "door" else "pusht.zarr")
+        for name in _METHODS if part in ("state", "door") else ["flow-bc"]:
+            run = Stage.verbatim(
+                on_people, algorithm=_METHODS[name], path=path, part=part, **options
+            )
             record_success(plan, run, name, part, seed)
-            plan.record(run["seconds"], method=name, task=part, seed=seed, metric="seconds")
+            plan.record(run["cpu"], method=name, task=part, seed=seed, metric="seconds")
 
     def _clone_machine(self, plan: Plan, env: str, seed: int) -> None:
         assert self.experts is not None
         few, expert = min(self.episodes, _MUJOCO_EPISODES), expert_file(self.experts, env)
         data = Stage(stages.demonstrate, expert=expert, env=env, episodes=few, seed=seed)
-        for name, method in {"flow-bc": FlowBC(), "bc": BC()}.items():
+        for name, method in _METHODS.items():
             run = training(method, env, data=data, steps=self.steps, episodes=few, seed=seed)
             record_scores(plan, run, name, env, seed)
-            plan.record(run["seconds"], method=name, task=env, seed=seed, metric="seconds")
 
     def _file(self, name: str) -> Path:
         assert self.data is not None
@@ -102,17 +108,14 @@ class People(Study):
         return path
 
 
-def push_t(algorithm: Any, path: Path, part: str, **options: Any) -> dict[str, Any]:
+def on_people(algorithm: Any, path: Path, part: str, **options: Any) -> dict[str, Any]:
     """It loads its own data, as frames on disk can't pass from one stage to another."""
-    if part == "pixels":
-        data = tacit.load(path, obs={"pixels": "img", "agent_pos": "state[:2]"})
-    else:
-        data = tacit.load(path, obs="state")
-    if part in ("keypoints", "paper"):
+    env, obs = _TASKS[part]
+    start, data = time.process_time(), tacit.load(path, obs=obs)
+    if env == _KEYPOINTS:
         data = data[: _PAPERS_DEMONSTRATIONS if part == "paper" else None]
         data = data.replace(observations=keypoints(data.observations))
-    obs_type = _OBS_TYPES.get("keypoints" if part == "paper" else part, "state")
-    return stages.train(algorithm, f"{_PUSH_T},obs_type={obs_type}", data=data, **options)
+    return stages.train(algorithm, env, data=data, **options) | {"cpu": time.process_time() - start}
 
 
 def keypoints(states: np.ndarray) -> dict[str, np.ndarray]:
