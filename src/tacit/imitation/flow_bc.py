@@ -17,9 +17,9 @@ from tacit.nn import Activation, Encoder, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 
 _HISTORY, _CHUNK, _LEAST_UPDATES = 2, 16, 5000
-_LEAST_NOISE, _SPARSE_NOISE = 0.01, 0.3
-_SPARSE = 0.25
-"""Demonstrations are sparse if they typically pass each other at more standard deviations."""
+_LEAST_NOISE, _MOST_NOISE = 0.01, 0.3
+_SPARSE = 0.15
+"""Demonstrations that call for more noise than this are sparse."""
 _MOST_COMPARED, _QUERIES = 50_000, 256
 _WARM_UP = 0.02
 """The share of the run over which the step size rises."""
@@ -55,7 +55,7 @@ class FlowBC(Copying[Clone]):
     input_noise: float | None = setting(  # type: ignore[assignment]
         None,
         "Noise on each input in training, in its own standard deviations. Default: "
-        f"{_LEAST_NOISE}, or {_SPARSE_NOISE} if the demonstrations are sparse.",
+        f"from {_LEAST_NOISE} to {_MOST_NOISE}, by how far apart the demonstrations lie.",
         at_least=0,
     )
     updates: int = setting(100, "Gradient updates in a round.", at_least=1, at_most=MOST)
@@ -72,16 +72,16 @@ class FlowBC(Copying[Clone]):
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         assert problem.data is not None
         chunk = max(min(_CHUNK, int(problem.data.lengths.max())), self.execute or 1)
-        history, noise = (1, _SPARSE_NOISE) if _is_sparse(problem) else (_HISTORY, _LEAST_NOISE)
+        history = 1 if (noise := _noise_for(problem)) > _SPARSE else _HISTORY
         filled = self if problem.init else self.fill(history=history, chunk=chunk)
         return Copying.prepare(filled.fill(input_noise=noise), problem)
 
     def notes(self, problem: Problem) -> tuple[str, ...]:
-        if self.input_noise != _SPARSE_NOISE or not _is_sparse(problem):
+        if not self.input_noise == _noise_for(problem) > _SPARSE:
             return ()
         return (
             "The demonstrations are sparse: they seldom pass near each other. So that they aren't "
-            f"learnt by heart, --input-noise is {_SPARSE_NOISE} and --history is {self.history}.",
+            f"learnt by heart, --input-noise is {self.input_noise} and --history {self.history}.",
         )
 
     def resolve(self, problem: Problem) -> Self:
@@ -118,10 +118,14 @@ def _has_images(problem: Problem) -> bool:
     return bool(Encoder.create(problem.observation_space).images)
 
 
-def _is_sparse(problem: Problem) -> bool:
-    """By the median distance, for each column, from a step to the nearest of another episode."""
+def _noise_for(problem: Problem) -> float:
+    """It grows with the median gap, for each column, from a step to the nearest other episode.
+
+    Dense demonstrations need precision, and sparse ones need blurring. The cube that leads from one
+    to the other is empirical.
+    """
     if (data := problem.data) is None or _has_images(problem) or len(data) < 2:
-        return False
+        return _LEAST_NOISE
     chosen = np.arange(0, data.steps, -(-data.steps // _MOST_COMPARED))
     obs, episode = (
         trees.take(data.observations, chosen),
@@ -131,4 +135,5 @@ def _is_sparse(problem: Problem) -> bool:
     some, squares = np.s_[:: -(-len(rows) // _QUERIES)], np.square(rows).sum(axis=1)
     distances = squares[some, None] + squares - 2 * rows[some] @ rows.T
     distances[episode[some, None] == episode] = np.inf
-    return bool(np.median(distances.min(axis=1)) > _SPARSE**2 * rows.shape[1])
+    gap = np.sqrt(max(0, np.median(distances.min(axis=1))) / rows.shape[1])
+    return round(float(np.clip(10 * gap**3, _LEAST_NOISE, _MOST_NOISE)), 2)

@@ -22,7 +22,7 @@ from tacit.nn.heads import GaussianHead, Head, no_density
 from tacit.nn.layers import Activation
 from tacit.nn.torsos import MLP
 
-NARROW_NOISE = 0.5
+NARROW_NOISE = 0.7
 """The size of the noise in a draw that stands in for the likeliest action."""
 
 _EULER_STEPS = 10
