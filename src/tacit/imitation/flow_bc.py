@@ -89,7 +89,7 @@ class FlowBC(Copying[Clone]):
 
     def cadence(self, problem: Problem) -> Cadence:
         assert problem.data is not None
-        passes, most = (100, 100_000) if _has_images(problem) else (300, 50_000)
+        passes, most = (60, 100_000) if _has_images(problem) else (300, 50_000)
         updates = passes * problem.data.steps // (self.batch or 1)
         return Cadence(steps=min(max(updates, _LEAST_UPDATES), most), horizon=self.updates)
 

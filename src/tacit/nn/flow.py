@@ -25,7 +25,7 @@ from tacit.nn.torsos import MLP
 NARROW_NOISE = 0.7
 """The size of the noise in a draw that stands in for the likeliest action."""
 
-_EULER_STEPS = 10
+_EULER_STEPS = 8
 _FREQUENCIES = (np.pi * np.arange(8)).astype(np.float32)
 _LEAST_DRAWS = 256
 """A smaller batch has several noises for each row. That costs little beside reading an image."""
