@@ -52,6 +52,7 @@ nav:
   - Algorithms:
       - Demonstrations:
           - algorithms/bc.md
+          - algorithms/flow-bc.md
           - algorithms/dagger.md
           - algorithms/gail.md
           - algorithms/airl.md

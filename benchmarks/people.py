@@ -1,22 +1,26 @@
 """Imitating people's demonstrations of Push-T.
 
     python benchmarks/people.py pusht.zarr lerobot [SECONDS]
+    python benchmarks/people.py pusht.zarr decision
 
+    decision A controller's time for a step that draws a new chunk, from `state`.
     lerobot  LeRobot's diffusion policy from `state`, after 240 seconds of training or SECONDS:
              with its default U-Net, and with a small one that suits a CPU better.
 
-Each measurement is a new process on one core, timed by CPU time. It needs Linux.
+Each is timed by CPU time, and the peer runs in a new process on one core. It needs Linux.
 """
 
 import argparse
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import zarr
 from harness import HERE, on_one_core, peer_python, print_table
 
+import tacit
 from tacit.core import seeds
 
 PEER_NETWORKS = {"Default": ((), 10), "64, 128, 256": ((64, 128, 256), 20)}
@@ -51,7 +55,17 @@ def lerobot(path: str, seconds: str = "240") -> None:
     print("\n" + ", ".join(f"{name} {version}" for name, version in run["versions"].items()))
 
 
-PARTS = {"lerobot": lerobot}
+def decision(path: str) -> None:
+    data = tacit.load(path, obs="state")
+    controller = tacit.train(tacit.FlowBC(), data=data, steps=100).policy.controller()
+    start = time.thread_time()
+    for observation in data.observations[:1000]:
+        controller.reset()
+        controller.act(observation)
+    print(f"{time.thread_time() - start:.2f} ms")
+
+
+PARTS = {"lerobot": lerobot, "decision": decision}
 
 
 def main() -> None:

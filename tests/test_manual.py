@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
 import tacit
 from tacit.cli import completion, main
@@ -74,7 +75,16 @@ def write_role(role):
     return write
 
 
+def write_pusht(path):
+    pytest.importorskip("gym_pusht")
+    store, rng = zarr.open_group(path, mode="w"), np.random.default_rng(0)
+    store["data/img"] = rng.integers(256, size=(40, 96, 96, 3), dtype=np.uint8)
+    store["data/state"], store["data/action"] = (rng.uniform(0, 512, (40, n)) for n in (5, 2))
+    store["meta/episode_ends"] = np.array([20, 40])
+
+
 READERS_FILES = {
+    "pusht.zarr": write_pusht,
     "angles.txt": write_role("observations"),
     "torques.txt": write_role("actions"),
     **{f"robot_{role}.npy": write_role(role) for role in ("observations", "actions", "rewards")},

@@ -19,8 +19,8 @@ from tacit.core.modules import Module
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
+from tacit.envs.checks import check_shape, whole_range
 from tacit.envs.environment import Environment
-from tacit.envs.host.checks import check_shape, whole_range
 from tacit.nn.agent import Agent, reset_where
 
 

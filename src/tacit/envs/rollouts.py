@@ -15,9 +15,9 @@ from tacit.core import arrays, compilation, seeds, spaces, trees
 from tacit.core.errors import TacitWarning
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
+from tacit.envs import checks
 from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
-from tacit.envs.host import checks
 from tacit.envs.host.host_vec import HostVecEnv, check_steps
 from tacit.envs.jax_vec import Faults, JaxVecEnv
 from tacit.nn.agent import Agent

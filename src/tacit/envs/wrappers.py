@@ -14,8 +14,8 @@ from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.core.values import conform_one_or_many, native
 from tacit.data.formats.policies import load_reward
+from tacit.envs.checks import Observations, flag
 from tacit.envs.environment import Environment
-from tacit.envs.host.checks import Observations, flag
 from tacit.envs.jax_vec import fitted, reset_one, step_one
 from tacit.nn.agent import FrameStack
 from tacit.nn.reward import Reward

@@ -14,8 +14,8 @@ from gymnasium.spaces import Dict, Discrete, Space
 from tacit.core import arrays, compilation, seeds, spaces, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
+from tacit.envs.checks import Observations, flag
 from tacit.envs.games.game import Game, with_mask
-from tacit.envs.host.checks import Observations, flag
 from tacit.envs.wrappers import jit_reset, jit_step
 
 

@@ -15,8 +15,8 @@ from tacit.core.errors import DivergedError, EnvError, SettingError, TacitWarnin
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.agents import traceable
+from tacit.envs.checks import blamed
 from tacit.envs.factory import EnvFactory
-from tacit.envs.host.checks import blamed
 from tacit.envs.host.simulators import Local
 from tacit.envs.host.subprocess_pool import Remote
 from tacit.envs.host.vector import Vector, put

@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from tacit.core import spaces, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
-from tacit.envs.host.checks import Masks, Observations, blamed, first_legal, flag
+from tacit.envs.checks import Masks, Observations, blamed, first_legal, flag
 from tacit.envs.host.guards import Guard
 from tacit.envs.host.layers import attribute
 from tacit.envs.host.success import Successes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core.errors import EnvError, TacitWarning
-from tacit.envs.host.checks import flag
+from tacit.envs.checks import flag
 
 KEYS = ("is_success", "success")
 

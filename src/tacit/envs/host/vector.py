@@ -8,8 +8,8 @@ from gymnasium.vector import AutoresetMode
 from tacit.core import spaces, trees, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
+from tacit.envs.checks import Masks, Observations, blamed, first_legal, flags
 from tacit.envs.factory import EnvFactory
-from tacit.envs.host.checks import Masks, Observations, blamed, first_legal, flags
 from tacit.envs.host.guards import Guard
 from tacit.envs.host.layers import attribute
 from tacit.envs.host.simulators import Outcome
