@@ -74,7 +74,6 @@ def test_the_space_of_float_frames(pixels, space, loaded, frames_anywhere):
         (FRAMES * 1.0, UNBOUNDED, FRAMES),
         (FRAMES, UNIT, FRAMES / 255),
         (FRAMES / 255, BYTES, FRAMES),
-        (FRAMES / 255, WIDE, FRAMES),
         (FRAMES / 255, UNIT, FRAMES / 255),
         (FRAMES + 0.25, BYTES, FRAMES),
         ((FRAMES > 99) * 1.0, BYTES, FRAMES > 99),
@@ -140,6 +139,11 @@ def test_the_file_goes_with_the_last_view(both, loaded):
     assert np.array_equal(view.observations["pixels"], FRAMES[5:12])
     del view
     assert len(os.listdir("/dev/fd")) <= before  # noqa: PTH208
+
+
+def test_floats_are_not_rescaled_to_bounds_that_may_be_wrong(loaded):
+    with pytest.warns(tacit.TacitWarning, match="run up to 1, and the space's up to 255"):
+        assert fitted(loaded(FRAMES / 255), WIDE).observations["pixels"].max() <= 1
 
 
 def test_a_full_disk_is_told_before_decoding(both, loaded, monkeypatch):

@@ -142,8 +142,9 @@ def test_sparse_demonstrations_get_noise_no_history_and_a_note(columns, expected
 
 def test_only_a_column_that_wraps_round_is_an_angle():
     rng, turning = np.random.default_rng(0), np.arange(500) / 10
-    rows = np.c_[turning, turning % (2 * np.pi), rng.uniform(0, 2 * np.pi, 500), np.sin(turning)]
-    encoder = Encoder.create(Box(-np.inf, np.inf, (4,))).with_angles(rows)
+    crossing = np.arange(500) % 250 / 40  # It leaps by a turn only where an episode starts.
+    rows = np.c_[crossing, turning % (2 * np.pi), rng.uniform(0, 2 * np.pi, 500), np.sin(turning)]
+    encoder = Encoder.create(Box(-np.inf, np.inf, (4,))).with_angles(rows, np.array([0, 250]))
     assert (encoder.angles, encoder.size) == ((1,), 5)
     assert encoder(np.float32([[7, np.pi / 2, 8, 9]]))[0] == pytest.approx(
         [7, 8, 9, 1, 0], abs=1e-6
@@ -194,12 +195,24 @@ class TestCameras:
 
     @pytest.mark.parametrize("white", [1, 255])
     def test_floats_are_read_as_the_same_bytes_would_be(self, white):
-        frames = np.random.default_rng(0).integers(256, size=(2, 16, 16), dtype=np.uint8)
-        floats, plain = Box(0, white, (16, 16)), Encoder.create(Box(0, 255, (16, 16), np.uint8))
+        frames = np.random.default_rng(0).integers(256, size=(2, 16, 16, 1), dtype=np.uint8)
+        floats, plain = (
+            Box(0, white, (16, 16, 1)),
+            Encoder.create(Box(0, 255, (16, 16, 1), np.uint8)),
+        )
         assert Encoder.create(floats)(frames / 255 * white) == pytest.approx(
             plain(frames), abs=1e-6
         )
         assert not Encoder.create(images.without_floats(floats)).images
+
+    def test_a_small_table_of_floats_is_no_image(self):
+        assert not Encoder.create(Box(0, 1, (20, 20))).images
+
+    def test_a_policy_is_refused_where_images_have_another_scale(self):
+        floats, action = Box(0, 1, (16, 16, 3)), Box(-1, 1, (1,))
+        policy = tacit.Policy.create(floats, action, (), np.random.default_rng(0))
+        with pytest.raises(tacit.TacitError, match="up to 1, but those of there up to 255"):
+            policy.fitted_to(Box(0, 255, (16, 16, 3), np.uint8), action, "there")
 
     @pytest.mark.slow
     @pytest.mark.parametrize(
@@ -208,7 +221,7 @@ class TestCameras:
     def test_two_cameras_and_a_vector_each_give_their_part(self, method, tmp_path):
         rng, rows = np.random.default_rng(0), np.arange(600)
         truth = rng.integers(3, 13, (600, 3))
-        top, side = np.zeros((600, 16, 16), np.float32), np.zeros((600, 3, 80, 80), np.uint8)
+        top, side = np.zeros((600, 16, 16, 1), np.float32), np.zeros((600, 3, 80, 80), np.uint8)
         top[rows, truth[:, 0], rng.integers(3, 13, 600)] = 1
         for row, (y, x) in enumerate(zip(rng.integers(20, 60, 600), 5 * truth[:, 1], strict=True)):
             side[row, 1, y : y + 6, x : x + 6] = 200

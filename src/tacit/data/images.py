@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.data import frames
-from tacit.data.wording import listed
+from tacit.data.wording import listed, warn
 
 _LEAST_SIDE = 16
 _MOST_COLOURS = 4
@@ -71,12 +71,18 @@ def rescaling(array: Any, space: Box) -> Callable[[np.ndarray], np.ndarray] | No
     wanted, is_bytes = int(space.high.min()), space.dtype == np.uint8
     if (array.dtype == np.uint8 and wanted == 255) or not (own := white(array)):
         return None
-    if own > wanted:
-        return None if is_bytes else lambda part: part / np.float32(255)
-    if (own == wanted and not is_bytes) or wanted == 1 or _is_whole(array):
+    if array.dtype == np.uint8:
+        return (lambda part: part / np.float32(255)) if own > wanted else None
+    if not is_bytes:  # No check holds a simulator's floats to its bounds, so those may be wrong.
+        if own != wanted:
+            warn(
+                f"The data's images run up to {own}, and the space's up to {wanted}. They are left "
+                "as they are. Rescale the data, or mend the space."
+            )
         return None
-    factor = np.float32(wanted / own)
-    return lambda part: np.rint(part * factor).astype(np.uint8) if is_bytes else part * factor
+    if own > wanted or _is_whole(array):
+        return None
+    return lambda part: np.rint(part * np.float32(wanted / own)).astype(np.uint8)
 
 
 def note_on_cameras(shapes: Mapping[str, Any]) -> str:

@@ -15,8 +15,8 @@ from tacit.core.stacks import either
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
+from tacit.imitation.chunked_cloning import ChunkedCloning
 from tacit.imitation.cloning import Clone
-from tacit.imitation.copying import Copying
 from tacit.nn import Activation, Ensemble, Params, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 from tacit.rl.presets import WithPreset
@@ -68,7 +68,7 @@ def with_openings(lengths: np.ndarray, times: int) -> np.ndarray:
     return np.repeat(np.arange(len(opening)), np.where(opening, times, 1))
 
 
-class BC(Copying[State], WithPreset[State]):
+class BC(ChunkedCloning[State], WithPreset[State]):
     """Behaviour cloning: copy demonstrated actions, with no environment.
 
     The preset for joints has a larger network, trained for longer.
@@ -147,7 +147,7 @@ class BC(Copying[State], WithPreset[State]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         steps, squash = problem.sampler.training, bool(self.squash)
-        clones = tuple(self.new_copy(problem, steps, rng, squash) for _ in range(self.members))
+        clones = tuple(self.first_clone(problem, steps, rng, squash) for _ in range(self.members))
         policy = _together(clones)
         names = () if problem.sampler.held_out is None else ("held_out_loss", _measure(policy))
         unbeaten = np.finfo(np.float32).max

@@ -28,9 +28,10 @@ from tacit.envs.agents import PolicyAgent, PolicyLike
 from tacit.envs.factory import EnvLike
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.rollouts import as_episodes
+from tacit.imitation.chunked_cloning import ChunkedCloning
 from tacit.imitation.cloning import Clone
-from tacit.imitation.copying import Copying
 from tacit.nn import Agent, Policy
+from tacit.nn.chunks import ChunkedPolicy
 from tacit.rl import Cadence, Inputs, Metrics, Problem, Trainer
 from tacit.runs.driver import Driver, Run
 from tacit.runs.spec import RunSpec
@@ -74,6 +75,8 @@ class Aggregation(Trainer):
     def collect(self, expert: Agent) -> Episodes:
         """Drive with the mixture, and record the expert's action for every state."""
         # The learner takes its likeliest actions, since the finished policy's mistakes are to mend.
+        if isinstance(expert, PolicyAgent) and isinstance(expert.policy, ChunkedPolicy):
+            expert = PolicyAgent(expert.policy.replace(execute=1))  # Each state gets its own label.
         agents = (expert, PolicyAgent(arrays.to_host(self.state.policy)))
         mixture = _Mixture(*map(self._env.adapt, agents), self.algorithm.beta(self.done))  # type: ignore[call-arg]
         taken = len(self._files(self.done))
@@ -139,7 +142,7 @@ class Aggregation(Trainer):
         return fitted.replace(rewards=None)
 
 
-class DAgger(Copying[Clone]):
+class DAgger(ChunkedCloning[Clone]):
     """DAgger: ask an expert what it would do in the states that the learner reaches."""
 
     round_steps: int | None = setting(
@@ -194,7 +197,7 @@ class DAgger(Copying[Clone]):
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
         steps = None if problem.data is None else self.steps_of(problem.data, problem)
-        return self.new_copy(problem, steps, rng)
+        return self.first_clone(problem, steps, rng)
 
     def watch(self, state: Clone, demonstrations: Transitions) -> Clone:
         if not self.normalise:

@@ -11,8 +11,8 @@ from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.settings import MOST, setting
 from tacit.data.sampler import Sampler
+from tacit.imitation.chunked_cloning import ChunkedCloning
 from tacit.imitation.cloning import Clone
-from tacit.imitation.copying import Copying
 from tacit.nn import Activation, Encoder, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 
@@ -25,7 +25,7 @@ _WARM_UP = 0.02
 """The share of the run over which the step size rises."""
 
 
-class FlowBC(Copying[Clone]):
+class FlowBC(ChunkedCloning[Clone]):
     """Flow-matching behaviour cloning: copy a person, who hesitates and has several ways.
 
     Held-out loss is a poor guide to such a policy's score, so it trains on all the data, to the
@@ -74,7 +74,7 @@ class FlowBC(Copying[Clone]):
         chunk = max(min(_CHUNK, int(problem.data.lengths.max())), self.execute or 1)
         history = 1 if (noise := _noise_for(problem)) > _SPARSE else _HISTORY
         filled = self if problem.init else self.fill(history=history, chunk=chunk)
-        return Copying.prepare(filled.fill(input_noise=noise), problem)
+        return ChunkedCloning.prepare(filled.fill(input_noise=noise), problem)
 
     def notes(self, problem: Problem) -> tuple[str, ...]:
         if not self.input_noise == _noise_for(problem) > _SPARSE:
@@ -98,7 +98,7 @@ class FlowBC(Copying[Clone]):
         return self.steps_of(problem.data, problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
-        return self.new_copy(problem, problem.sampler, rng)
+        return self.first_clone(problem, problem.sampler, rng)
 
     def update(
         self, state: Clone, batch: Sampler, key: jax.Array, progress: Array
@@ -132,8 +132,10 @@ def _noise_for(problem: Problem) -> float:
         np.searchsorted(data.starts, chosen, "right"),
     )
     rows = Encoder.create(spaces.frame_space(problem.observation_space)).updated(obs)(obs)
+    # A column that only tells episodes apart, such as a setting, says nothing of their paths.
+    rows = rows[:, (np.diff(rows, axis=0)[np.diff(episode) == 0] != 0).any(axis=0)]
     some, squares = np.s_[:: -(-len(rows) // _QUERIES)], np.square(rows).sum(axis=1)
     distances = squares[some, None] + squares - 2 * rows[some] @ rows.T
     distances[episode[some, None] == episode] = np.inf
-    gap = np.sqrt(max(0, np.median(distances.min(axis=1))) / rows.shape[1])
+    gap = np.sqrt(max(0, np.median(distances.min(axis=1))) / max(1, rows.shape[1]))
     return round(float(np.clip(10 * gap**3, _LEAST_NOISE, _MOST_NOISE)), 2)

@@ -16,6 +16,11 @@ from tacit.nn.agent import FrameStack, where
 from tacit.nn.heads import no_density
 from tacit.nn.policy import Policy
 
+NO_MASKS = (
+    "A chunk's later actions could be illegal by their turn, so it can't heed an action mask. "
+    "Train with --chunk 1."
+)
+
 
 def chunk_space(space: Any, chunk: int) -> Space:
     """The space of `chunk` actions along a leading axis."""
@@ -66,10 +71,7 @@ class ChunkedPolicy(Policy):
     def decide(self, obs: Tree, key: Randomness | None, deterministic: bool) -> Array:
         """The actions to play, along the second axis."""
         if spaces.action_mask(self.encoder.latest(obs), self.action_space) is not None:
-            raise SettingError(
-                "A chunk's later actions could be illegal by their turn, so it can't heed an "
-                "action mask. Train with --chunk 1."
-            )
+            raise SettingError(NO_MASKS)
         return self.planner.decide(obs, key, deterministic)[:, : self.execute]
 
     def initial_state(self, copies: int) -> Tree:
@@ -101,10 +103,10 @@ class ChunkedPolicy(Policy):
         return self.decide(obs, key, False)[:, 0]
 
     def given(self, features: Array, mask: Array | None) -> NoReturn:
-        raise no_density("This", "chunked")
+        raise no_density("What you asked for", "chunked")
 
     def log_prob(self, obs: Tree, actions: Array) -> NoReturn:
-        raise no_density("This", "chunked")
+        raise no_density("What you asked for", "chunked")
 
     def with_action_space(self, space: Space) -> Self:
         whole = spaces.Frozen(chunk_space(space, self.chunk))

@@ -13,6 +13,7 @@ from gymnasium.spaces import Box, Dict, MultiBinary, Space
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array, namespace
+from tacit.core.errors import SpaceError
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
 from tacit.nn import images
@@ -91,15 +92,15 @@ class Encoder(Module):
         width = blank.history * sum(_width(part) for part, _ in blank._parts().boxes)
         return dataclasses.replace(blank, normaliser=Normaliser.create(width))
 
-    def with_angles(self, frames: Tree) -> Self:
-        """A new encoder that knows which columns of these consecutive frames wrap round.
+    def with_angles(self, frames: Tree, starts: np.ndarray) -> Self:
+        """A new encoder that knows which columns wrap round, in episodes that start at these rows.
 
         Those stay within one turn, and leap by nearly all of it but hardly ever by half.
         """
-        if not (boxes := self._parts(frames).boxes):
+        if not (boxes := self._parts(frames).boxes) or len(boxes[0][1]) == len(starts):
             return self
         rows = _flattened(boxes)
-        leaps = np.abs(np.diff(rows, axis=0)) / (2 * np.pi)
+        leaps = np.abs(np.delete(np.diff(rows, axis=0), starts[1:] - 1, axis=0)) / (2 * np.pi)
         halfway = (abs(leaps - 0.5) < 0.25).mean(axis=0)
         wraps = (np.ptp(rows, axis=0) < 6.3) & (leaps > 0.95).any(axis=0) & (halfway < 0.02)
         angles = tuple(np.flatnonzero(wraps).tolist())
@@ -139,6 +140,20 @@ class Encoder(Module):
         frames = [self._parts(frame) for frame in spaces.frames(self.space, values)]
         none = np.zeros((len(trees.leaves(values)[0]), 0), np.float32)
         return _join(self._numbers(frames) or [none])
+
+    def check_images(self, space: Space, where: str) -> None:
+        """Raise if that space's images are on another scale, which their shape doesn't show."""
+        frame = spaces.frame_space(self.space)
+        for own, other in spaces.parts(frame, space) if self.images else ():
+            if (
+                own.dtype.kind == "f"
+                and self._is_image(own)
+                and (white := other.high.flat[0]) in {1, 255} - {own.high.flat[0]}
+            ):
+                raise SpaceError(
+                    f"The policy's images run up to {own.high.flat[0]:g}, but those of {where} up to "
+                    f"{white:g}. Rescale them with a wrapper, or train with that --env."
+                )
 
     def shrinks(self, part: Any) -> bool:
         return self._is_image(part) and images.factor(part, self.side) > 1

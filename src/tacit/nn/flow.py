@@ -80,7 +80,7 @@ class Flow(NamedTuple):
         return self._integrate(self._noise(key))
 
     def log_prob(self, codes: Array) -> NoReturn:
-        raise no_density("This", "flow")
+        raise no_density("What you asked for", "flow")
 
     def _noise(self, key: Randomness) -> Array:
         return arrays.normal(key, (len(self.trend), len(self.basis)))

@@ -32,7 +32,8 @@ def height_axis(space: Space, floats: bool = True) -> int | None:
     if space.dtype != np.uint8 and not (floats and _has_brightness(space)):
         return None
     sides = np.minimum(space.shape[:-1], space.shape[1:])
-    return int(sides.argmax()) if sides.max() >= _LEAST_SIDE else None
+    is_table = space.dtype != np.uint8 and len(space.shape) == 2  # It may be sensors over time.
+    return int(sides.argmax()) if sides.max() >= _LEAST_SIDE * (1 + is_table) else None
 
 
 def without_floats(space: Any) -> Any:

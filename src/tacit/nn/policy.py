@@ -222,6 +222,7 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         own: Any = self.action_space
         if not spaces.holds(ours := self.observation_space, observation_space):
             raise spaces.misfit("policy", "observations", ours, where, observation_space)
+        self.encoder.check_images(observation_space, where)
         both_boxes = isinstance(own, Box) and isinstance(action_space, Box)
         fits = spaces.holds(action_space, own) and (both_boxes or own.shape == action_space.shape)
         if not fits or (widen and not spaces.holds(own, action_space)):

@@ -91,6 +91,7 @@ class WithPartners(NeuralAlgorithm[S]):
             raise SettingError(f"{name} needs partners to play with. Give --partners (partners=).")
 
     def starting_policy(self, given: Policy) -> Policy:
+        super().starting_policy(given)  # For its checks.
         return given.single()
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:

@@ -39,7 +39,8 @@ class AsSB3:
     """
 
     def __init__(self, policy: Policy | PathLike) -> None:
-        self._policy, self._rng = as_policy(policy), np.random.default_rng()
+        self._policy = as_policy(policy)
+        self._rngs = {True: np.random.default_rng(0), False: np.random.default_rng()}
         self.observation_space = self._policy.observation_space
         self.action_space = self._policy.action_space
 
@@ -59,5 +60,5 @@ class AsSB3:
         elif episode_start is not None:
             state = reset_where(np.atleast_1d(episode_start).astype(bool), agent, state)
         obs = policy.with_mask(trees.tree_map(np.array, obs), None)
-        state, chosen = agent.step(state, obs, self._rng)
+        state, chosen = agent.step(state, obs, self._rngs[bool(deterministic)])
         return policy.delivered(chosen, single), state

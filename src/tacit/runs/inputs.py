@@ -87,10 +87,9 @@ def problem(
                 "reward of your own into the environment, as with a Gymnasium wrapper."
             )
         reward = load_reward(reward)
-    if env is not None and start is not None:
-        env = narrowed(env, start.observation_space)
-    elif env is not None and data is not None:
-        env = narrowed(env, data.observations)
+    # A function that is asked may read any key, so with one the environment stays whole.
+    if env is not None and (start or data) and not agents.is_function(expert):
+        env = narrowed(env, start.observation_space if start else data and data.observations)
     obs_space, action_space, where = _spaces(env, data, start)
     _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
     _check_mask(obs_space, action_space)

@@ -93,7 +93,10 @@ class File:
         if not self.path.is_dir():
             return {".": self.path}
         found: dict[str, Path] = {}
-        for child in sorted(self.path.glob("[!.]*")):
+        zarrs = (".zarray", ".zattrs", ".zgroup")  # Version 2 keeps its metadata in these.
+        for child in sorted(self.path.iterdir()):
+            if child.name.startswith(".") and child.name not in zarrs:
+                continue
             for name, path in File(child).members().items():
                 found[Path(child.name, name).as_posix()] = path
         return found

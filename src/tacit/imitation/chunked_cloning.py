@@ -1,4 +1,4 @@
-"""What the methods that only copy have in common: chunks of actions, a flow, and cameras."""
+"""What BC, FlowBC and DAgger add to cloning: chunks of actions, a flow, and cameras."""
 
 import dataclasses
 import warnings
@@ -6,7 +6,7 @@ from typing import ClassVar, Self, TypeVar
 
 import jax
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
@@ -18,7 +18,8 @@ from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Clone, Cloning
 from tacit.nn import Architecture, Encoder, Policy, images
-from tacit.nn.chunks import ChunkedPolicy, chunk_space
+from tacit.nn.agent import FrameStack, TakingTurns
+from tacit.nn.chunks import NO_MASKS, ChunkedPolicy, chunk_space
 from tacit.nn.flow import FlowHead
 from tacit.nn.heads import no_density
 from tacit.rl import Problem, optimiser
@@ -29,7 +30,7 @@ _MOST_EXAMPLES = 2**17
 """Scales and the trend are taken from no more steps than this, if each has a chunk."""
 
 
-class Copying(Cloning[S]):
+class ChunkedCloning(Cloning[S]):
     chunk: int | None = setting(
         None,
         "How many actions the policy decides on at once. Default: 1.",
@@ -42,7 +43,7 @@ class Copying(Cloning[S]):
     keypoints: bool | None = setting(
         None,
         "Shrink images, and read them as the positions of learnt features, and not as whole "
-        "maps. Default: for continuous actions.",
+        "maps. Default: for continuous actions, unless the network is your own.",
     )
     shift: float | None = setting(
         None,
@@ -70,9 +71,8 @@ class Copying(Cloning[S]):
         if (init := problem.init) is not None:
             filled = self._taking_over(init)
         else:
-            filled = self.fill(
-                chunk=self.execute or 1, keypoints=isinstance(problem.action_space, Box)
-            )
+            keypoints = isinstance(problem.action_space, Box) and self.network is None
+            filled = self.fill(chunk=self.execute or 1, keypoints=keypoints)
         assert filled.chunk is not None
         filled = filled.fill(execute=max(1, filled.chunk // 2), shift=0.03 * bool(filled.keypoints))
         filled._check_chunk(problem)
@@ -95,7 +95,7 @@ class Copying(Cloning[S]):
         obs = trees.tree_map(lambda leaf: large.get(id(leaf), leaf), data.observations)
         return Sampler.of(data.replace(observations=obs), problem.history, chunk=self.chunk or 1)
 
-    def new_copy(
+    def first_clone(
         self,
         problem: Problem,
         steps: Sampler | None,
@@ -136,7 +136,7 @@ class Copying(Cloning[S]):
             raise SettingError("A flow needs continuous actions, and at least one hidden layer.")
         encoder, shown = self.encoder(problem), None
         if problem.data is not None:
-            encoder = encoder.with_angles(problem.data.observations)
+            encoder = encoder.with_angles(problem.data.observations, problem.data.starts)
         if examples is not None:
             encoder = encoder.updated(examples.observation)
             shown = encoder.numbers(examples.observation), examples.action
@@ -162,6 +162,19 @@ class Copying(Cloning[S]):
         assert self.chunk is not None
         if (self.execute or 1) > self.chunk:
             raise SettingError(f"execute can't be {self.execute}, with chunks of {self.chunk}.")
+        if self.chunk == 1:
+            return
+        if (
+            isinstance(problem.observation_space, Dict)
+            and "action_mask" in problem.observation_space.spaces
+        ):
+            raise SettingError(NO_MASKS)
+        memory = FrameStack(spaces.Frozen(spaces.History(problem.observation_space, 2)))
+        if problem.env and isinstance(problem.env.adapt(memory), TakingTurns):
+            raise SettingError(
+                "Recorded steps of both seats would mix them in one chunk. Learn one seat, beside "
+                "--partners, or give --chunk 1."
+            )
         if problem.data and self.chunk > (longest := int(problem.data.lengths.max())):
             warnings.warn(
                 f"A chunk of {self.chunk} is longer than every episode, so it always ends by "
