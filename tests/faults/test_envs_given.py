@@ -234,7 +234,7 @@ def test_a_warning_is_shown_once_for_all_copies(workers, capfd):
         (tacit.PPO(envs=10**8), "CartPole-v1", "1,048,576"),
         (tacit.SAC(envs=10**5), "FrozenLake-v1", "16,384"),
         (tacit.DQN(envs=10**8), gymnasium.make("FrozenLake-v1"), "16,384"),
-        (tacit.SelfPlay(size=1024, envs=2048), "tacit/Arms-v0", "1,048,576"),
+        (tacit.SelfPlay(size=1024, learner=tacit.PPO(envs=2048)), "tacit/Arms-v0", "1,048,576"),
     ],
 )
 def test_too_many_copies_are_refused_before_any_is_made(algorithm, env, most, tmp_path):

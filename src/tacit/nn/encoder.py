@@ -151,8 +151,8 @@ class Encoder(Module):
                 and (white := other.high.flat[0]) in {1, 255} - {own.high.flat[0]}
             ):
                 raise SpaceError(
-                    f"The policy's images run up to {own.high.flat[0]:g}, but those of {where} up to "
-                    f"{white:g}. Rescale them with a wrapper, or train with that --env."
+                    f"The policy's images run up to {own.high.flat[0]:g}, but those of {where} up "
+                    f"to {white:g}. Rescale them with a wrapper, or train with that --env."
                 )
 
     def shrinks(self, part: Any) -> bool:
