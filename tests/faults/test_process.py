@@ -7,6 +7,7 @@ import sys
 import zlib
 
 import pytest
+from jax._src import compilation_cache
 
 from tacit.core import compilation
 
@@ -115,7 +116,7 @@ def test_a_torn_program_is_compiled_and_stored_again(compiled, tmp_path):
     ids=["cut short", "empty", "zeroed", "one byte changed"],
 )
 def test_only_torn_files_go(tear, tmp_path):
-    program = compilation.compilation_cache.compress_executable(bytes(range(200)) * 50)
+    program = compilation_cache.compress_executable(bytes(range(200)) * 50)
     foreign = b"\x28\xb5\x2f\xfd" if program.startswith(b"x") else zlib.compress(b"")
     for name, content in {"sound": program, "later": program, "foreign": foreign}.items():
         (tmp_path / f"{name}-cache").write_bytes(content)

@@ -94,6 +94,7 @@ def test_a_round_that_is_on_disk_is_not_asked_for_again(tmp_path):
     tacit.train(SMALL, Walk, expert=expert, steps=80, out=tmp_path, episodes=1)
     for checkpoint in (tmp_path / "checkpoints").iterdir():
         checkpoint.unlink()
-    (tmp_path / "result.json").unlink()  # As if it had been killed before it saved.
+    for name in ("result.json", "policy"):  # As if it had been killed before it saved.
+        (tmp_path / name).unlink()
     tacit.train(SMALL, Walk, expert=expert, steps=120, out=tmp_path, episodes=1, resume=True)
     assert len(asked) == 120

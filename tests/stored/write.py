@@ -42,6 +42,8 @@ def episodes():
 def outputs(policy):
     """The network's own numbers, which a mere action could hide a change in."""
     obs = trees.tree_map(np.ones_like, values.zeros(policy.encoder.space, 1))
+    if policy.head.noise_size:
+        return np.ravel(policy.planner.mode(obs)).tolist()
     return np.ravel(policy.distribution(obs)[0]).clip(-1e3).tolist()
 
 
@@ -52,8 +54,11 @@ def policies():
     picture = tacit.Policy.create(obs_space, Box(-2, 2, (1,)), (1,), np.random.default_rng(0))
     pool = tacit.train(tacit.SelfPlay(size=2, learner=tacit.PPO(**TINY)), game, **few).policy
     quiz, bc = Quiz(answers="box"), tacit.BC(hidden=(2,), history=2, members=2, squash=True)
+    frames = {"camera": np.zeros((4, 16, 16), np.uint8), "angle": np.float32([6.2, 0, 0.1, 0.2])}
+    filmed = tacit.Episodes.from_arrays(frames, np.float32([[0.5], [1], [0], [0.3]]))
     return {
         "ensemble": tacit.train(bc, quiz, tacit.collect(quiz.expert(), quiz, 2), **few).policy,
+        "flow": tacit.train(tacit.FlowBC(hidden=(2,), chunk=2), data=filmed, steps=1).policy,
         "images": picture.with_state_dependent_std(),
         "pool": pool,
         "modular": tacit.train(tacit.ModularPPO(hidden=(2,)), game, partners=pool, **few).policy,
