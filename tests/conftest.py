@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ import pytest
 from tacit.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# A shell's background job ignores Ctrl-C, and passes that on to the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
