@@ -205,6 +205,7 @@ def test_the_summary_of_an_inference_has_its_regularisation(cli, tmp_path):
     assert re.search(r"regularisation +0.25", cli("train", "mce-irl", *given).out)
 
 
+@pytest.mark.slow
 def test_divergence_exits_with_1(cli):
     outcome = cli("train", "ppo", "--env", "Pendulum-v1", "--learning-rate", 1e30, "--steps", 5000)
     assert outcome.status == 1

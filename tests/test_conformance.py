@@ -77,7 +77,14 @@ SPACES = [
     ("box", "multi-binary"),
 ]
 
-pytestmark = pytest.mark.parametrize("name", registry.ALGORITHMS)
+QUICK = ("ppo", "sac", "bc", "gail", "iql", "mce-irl")
+"""One of each kind. Each algorithm compiles anew, so the others' mechanics are slow tests."""
+
+every_algorithm = pytest.mark.parametrize("name", registry.ALGORITHMS)
+some_quickly = pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in registry.ALGORITHMS],
+)
 
 
 def configured(name, **sizes):
@@ -151,11 +158,13 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **optio
     return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
 
 
+@every_algorithm
 def test_learns_with_its_defaults_and_its_file_acts_alike(name, tmp_path):
     algorithm = configured(name, **UNFIT.get(name, {}))
     check_learning(name, "box", answers_for(name), tmp_path, algorithm, rounds=ENOUGH.get(name, 20))
 
 
+@every_algorithm
 @pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
 @pytest.mark.slow
 def test_learns_what_takes_a_history(name, host):
@@ -167,6 +176,7 @@ def test_learns_what_takes_a_history(name, host):
     assert (run.policy.history, np.ravel(run.score.mean)[0] > 4.5) == (2, True)
 
 
+@every_algorithm
 @pytest.mark.slow
 def test_learns_with_networks_and_an_optimiser_of_ones_own(name, tmp_path):
     if plans(name):
@@ -176,6 +186,7 @@ def test_learns_with_networks_and_an_optimiser_of_ones_own(name, tmp_path):
     check_learning(name, "box", answers_for(name), tmp_path, algorithm, network=normed)
 
 
+@every_algorithm
 @pytest.mark.slow
 @pytest.mark.parametrize(("cues", "answers"), SPACES)
 def test_learns_in_every_space(name, cues, answers, tmp_path):
@@ -208,6 +219,7 @@ def check_learning(name, cues, answers, tmp_path, algorithm=None, network=None, 
         assert loaded.predict(space.sample(), deterministic=deterministic) in ANSWERS[answers][0]
 
 
+@every_algorithm
 def test_plans_in_a_table_and_its_file_acts_alike(name, tmp_path):
     if not plans(name):
         pytest.skip(f"{name} doesn't plan")
@@ -215,12 +227,14 @@ def test_plans_in_a_table_and_its_file_acts_alike(name, tmp_path):
     assert run.score.mean == tacit.expected_return(tmp_path, table()) == 5
 
 
+@some_quickly
 def test_the_seed_decides_every_bit(name):
     first, again, other = (train(name, seed=seed, rounds=3).state for seed in (1, 1, 2))
     assert bits(first) == bits(again)
     assert plans(name) or bits(first) != bits(other)
 
 
+@some_quickly
 @pytest.mark.parametrize(
     "host", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["compiled", "host"]
 )
@@ -238,6 +252,7 @@ def test_resuming_gives_the_bits_of_an_unbroken_run(name, host, tmp_path):
     assert [row | untimed for row in logged] == [row | untimed for row in whole.metrics]
 
 
+@every_algorithm
 @pytest.mark.slow
 def test_starts_from_a_policy(name):
     if plans(name):
@@ -252,6 +267,7 @@ def test_starts_from_a_policy(name):
         assert np.ravel(train(name, Quiz(), init=start, rounds=1).score.mean)[0] == 5
 
 
+@some_quickly
 def test_documents_its_settings_and_metrics(name):
     run, algorithm = train(name, rounds=3), registry.find(name)()
     assert all(doc.endswith(".") for _, _, doc in algorithm.documented())
@@ -262,6 +278,7 @@ def test_documents_its_settings_and_metrics(name):
     assert getattr(tacit, type(algorithm).__name__) is type(algorithm)
 
 
+@every_algorithm
 @pytest.mark.slow
 def test_reads_rewards_only_if_it_says_so(name):
     class Perverse(Quiz):

@@ -71,6 +71,7 @@ def test_it_is_scored_and_recorded_with_its_history(env):
     assert tacit.collect(clone(), env, 3).observations.shape == (15, 2)
 
 
+@pytest.mark.slow
 def test_a_starting_policy_brings_its_history():
     run = tacit.train(tacit.PPO(), Echo(), init=clone(), steps=1, evaluations=0)
     assert (run.config["settings"]["history"], run.score.mean) == (2, 5)
@@ -88,6 +89,7 @@ def test_recorded_steps_of_both_seats_are_refused():
         tacit.train(tacit.DAgger(history=2), "tacit/Blocks-v0", expert=lambda obs: 0)
 
 
+@pytest.mark.slow
 def test_a_learnt_reward_brings_its_history():
     """It pays the first number of the window's older frame: the latest less their difference."""
     network = MLP((np.float32([[1], [0], [-1], [0]]),), (np.zeros(1, "f4"),), "tanh")

@@ -56,6 +56,7 @@ def test_lower_layers_test_no_algorithms_type(package):
         assert not named & classes, path
 
 
+@pytest.mark.slow
 def test_unset_settings_and_steps_take_their_stored_values(tmp_path):
     data = tacit.collect(Quiz().expert(), Quiz(), 4)
     first = tacit.GAIL(updates=2, learner=tacit.PPO(gamma=0.8, **SMALL))

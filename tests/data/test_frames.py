@@ -153,6 +153,7 @@ def test_a_full_disk_is_told_before_decoding(both, loaded, monkeypatch):
         loaded()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tacit.TacitWarning")
 def test_cloning_from_disk_gives_the_same_policy(both):
     algorithm = tacit.BC(history=2, batch=4, check_every=2, validation=0.3, hidden=(8,))

@@ -112,7 +112,8 @@ class TestLeRobot:
             file.write_table(table, 6)
         data = tacit.load(tmp_path / "a")
         assert data.lengths.tolist() == LENGTHS
-        assert np.array_equal(data.observations["images.top"], FRAMES)
+        assert np.array_equal(data.observations, STATES)
+        assert np.array_equal(tacit.load(tmp_path / "a", obs=robots.CAMERA).observations, FRAMES)
 
     def test_a_missing_video(self, root):
         max(root.rglob("*.mp4")).unlink()

@@ -269,12 +269,12 @@ def test_an_environment_gives_the_policy_raw_observations(models, gather):
     assert score.mean == pytest.approx(record["action"][0].sum(), abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:Observations are normalised")
 @pytest.mark.parametrize("suffix", ["", ",statistics=vec_normalize.pkl"])
 def test_a_study_keeps_a_models_statistics(suffix, gather, tmp_path):
     path = gather(
         "normalised/ppo/model.zip", {"vec_normalize.pkl": "normalised/ppo/vec_normalize.pkl"}
     )
     content = {"tasks": {"CartPole-v1": {"init": path.name + suffix}}}
-    ((_, task),) = toml._tasks(content, tmp_path, None)
+    with warnings.catch_warnings(action="ignore", category=TacitWarning):
+        ((_, task),) = toml._tasks(content, tmp_path, None)
     assert acts_as_recorded(task.init, path)

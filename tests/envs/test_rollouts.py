@@ -80,6 +80,7 @@ def test_short_episodes_are_not_counted_more_often_when_compiled():
     assert score.mean == pytest.approx(5.5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_an_endless_environment_trains_and_is_scored_up_to_a_stated_cap():
     with pytest.warns(tacit.TacitWarning, match="after 10,000 steps"):
         run = tacit.train(tacit.PPO(envs=2, horizon=8), OneState(), steps=64, episodes=2)

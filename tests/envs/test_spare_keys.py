@@ -77,6 +77,7 @@ def test_a_policy_takes_the_whole_dict():
         assert reward == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [ENV, on_host, lambda: SyncVectorEnv([on_host] * 2)], ids=["compiled", "host", "vector"]
 )

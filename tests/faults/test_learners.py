@@ -238,6 +238,7 @@ def test_a_part_of_a_setting_changes_that_part_alone(method):
     assert (deep.state_only, deep.learner.gamma, deep.learner.envs) == (True, 0.95, 8)
 
 
+@pytest.mark.slow
 def test_a_starting_policy_overrules_the_widths_and_the_config_says_so():
     data = tacit.collect(Quiz().expert(), Quiz(), 4)
     start = tacit.Policy.create(
@@ -253,6 +254,7 @@ def test_a_starting_policy_overrules_the_widths_and_the_config_says_so():
         tacit.train(tacit.BC(network=normed), data=data, init=start, steps=1)
 
 
+@pytest.mark.slow
 def test_another_optimiser_or_network_of_the_same_name_is_another_run(tmp_path):
     def train(rate, activation, **options):
         def make(inputs, outputs, key):

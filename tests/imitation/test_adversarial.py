@@ -51,6 +51,7 @@ def test_the_learner_ends_its_episodes_only_if_the_expert_does(cls, action, leng
         assert again.score.lengths.mean() == length
 
 
+@pytest.mark.slow
 @both
 def test_training_the_discriminator_alone_lowers_its_loss(cls):
     run, given = trained(cls, rounds=1), tacit.collect(lambda _: 0, Quiz(), 10)
@@ -63,6 +64,7 @@ def test_training_the_discriminator_alone_lowers_its_loss(cls):
     assert bits(run.state) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expert_env", [None, on_host(Quiz())], ids=["same", "another"])
 def test_a_live_policy_is_an_expert(expert_env):
     options = {"expert": trained(tacit.GAIL).policy, "expert_env": expert_env, **QUIET}
@@ -71,6 +73,7 @@ def test_a_live_policy_is_an_expert(expert_env):
     assert run.result["path"] == ("compiled" if expert_env is None else "host")
 
 
+@pytest.mark.slow
 def test_a_live_function_is_an_expert():
     gail = tacit.GAIL().replace(**SMALL)
     assert (
@@ -89,6 +92,7 @@ def test_a_fresh_learner_needs_only_the_saved_reward(tmp_path):
     assert tacit.evaluate(run.policy, Quiz(), 10).mean == 5
 
 
+@pytest.mark.slow
 def test_a_state_only_reward_ignores_the_action():
     plain, state_only = trained(tacit.AIRL).reward, trained(tacit.AIRL, 3, state_only=True).reward
     assert plain.predict([-1, 0.5], 1) > plain.predict([-1, 0.5], -1)

@@ -23,6 +23,7 @@ def in_episodes(observations, actions, length=10, **options):
     return tacit.Episodes.from_arrays(observations, actions, truncations=ends, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stated", [Box(np.float32([0, -5]), np.float32([100, -1])), None])
 def test_an_expert_that_always_plays_one_lopsided_action(stated):
     data = in_episodes(noise(200, 3), np.tile([70.0, -2.0], (200, 1)), action_space=stated)
@@ -36,6 +37,7 @@ def test_with_no_environment_the_policy_reaches_the_logged_actions():
     np.testing.assert_allclose(policy.predict([[-1.5], [1.5]]), [[-2], [2]], atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm", [QUICK, tacit.GAIL(), tacit.AIRL()], ids=["bc", "gail", "airl"]
 )

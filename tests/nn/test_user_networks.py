@@ -75,6 +75,7 @@ print([policy.predict({OBS}, deterministic=d, seed=0).tolist() for d in (True, F
     assert json.loads(printed) == here
 
 
+@pytest.mark.slow
 def test_resuming_needs_the_network_again_and_imports_nothing(tmp_path, cli):
     train = clone(optimiser=optax.adamw(1e-2))
     with pytest.raises(KeyboardInterrupt):
@@ -88,6 +89,7 @@ def test_resuming_needs_the_network_again_and_imports_nothing(tmp_path, cli):
     assert "repeat its --network" in cli("train", "bc", "--out", tmp_path, "--resume").err
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_the_file_and_from_an_ensemble(folder):
     quiz, options = Quiz(answers="box"), {"steps": 1, "evaluations": 0}
     assert tacit.train(tacit.PPO(network=normed), quiz, init=folder, **options).score.mean > 4.5

@@ -18,6 +18,7 @@ STATES = np.float32([[0], [1]])
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_actions_of_two_are_reached_with_no_environment(name):
     sharp = {"temperature": 30} if name == "iql" else {}
@@ -26,12 +27,14 @@ def test_actions_of_two_are_reached_with_no_environment(name):
     assert np.exp(policy.head.log_std) <= 0.1001
 
 
+@pytest.mark.slow
 def test_td3bc_goes_on_from_a_policy():
     start = tacit.train(quick("top-share"), data=bandit(), steps=1000).policy
     run = tacit.train(quick("td3bc", learning_rate=1e-6), data=bandit(), init=start, steps=1)
     assert run.policy.predict(STATES)[:, 0] == pytest.approx([-2, 2], abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bail", "bail-progressive", "top-share", "iql"])
 def test_a_reward_is_credited_to_the_choice_before_it(name):
     assert tacit.train(quick(name), data=fork(), steps=1000).policy.predict(STATES[0]) == 1

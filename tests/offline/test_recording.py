@@ -15,6 +15,7 @@ def train(env, **options):
     return tacit.train(PPO, env, steps=96, evaluations=3, episodes=1, **options)
 
 
+@pytest.mark.slow
 def test_every_step_is_kept_and_the_run_is_the_same(tmp_path):
     env = Counter(time_limit=10)
     assert bits(train(env, record=tmp_path / "log").state) == bits(train(env).state)

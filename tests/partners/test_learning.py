@@ -66,6 +66,7 @@ def test_logits_and_values_are_sums_over_the_two_modules():
     assert values.rescaled(2, 5)(features)[:, 0].tolist() == [47, 27, 47]
 
 
+@pytest.mark.slow
 def test_one_agent_serves_partners_whose_habits_clash(tmp_path):
     agent().save(tmp_path / "agent")
     assert tacit.evaluate(tmp_path / "agent", ARMS, partners=[HIGH, LOW]).mean == 1
@@ -106,6 +107,7 @@ def test_either_kind_of_module_can_begin_anew():
         assert bits(getattr(after, part)) != bits(getattr(before, part))
 
 
+@pytest.mark.slow
 def test_adapting_takes_few_rounds_and_gives_an_ordinary_policy():
     run = train(partners=MIXED, init=agent(), rounds=5)
     assert run.config["settings"]["regularisation"] == 0
@@ -155,6 +157,7 @@ def test_mistakes_are_named_before_training(settings, options, words):
         train(tacit.ModularPPO(**SMALL, **settings), **options)
 
 
+@pytest.mark.slow
 def test_with_one_legal_action_it_is_taken_and_all_stays_finite():
     run = train(game=Countdown(), partners=[[0], [1]], rounds=2)
     assert run.score.mean == 1111
@@ -162,6 +165,7 @@ def test_with_one_legal_action_it_is_taken_and_all_stays_finite():
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(run.state))
 
 
+@pytest.mark.slow
 def test_functions_are_told_apart_in_a_pettingzoo_game():
     def always(arm):
         return lambda obs: arm

@@ -13,6 +13,7 @@ SMALL = tacit.DQN(envs=4, batch=32, hidden=(16,), replay=1024, target_lag=5, lea
 QUIETLY = {"episodes": 1, "evaluations": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "value"),
     [(OneState(ends_after=1, pay=1e4), 1e4), (OneState(pay=-1e-3, time_limit=1), -2e-3)],

@@ -25,6 +25,7 @@ def test_the_learnt_value(env, value):
     assert run.state.critic(np.zeros((1, 1), "f4")).item() == pytest.approx(value, rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_policy_keeps_exploring_while_every_reward_is_the_same():
     run = tacit.train(tacit.PPO(), "MountainCar-v0,goal_velocity=1", steps=150_000, evaluations=0)
     assert run.metrics[-1]["entropy"] > 0.8
@@ -35,6 +36,7 @@ def test_training_episodes_are_tallied_across_rounds():
     assert [row.get("episode_return") for row in run.metrics] == [None, None, 58, None, 58]
 
 
+@pytest.mark.slow
 def test_the_policy_holds_still_while_a_new_critic_warms_up():
     start = tacit.train(SMALL, Walk, steps=48, evaluations=0, episodes=1).policy
     obs = np.float32([[1, 2], [-1, 0]])
@@ -52,6 +54,7 @@ def test_the_defaults_solve_classic_control_in_gymnasium_itself(env, least):
     assert tacit.evaluate(run.policy.predict, env, 30).mean > least
 
 
+@pytest.mark.slow
 def test_a_squashed_policy_that_is_pressed_against_its_bound_learns_on_calmly():
     spaces = gymnasium.make("Pendulum-v1").observation_space, Box(-2, 2, (1,))
     policy = tacit.Policy.create(*spaces, (8,), np.random.default_rng(0), log_std=-2, squash=True)

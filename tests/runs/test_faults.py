@@ -33,6 +33,7 @@ def unbroken():
     return bits(train().state)
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write(tmp_path, monkeypatch):
     real = os.fsync
     for failing in itertools.count():

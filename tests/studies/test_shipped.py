@@ -41,6 +41,7 @@ def test_the_studies_are_listed(cli):
     assert "--labels" in cli("study", "imitation", "--help").out
 
 
+@pytest.mark.slow
 def test_imitation_runs_end_to_end(cli, tmp_path):
     flags = ["--quick", "--parts", "always-left", "--workers", 1, "--out", tmp_path, "--json"]
     assert cli("study", "imitation", *flags).json["computed"] == 3

@@ -61,6 +61,7 @@ def drawn(page):
     return dict(page.locator("#story .plot").evaluate_all(script))
 
 
+@pytest.mark.slow
 def test_the_explorer_shows_the_year_of_whichever_point_is_picked(visit, run):
     page, front = visit(run.folder), run.front
     assert "no basis for public-health advice" in page.locator(".warning").first.inner_text()

@@ -84,6 +84,7 @@ def test_the_guard_takes_the_best_safe_action_or_else_the_least_risky():
     assert guarded(scores, [first, second], 1).argmax(axis=1).tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_the_agent_answers_any_weights(shop):
     assert [bought(shop.front.policy([w, 1 - w])) for w in (0.123, 0.55, 0.789)] == [0, 0, 4]
 
@@ -117,6 +118,7 @@ def test_a_policy_with_a_ceiling_is_saved_like_any_other(cli, shop, tmp_path):
     assert "kept" in cli("front", shop.folder).out.splitlines()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm",
     [SMALL.replace(envs=2), tacit.NSGA2(population=12, horizon=1)],
