@@ -18,6 +18,9 @@ SAME_WEIGHTS = {"rtol": 1e-5, "atol": 1e-5}
 TRAINED_ON = {"rtol": 1e-3, "atol": 1e-4}
 """Rounding may change. Lost Adam moments or a lost buffer move the numbers by far more."""
 
+CORRECTED = {"bc-squash": {"loss", "held_out_loss"}, "ppo-init-sac": {"entropy"}}
+"""Metrics that took a squashed policy's spread from before its tanh. The policies still match."""
+
 
 def quick_for(names):
     return [pytest.param(name, marks=() if name in names else pytest.mark.slow) for name in CASES]
@@ -79,9 +82,9 @@ def test_an_unfinished_run_goes_on_as_it_did(name, copy_of, cli):
     rows = rows_of(folder)
     assert rows[: len(earlier)] == earlier  # Their times too, so they weren't trained again.
     for row, then in zip(rows[len(earlier) :], THEN[name]["rounds"], strict=True):
-        for key, value in then.items():
+        for key in then.keys() - CORRECTED.get(name, set()):
             where = f"{key} in round {then['round']}"
-            np.testing.assert_allclose(row[key], value, **TRAINED_ON, err_msg=where)
+            np.testing.assert_allclose(row[key], then[key], **TRAINED_ON, err_msg=where)
     check_behaviour(folder, name, THEN[name]["finished"], TRAINED_ON)
     assert (folder / "result.json").is_file()
 
