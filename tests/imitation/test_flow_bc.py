@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete
 import tacit
 from tacit.core.errors import SettingError
 from tacit.data.sampler import Sampler
+from tacit.envs import factory
 from tacit.nn import Encoder, images
 from tacit.rl import Problem
 from tacit.studies.shipped import people
@@ -104,6 +105,28 @@ def test_a_chunk_repeats_its_episodes_last_action():
     assert steps.observation[0].tolist() == [0, 0, 1, 3, 3]
 
 
+def test_a_stride_spreads_windows_and_chunks_within_their_episode():
+    data = tacit.Episodes.from_arrays(np.arange(6.0), np.arange(6), truncations=[0, 0, 0, 1, 0, 1])
+    steps = Sampler.of(data, history=2, chunk=2).strided(2).padded()[np.arange(6)]
+    assert steps.action.tolist() == [[0, 2], [1, 3], [2, 3], [3, 3], [4, 5], [5, 5]]
+    assert steps.observation[0].tolist() == [0, 0, 0, 1, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "pace"),
+    [([5, 6, 7], 2), ([3, 4, 7], 1), ([6, 6, 6], 1), ([9, 10, 11], 1)],
+    ids=["slow", "in time", "ended by a clock", "too slow to help"],
+)
+def test_demonstrations_that_outlast_the_time_limit_are_sped_up_with_a_note(lengths, pace):
+    times = np.concatenate([np.arange(length) for length in lengths])[:, None] * 1.0
+    ends = np.isin(np.arange(1, len(times) + 1), np.cumsum(lengths))
+    data, env = tacit.Episodes.from_arrays(times, times, truncations=ends), Ramp(time_limit=4)
+    problem = Problem(*data.spaces(), factory.resolve(env), data)
+    method, problem = tacit.FlowBC().prepare(problem)
+    assert method.sampler(problem, None).stride == pace
+    assert any("--pace 1" in note for note in method.notes(problem)) == (pace > 1)
+
+
 def test_bc_plays_chunks_of_choices_without_looking():
     times = np.tile(np.arange(4.0), 10)
     data = in_episodes(times[:, None], times.astype(int) % 3, 4, action_space=Discrete(3))
@@ -133,7 +156,7 @@ def test_a_target_is_learnt_as_an_offset_and_holds_where_nobody_went():
     assert policy.predict([[50.0], [140.0]]).ravel() == pytest.approx([53, 143], abs=1)
 
 
-@pytest.mark.parametrize(("columns", "expected"), [(2, (2, 0.01, 0)), (30, (1, 0.3, 1))])
+@pytest.mark.parametrize(("columns", "expected"), [(2, (2, 0.01, 0)), (30, (1, 0.2, 1))])
 def test_sparse_demonstrations_get_noise_no_history_and_a_note(columns, expected):
     data = in_episodes(np.random.default_rng(0).normal(size=(400, columns)), np.zeros((400, 1)), 20)
     method, problem = tacit.FlowBC().prepare(Problem(*data.spaces(), data=data))

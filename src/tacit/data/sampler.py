@@ -30,6 +30,7 @@ class Sampler(Module):
         firsts: With history, the row at which each row's episode starts.
         chosen: The row of each step, if only some are drawn, or some more often.
         lasts: With chunks, the row at which each row's episode ends.
+        stride: How many rows apart the steps of a window or a chunk lie.
     """
 
     rows: Transitions
@@ -39,6 +40,7 @@ class Sampler(Module):
     chosen: Array | None = None
     chunk: int = eqx.field(static=True, default=1)
     lasts: Array | None = None
+    stride: int = eqx.field(static=True, default=1)
 
     @classmethod
     def of(
@@ -61,6 +63,10 @@ class Sampler(Module):
         """Drawing from these rows alone, which may be listed more than once."""
         return dataclasses.replace(self, size=np.int32(len(chosen)), chosen=chosen.astype(np.int32))
 
+    def strided(self, stride: int) -> Self:
+        """As if time passed this many times as fast. Next observations stay as they are."""
+        return dataclasses.replace(self, stride=stride)
+
     def padded(self) -> Self:
         """With spare rows, so that datasets of a similar size share their compiled code."""
 
@@ -77,11 +83,11 @@ class Sampler(Module):
 
     def all(self, most: int | None = None) -> Transitions:
         """Every row once, chosen or not, or `most` of them evenly. Frames on disk stay there."""
-        stride = -(-self.rows.size // (most or self.rows.size or 1))
-        if self.history == self.chunk == 1 and stride <= 1:
+        gap = -(-self.rows.size // (most or self.rows.size or 1))
+        if self.history == self.chunk == 1 and gap <= 1:
             return self.rows
         whole = dataclasses.replace(self, chosen=None)
-        return whole._at(np.arange(0, self.rows.size, max(1, stride)), frames.take)
+        return whole._at(np.arange(0, self.rows.size, max(1, gap)), frames.take)
 
     def __getitem__(self, numbers: Array) -> Transitions:
         def on_device(tree: Tree, rows: Array) -> Tree:
@@ -94,13 +100,12 @@ class Sampler(Module):
         rows = numbers if self.chosen is None else take(self.chosen, numbers)
         steps: Transitions = take(self.rows, rows)
         if self.chunk > 1:
-            ahead = xp.minimum(
-                rows[..., None] + np.arange(self.chunk), take(self.lasts, rows)[..., None]
-            )
+            leads = self.stride * np.arange(self.chunk)
+            ahead = xp.minimum(rows[..., None] + leads, take(self.lasts, rows)[..., None])
             steps = steps._replace(action=take(self.rows.action, ahead))
         if self.history == 1:
             return steps
-        first, lags = take(self.firsts, rows), reversed(range(1, self.history))
+        first, lags = take(self.firsts, rows), self.stride * np.arange(self.history - 1, 0, -1)
         earlier = (take(self.rows.observation, xp.maximum(rows - lag, first)) for lag in lags)
         window = (*earlier, steps.observation)
         if steps.next_observation is not None:

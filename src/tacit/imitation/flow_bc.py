@@ -17,7 +17,7 @@ from tacit.nn import Activation, Encoder, Policy
 from tacit.rl import Cadence, Inputs, Metrics, Problem
 
 _HISTORY, _CHUNK, _LEAST_UPDATES = 2, 16, 5000
-_LEAST_NOISE, _MOST_NOISE = 0.01, 0.3
+_LEAST_NOISE, _MOST_NOISE = 0.01, 0.2
 _SPARSE = 0.15
 """Demonstrations that call for more noise than this are sparse."""
 _MOST_COMPARED, _QUERIES = 50_000, 256
@@ -45,6 +45,13 @@ class FlowBC(ChunkedCloning[Clone]):
         "episode's length.",
         at_least=1,
         at_most=1024,
+    )
+    pace: int | None = setting(
+        None,
+        "Learn from steps this far apart. If actions are target positions, the clone is that much "
+        "faster. Default: 1, or 2 if that brings most demonstrations within the time limit.",
+        at_least=1,
+        at_most=64,
     )
     batch: int | None = setting(  # type: ignore[assignment]
         None, "Steps in each update. Default: 256, or 32 with images.", at_least=1, at_most=MOST
@@ -74,15 +81,23 @@ class FlowBC(ChunkedCloning[Clone]):
         chunk = max(min(_CHUNK, int(problem.data.lengths.max())), self.execute or 1)
         history = 1 if (noise := _noise_for(problem)) > _SPARSE else _HISTORY
         filled = self if problem.init else self.fill(history=history, chunk=chunk)
-        return ChunkedCloning.prepare(filled.fill(input_noise=noise), problem)
+        filled = filled.fill(input_noise=noise, pace=_pace_for(problem))
+        return ChunkedCloning.prepare(filled, problem)
 
     def notes(self, problem: Problem) -> tuple[str, ...]:
-        if not self.input_noise == _noise_for(problem) > _SPARSE:
-            return ()
-        return (
-            "The demonstrations are sparse: they seldom pass near each other. So that they aren't "
-            f"learnt by heart, --input-noise is {self.input_noise} and --history {self.history}.",
-        )
+        notes = []
+        if self.input_noise == _noise_for(problem) > _SPARSE:
+            notes.append(
+                "The demonstrations are sparse: they seldom pass near each other. So that they "
+                f"aren't learnt by heart, --input-noise is {self.input_noise} and --history "
+                f"{self.history}."
+            )
+        if self.pace == _pace_for(problem) > 1:
+            notes.append(
+                f"Most demonstrations outlast the time limit, so --pace is {self.pace}. If the "
+                "actions are forces or speeds, and not target positions, give --pace 1."
+            )
+        return tuple(notes)
 
     def resolve(self, problem: Problem) -> Self:
         return self.fill(batch=32 if _has_images(problem) else 256)
@@ -95,7 +110,7 @@ class FlowBC(ChunkedCloning[Clone]):
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
         assert problem.data is not None
-        return self.steps_of(problem.data, problem)
+        return self.steps_of(problem.data, problem).strided(self.pace or 1)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
         return self.first_clone(problem, problem.sampler, rng)
@@ -116,6 +131,17 @@ class FlowBC(ChunkedCloning[Clone]):
 
 def _has_images(problem: Problem) -> bool:
     return bool(Encoder.create(problem.observation_space).images)
+
+
+def _pace_for(problem: Problem) -> int:
+    """A faithful copy of slow demonstrations would run out of time.
+
+    If most are of one length, a clock ended them, and there may be nothing to finish.
+    """
+    if problem.data is None or problem.env is None or (limit := problem.env.time_limit) is None:
+        return 1
+    usual = np.median(problem.data.lengths)
+    return 2 if limit < usual <= 2 * limit and usual < problem.data.lengths.max() else 1
 
 
 def _noise_for(problem: Problem) -> float:
