@@ -57,6 +57,8 @@ nav:
           - algorithms/gail.md
           - algorithms/airl.md
           - algorithms/dac.md
+          - algorithms/sqil.md
+          - algorithms/density.md
       - Logs:
           - algorithms/bail.md
           - algorithms/bail-progressive.md

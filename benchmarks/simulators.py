@@ -70,7 +70,8 @@ def host_rates(method: str, expert: str) -> dict[str, float]:
 
 
 def sac_rate(settings: str) -> float:
-    papers = tacit.SAC(hidden=(256, 256), envs=1, horizon=32, updates=32, delay=1)
+    papers = tacit.SAC(hidden=(256, 256), batch=256, envs=1, horizon=32, updates=32, delay=1)
+    papers = papers.replace(n_step=1, layer_norm=False, averaging=0)
     return loop_rate(papers if settings == "paper" else tacit.SAC(), 4, env=ENV)
 
 

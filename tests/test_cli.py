@@ -135,7 +135,7 @@ def test_users_text_stays_text_in_the_report(cli, demos, tmp_path):
         ("train gail --env CartPole-v1 --data demos --learner.clip inf", "clip must be a finite"),
         ("train ppo --env CartPole-v1 --steps 0", "steps must be at least 1"),
         ("train ppo --env CartPole-v1 --seed -1", "seed must be at least 0"),
-        ("train ppo --env CartPole-v1 --data demos", "doesn't learn from stored episodes"),
+        ("train dqn --env CartPole-v1 --data demos", "doesn't learn from stored episodes"),
         ("train ppo --env CartPole-v1 --init demos", "dataset file, not a policy"),
         ("train ppo --env CartPole-v1 --resume", "--out"),
         ("train gail --env CartPole-v1", "Give --data (data=) or --expert"),

@@ -80,11 +80,17 @@ SPACES = [
 QUICK = ("ppo", "sac", "bc", "gail", "iql", "mce-irl")
 """One of each kind. Each algorithm compiles anew, so the others' mechanics are slow tests."""
 
-every_algorithm = pytest.mark.parametrize("name", registry.ALGORITHMS)
-some_quickly = pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in registry.ALGORITHMS],
-)
+BUILT_ON_OTHERS = ("bail-progressive", "maml", "meta-airl", "modular-ppo", "sqil", "td3bc")
+"""Even their first test is slow."""
+
+
+def slow_for(names):
+    cases = [pytest.param(n, marks=[pytest.mark.slow] * (n in names)) for n in registry.ALGORITHMS]
+    return pytest.mark.parametrize("name", cases)
+
+
+every_algorithm = slow_for(())
+some_quickly = slow_for(set(registry.ALGORITHMS) - set(QUICK))
 
 
 def configured(name, **sizes):
@@ -158,7 +164,7 @@ def train(name, quiz=None, *, host=False, rounds=ROUNDS, algorithm=None, **optio
     return tacit.train(algorithm, env, steps=steps, **{"evaluations": 0, "episodes": 20, **options})
 
 
-@every_algorithm
+@slow_for(BUILT_ON_OTHERS)
 def test_learns_with_its_defaults_and_its_file_acts_alike(name, tmp_path):
     algorithm = configured(name, **UNFIT.get(name, {}))
     check_learning(name, "box", answers_for(name), tmp_path, algorithm, rounds=ENOUGH.get(name, 20))

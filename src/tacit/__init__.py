@@ -32,9 +32,11 @@ if TYPE_CHECKING:
     from tacit.imitation.dac import DAC as DAC
     from tacit.imitation.dagger import DAgger as DAgger
     from tacit.imitation.dagger import DAggerRounds as DAggerRounds
+    from tacit.imitation.density import Density as Density
     from tacit.imitation.discriminator import Discriminator as Discriminator
     from tacit.imitation.flow_bc import FlowBC as FlowBC
     from tacit.imitation.gail import GAIL as GAIL
+    from tacit.imitation.sqil import SQIL as SQIL
     from tacit.inverse.across_tasks import PooledIRL as PooledIRL
     from tacit.inverse.across_tasks import PopulationIRL as PopulationIRL
     from tacit.inverse.matching import MCEIRL as MCEIRL

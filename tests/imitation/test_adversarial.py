@@ -81,6 +81,7 @@ def test_a_live_function_is_an_expert():
     )
 
 
+@pytest.mark.slow
 def test_a_fresh_learner_needs_only_the_saved_reward(tmp_path):
     class Unrewarded(Quiz):
         def step(self, state, action, key):

@@ -5,7 +5,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import tacit
+from tacit.data.transitions import Transitions
 from tacit.nn.distributions import log_tanh_slope
+from tacit.rl.returns import n_step_transitions
 from tacit.rl.sac import soft_value
 from tests.probes import Corridor, OneState, Quiz
 
@@ -80,3 +82,46 @@ def test_too_many_actions_are_refused():
 
     with pytest.raises(tacit.TacitError, match=r"more than 256.*PPO"):
         tacit.train(tacit.SAC(), Keyboard())
+
+
+def test_n_steps_become_one_until_an_episode_ends():
+    """The columns go on, terminate, are reset, and leave off before they seem to go on."""
+    obs = np.float32([[0, 0, 0, 0], [1, 1, 9, 9], [2, 2, 10, 10]])
+    terminated = np.array([[0, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]], bool)
+    rewards, actions = np.float32([[1] * 4, [2] * 4, [4] * 4]), np.arange(12).reshape(3, 4)
+    following = obs + 1 + 8 * terminated * (obs == 0)
+    steps = Transitions(obs, actions, rewards, following, terminated, None)
+    whole, discounts = n_step_transitions(steps, 0.5)
+    assert (whole.reward.tolist(), discounts.tolist()) == ([3, 2, 1, 1], [0.125, 0.25, 0.5, 0.5])
+    assert whole.next_observation.tolist() == [3, 2, 1, 9]
+    assert (whole.action.tolist(), whole.terminated.tolist()) == ([0, 1, 2, 3], [0, 1, 0, 1])
+
+
+class Lock(OneState):
+    """Pays for 16 right moves in a row. A wrong one ends the episode."""
+
+    observation_space = Discrete(17)
+
+    def observe(self, state):
+        return state
+
+    def step(self, state, action, key):
+        right = action == (state // 4) % 2
+        return state + 1, right & (state == 15), ~right | (state == 15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [tacit.SAC(hidden=(32, 32)), tacit.PPO()], ids=["sac", "ppo"])
+def test_demonstrations_find_a_reward_that_exploring_would_miss(method):
+    data = tacit.collect(lambda observation: observation // 4 % 2, Lock(), 1)
+    steps = 4000 if method.off_policy else 60_000
+    alone, helped = (
+        tacit.train(method, Lock(), d, steps=steps, evaluations=0) for d in (None, data)
+    )
+    assert (alone.score.mean, helped.score.mean) == (0, 1)
+
+
+def test_data_without_rewards_is_refused():
+    data = tacit.collect(lambda observation: 1, Corridor(), 1).replace(rewards=None)
+    with pytest.raises(tacit.TacitError, match="one reward for each of its steps"):
+        tacit.train(SMALL, Corridor(), data)

@@ -33,7 +33,7 @@ class DataFlags:
     """The observation: names or positions from 0 (x,y), a range (x..z), a pattern or a file. Keys
     make a Dict: pixels=img,agent_pos=state[:2]."""
     action: Columns = None
-    """The action."""
+    """The action, or none for observations alone."""
     reward: Columns = None
     """The reward. Like the flags below, it takes `none` for no column."""
     next_obs: Columns = None

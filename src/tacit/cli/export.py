@@ -13,10 +13,10 @@ from tacit.nn import user_networks
 
 @dataclasses.dataclass(frozen=True)
 class Export:
-    """Write a policy as an ONNX model, with its normaliser and its action bounds."""
+    """Write a policy or a reward as an ONNX model, with its normaliser and its action bounds."""
 
     policy: tyro.conf.Positional[str]
-    """A policy file or a run folder."""
+    """A policy file, a run folder, or a reward file such as RUN/reward."""
     out: tyro.conf.Positional[str]
     """The file to write, whose name ends in .onnx."""
     network: tuple[str, ...] = ()

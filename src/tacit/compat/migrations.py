@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-ADDED_SETTINGS = {
+ADDED_SETTINGS: dict[str, Any] = {
     "history": 1,
     "network": None,
     "critic_network": None,
@@ -25,6 +25,11 @@ ADDED_SETTINGS = {
     "shift": 0.0,
     "input_noise": 0.0,
     "flow": False,
+    "n_step": 1,
+    "averaging": 0.0,
+    "layer_norm": False,
+    "actions": True,
+    "columns": [],
 }
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 

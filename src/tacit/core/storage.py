@@ -177,6 +177,14 @@ def is_archive(path: PathLike) -> bool:
         return file.read(64)[8:].startswith(b'{"__metadata__":{"tacit"')
 
 
+def kind_of(path: PathLike) -> str | None:
+    """What the file holds, if it is one of Tacit's."""
+    if not is_archive(found := Path(path).expanduser()):
+        return None
+    with damaged(path), safetensors.safe_open(found, "numpy") as file:
+        return str(json.loads(file.metadata()["tacit"])["kind"])
+
+
 def read_archive(path: PathLike, kind: str) -> Archive:
     if not is_archive(found := existing(path)):
         raise FileError(f"{path} is not a Tacit {kind} file. Check the path.")

@@ -32,7 +32,7 @@ class Episodes:
         observations: The state in which each action was taken: an array with one row a step, or
             a dict or tuple of such arrays. A camera's many frames stay on disk, and are read as
             they are indexed.
-        actions: One row a step.
+        actions: One row a step, or None for observations alone.
         rewards: One number or vector a step, or None if they were not recorded.
         lengths: The steps in each episode.
         terminated: For each episode, whether it ended by itself. If not, it was truncated.
@@ -50,7 +50,7 @@ class Episodes:
     """
 
     observations: Tree
-    actions: np.ndarray
+    actions: Tree
     rewards: np.ndarray | None
     lengths: np.ndarray
     terminated: np.ndarray
@@ -81,24 +81,25 @@ class Episodes:
 
         An episode ends at a flag, or where a next observation isn't the following row's. Steps
         left after the last end are kept, as a truncated episode. Without `next_observations`,
-        `observations` may hold each episode's last one too, after its others.
+        `observations` may hold each episode's last one too, after its others. `actions` is None
+        for observations alone.
         """
         for space in (observation_space, action_space):
             if space is not None:
                 spaces.to_json(space)
         observations = fields.nested_rows(observations, "observations")
-        actions = fields.rows(actions, "actions")
-        broken = np.zeros(0, np.int64)
+        per_step = {"actions": actions, "terminations": terminations, "truncations": truncations}
+        steps, broken = fields.count(observations, **per_step), np.zeros(0, np.int64)
         if next_observations is not None:
             next_observations = fields.nested_rows(next_observations, "next_observations")
-            fields.check_lengths(len(actions), observations, "observations")
-            fields.check_lengths(len(actions), next_observations, "next_observations")
+            fields.check_lengths(steps, observations, "observations")
+            fields.check_lengths(steps, next_observations, "next_observations")
             fields.check_alike(observations, next_observations, "next_observations")
             values.check_finite(observations, "observations")
             values.check_finite(next_observations, "next_observations")
             broken = splitting.breaks(observations, next_observations)
-        terminated = splitting.flags(terminations, len(actions), "terminations")
-        truncated = splitting.flags(truncations, len(actions), "truncations")
+        terminated = splitting.flags(terminations, steps, "terminations")
+        truncated = splitting.flags(truncations, steps, "truncations")
         stuck = splitting.stuck(terminated, truncated)
         ends, notes = splitting.close((terminated | truncated) & ~stuck, broken)
         if stuck.any():
@@ -151,7 +152,7 @@ class Episodes:
 
     @classmethod
     def concatenate(cls, parts: Iterable["Episodes"]) -> Self:
-        """One dataset from several. It has rewards only if all of them do."""
+        """One dataset from several. It has actions or rewards only if all of them do."""
         return cls(**fields.joined(list(parts)))
 
     def __len__(self) -> int:
@@ -176,7 +177,7 @@ class Episodes:
 
     @property
     def steps(self) -> int:
-        return len(self.actions)
+        return int(self.lengths.sum())
 
     @property
     def truncated(self) -> np.ndarray:
@@ -196,16 +197,16 @@ class Episodes:
         returns: np.ndarray = np.add.reduceat(self.rewards, self.starts, dtype=np.float64)
         return returns
 
-    def spaces(self) -> tuple[Space, Space]:
-        """The observation and action spaces: as stated, or else inferred from the values."""
+    def spaces(self) -> tuple[Space, Any]:
+        """The observation and action spaces: as stated, or inferred from any values."""
         obs_space, action_space = self.observation_space, self.action_space
         if obs_space is None or action_space is None:
             self._check_not_empty("infer spaces from")
         if obs_space is None:
             obs_space = inference.observation_space(self.observations, self._recorded_finals())
-        return obs_space, inference.action_space(
-            self.actions
-        ) if action_space is None else action_space
+        if action_space is None and self.actions is not None:
+            action_space = inference.action_space(self.actions)
+        return obs_space, action_space
 
     def guesses(self) -> list[str]:
         """The reader's notes, and what is assumed about the spaces and the episodes' ends."""
@@ -222,7 +223,7 @@ class Episodes:
         found += filter(None, doubts)
         stated = {"observation": self.observation_space, "action": self.action_space}
         for (kind, known), space in zip(stated.items(), self.spaces(), strict=True):
-            if known is None:
+            if known is None and space is not None:
                 found.append(inference.note_on_space(kind, space))
         return found
 
@@ -258,6 +259,8 @@ class Episodes:
 
     def with_time_limit(self, limit: int | None) -> Self:
         """With the ends that the source leaves open decided again, knowing a time limit."""
+        if limit and self.actions is None and self.lengths.max(initial=0) == limit + 1:
+            limit += 1  # Observations alone may include the one after the last step.
         data = self.replace(time_limit=limit)
         if limit is not None and "boundaries" in self.unrecorded:
             data = data._cut_at(limit)
@@ -275,10 +278,11 @@ class Episodes:
 
     def fitted_to(self, observation_space: Space, action_space: Space, where: str) -> Self:
         """In these spaces' shapes and working types, or an error that says why they don't fit."""
+        conform_actions = functools.partial(values.conform, action_space, name="actions")
         try:
             return self.replace(
                 observations=fields.conformed(observation_space, self.observations, "observations"),
-                actions=values.conform(action_space, self.actions, "actions"),
+                actions=trees.tree_map(conform_actions, self.actions),
                 final_observations=fields.conformed(
                     observation_space, self.padded_finals(), "final observations", self.observations
                 ),
@@ -289,6 +293,14 @@ class Episodes:
             raise SpaceError(
                 f"The data doesn't fit {where}. {error} Check that it was recorded there."
             ) from None
+
+    def check_actions(self, user: str) -> None:
+        """Raise if these are observations alone."""
+        if self.actions is None:
+            raise DataError(
+                f"{user} needs actions, and the data has none. If a column holds them, name it "
+                "with --action. From observations alone, use dac, gail, airl or density."
+            )
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other attributes, such as `rewards=None`. The changes are not checked."""

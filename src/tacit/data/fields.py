@@ -26,8 +26,9 @@ def shaped(
 ) -> dict[str, Any]:
     """As arrays with a row for each step or episode, or an error that says what is off."""
     observations = nested_rows(observations, "observations")
-    actions, lengths = rows(actions, "actions"), np.asarray(lengths, np.int64)
-    steps = len(actions)
+    actions = None if actions is None else rows(actions, "actions")
+    lengths = np.asarray(lengths, np.int64)
+    steps = int(lengths.sum()) if actions is None else len(actions)
     if lengths.min(initial=1) < 1 or lengths.sum() != steps:
         raise DataError(f"The episodes' lengths don't divide the {steps} steps among them.")
     if final_observations is not None:
@@ -50,8 +51,16 @@ def shaped(
     }
 
 
+def count(observations: Tree, **per_step: Any) -> int:
+    """The steps. Observations count last, as they may hold each episode's final one too."""
+    for name, given in per_step.items():
+        if given is not None:
+            return len(rows(given, name))
+    return len(trees.leaves(observations)[0])
+
+
 def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
-    """Those of the parts laid end to end. Rewards and spaces stay only if all parts have them."""
+    """Those of the parts laid end to end. What may be absent stays only if all parts have it."""
     if not parts:
         raise DataError("There are no episodes to join. Give at least one dataset.")
     each = {name: [getattr(part, name) for part in parts] for name in PER_STEP + PER_EPISODE}
@@ -60,9 +69,10 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
         for other in recorded[1:]:
             check_alike(recorded[0], other, f"another part's {name}")
     notes = [note for part in parts for note in part.notes]
-    if len({part.rewards is None for part in parts}) > 1:
-        each["rewards"] = [None]
-        notes.append("Only some parts have rewards, so all rewards are left out.")
+    for name in ("actions", "rewards"):
+        if len({held is None for held in each[name]}) > 1:
+            each[name] = [None]
+            notes.append(f"Only some parts have {name}, so all {name} are left out.")
     stated = {name: [getattr(part, name) for part in parts] for name in SPACES}
     has_finals = any(part.has_final.any() for part in parts)
     each["final_observations"] = [part.padded_finals() for part in parts] if has_finals else [None]

@@ -63,6 +63,10 @@ class Sampler(Module):
         """Drawing from these rows alone, which may be listed more than once."""
         return dataclasses.replace(self, size=np.int32(len(chosen)), chosen=chosen.astype(np.int32))
 
+    def rewarded(self, rewards: np.ndarray) -> Self:
+        """With these rewards, one for each row."""
+        return dataclasses.replace(self, rows=self.rows._replace(reward=rewards.astype(np.float32)))
+
     def strided(self, stride: int) -> Self:
         """As if time passed this many times as fast. Next observations stay as they are."""
         return dataclasses.replace(self, stride=stride)

@@ -20,7 +20,7 @@ _SPREAD = {"mean": np.mean, "std": np.std, "min": np.min, "median": np.median, "
 class Summary:
     format: str
     observation_space: Space
-    action_space: Space
+    action_space: Space | None
     lengths: np.ndarray
     returns: np.ndarray | None
     terminated: int
@@ -34,7 +34,7 @@ class Summary:
         return cls(
             format=data.format,
             observation_space=obs_space,
-            action_space=action_space,
+            action_space=None if data.actions is None else action_space,
             lengths=data.lengths,
             returns=data.returns,
             terminated=int(data.terminated.sum()),
@@ -48,6 +48,7 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it. With several rewards a step, each figure of the returns is a list."""
+        actions = self.action_space
         spreads = {
             f"{name}_{figure}": None if sample is None else compute(sample, axis=0).tolist()  # type: ignore[operator]
             for name, sample in (("return", self.returns), ("length", self.lengths))
@@ -61,19 +62,20 @@ class Summary:
             "truncated": self.truncated,
             **spreads,
             "observation_space": spaces.to_json(self.observation_space),
-            "action_space": spaces.to_json(self.action_space),
+            "action_space": None if actions is None else spaces.to_json(actions),
             "guesses": self.guesses,
             "warnings": self.warnings,
         }
 
     def rows(self) -> list[tuple[str, str]]:
         """Names and values, for people."""
+        actions = self.action_space
         ends = f"{self.terminated:,} terminated, {self.truncated:,} truncated"
         returns = [(name, _spread(sample)) for name, sample in self.named_returns()]
         return [
             ("format", self.format),
             ("observations", shown(spaces.describe(self.observation_space), 500)),
-            ("actions", spaces.describe(self.action_space)),
+            ("actions", "none" if actions is None else spaces.describe(actions)),
             ("episodes", f"{len(self.lengths):,}: {ends}"),
             ("steps", f"{self.lengths.sum():,}"),
             *(returns or [("return", "unknown: there are no rewards")]),
@@ -114,7 +116,7 @@ def _constant_columns(data: Episodes) -> Iterator[str]:
 
 
 def _actions_out_of_range(data: Episodes) -> Iterator[str]:
-    if not isinstance(space := data.action_space, spaces.ARRAY_SPACES):
+    if data.actions is None or not isinstance(space := data.action_space, spaces.ARRAY_SPACES):
         return
     if isinstance(space, Box):
         low, high = (side.astype(np.float32).ravel() for side in (space.low, space.high))

@@ -14,16 +14,17 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
-from tacit.core.errors import DataError, SettingError
 from tacit.core.settings import MOST, Code, setting
 from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
+from tacit.imitation.observing import Observing
 from tacit.nn import MLP, Architecture, Encoder, Policy
-from tacit.rl import Cadence, Inputs, Learner, Metrics, NeuralAlgorithm, Problem, optimiser
+from tacit.rl import Inputs, Metrics, Problem, optimiser
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.ppo import PPO
 
@@ -45,7 +46,10 @@ class Weights(NamedTuple):
 
 
 class State(NamedTuple):
-    """`expert` has a live expert's newest steps. Stored ones come from the sampler."""
+    """`expert` has a live expert's newest steps. Stored ones come from the sampler.
+
+    `action_encoder` reads `effects`.
+    """
 
     learner: Any
     encoder: Encoder
@@ -82,6 +86,18 @@ class RewardModel(Protocol):
     def rewards(self, logits: Array, offset: Array) -> Array: ...
 
 
+def effects(encoder: Encoder, steps: Transitions) -> Array:
+    """The steps' actions or, without those, how the observation's numbers changed.
+
+    A change is small beside the observation, so it needs a scale of its own. A termination counts
+    as none, since data seldom has the observation after it.
+    """
+    if steps.action is not None:
+        return steps.action
+    changes = encoder.numbers(steps.next_observation) - encoder.numbers(steps.observation)
+    return changes * ~steps.terminated[:, None]
+
+
 def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> Array:
     """−E log σ(logit) over one side's steps and its absorbing ones. Positive means that side."""
     absorbed = terminated.mean()
@@ -89,8 +105,7 @@ def logistic_loss(logits: Array, terminated: Array, absorbing_logit: Array) -> A
     return total / (1 + absorbed)
 
 
-class Adversarial(NeuralAlgorithm[State]):
-    learner: Learner = setting(PPO(gamma=0.95), "The learner that maximises the learnt reward.")
+class Adversarial(Observing[State]):
     hidden: tuple[int, ...] = setting((32, 32), "Widths of the discriminator's layers.", at_least=1)
     learning_rate: float = setting(1e-3, "The discriminator's step size.", above=0)
     updates: int = setting(8, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
@@ -122,45 +137,18 @@ class Adversarial(NeuralAlgorithm[State]):
     @abc.abstractmethod
     def reward_model(self) -> RewardModel: ...
 
-    @property
-    def gamma(self) -> float:
-        return self.learner.gamma or 0.0
-
-    def metric_docs(self) -> dict[str, str]:
-        return {**self.metrics, **self.learner.metrics}
-
     def resolve(self, problem: Problem) -> Self:
-        learner, name = self.learner, type(self.learner).__name__
-        if learner.vector_rewards == "only" or not learner.takes("reward"):
-            raise SettingError(f"{name} can't learn from a discriminator. Use PPO, SAC or DQN.")
-        if not isinstance(problem.action_space, learner.action_spaces):
-            raise SettingError(f"{name} can't act in {spaces.describe(problem.action_space)}.")
-        resolved = self.replace(learner=learner.for_learnt_reward(problem).resolve(problem))
-        if resolved.gamma == 1:
-            raise SettingError("learner.gamma must be below 1: the absorbing state never ends.")
-        return resolved.fill(memory=0.6)
-
-    def notes(self, problem: Problem) -> tuple[str, ...]:
-        return super().notes(problem) + self.learner.notes(problem)
-
-    def cadence(self, problem: Problem) -> Cadence:
-        cadence = self.learner.cadence(problem)
-        return cadence if self.learner.off_policy else cadence._replace(steps=800_000)
+        return super().resolve(problem).fill(memory=0.6)
 
     def sampler(self, problem: Problem, rng: Any = None) -> Sampler | None:
-        if problem.data is None:
-            return None
-        if not (steps := problem.steps(need_next=self.needs_next)).size:
-            raise DataError(
-                f"{type(self).__name__} needs next observations, and no step of the data has one. "
-                "Record them, or use GAIL or BC."
-            )
-        return steps.padded()
+        return None if problem.data is None else problem.steps(need_next=self.needs_next).padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         model, action_encoder = self.reward_model, Encoder.create(problem.action_space)
-        encoder = Encoder.create(problem.observation_space)
-        replay = Buffer.empty(self.kept(problem.blank_step(), action_encoder), self.replay)
+        encoder, blank = self.encoder(problem), self.kept(problem.blank_step(), action_encoder)
+        replay = Buffer.empty(blank, self.replay)
+        if not self.actions:
+            action_encoder = Encoder.create(Box(-np.inf, np.inf, effects(encoder, blank).shape[1:]))
         if problem.data is not None:
             shown = problem.steps(need_next=self.needs_next).all()
             encoder = encoder.updated(shown.observation)
@@ -190,7 +178,7 @@ class Adversarial(NeuralAlgorithm[State]):
             learner=learner,
             replay=state.replay.add(steps),
             encoder=state.encoder.updated(steps.observation),
-            action_encoder=state.action_encoder.updated(steps.action),
+            action_encoder=state.action_encoder.updated(effects(state.encoder, steps)),
         )
         if self.memory:
             state = state._replace(reservoir=state.reservoir.add(steps, reservoir_key))
@@ -214,21 +202,15 @@ class Adversarial(NeuralAlgorithm[State]):
         total = rewards + steps.terminated * self.value_after_end(absorbing)
         return total, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
 
-    def policy(self, state: State) -> Policy:
-        return self.learner.policy(state.learner)
-
-    def value_after_end(self, absorbing_reward: Array) -> Array:
-        return self.gamma / (1 - self.gamma) * absorbing_reward
-
     @property
     def needs_next(self) -> bool:
-        return self.reward_model.needs_next
+        return self.reward_model.needs_next or not self.actions
 
     def kept(self, steps: Transitions, action_encoder: Encoder) -> Transitions:
         """What the discriminator may know of steps. It sees actions as the environment did."""
         steps = steps.unmasked()  # Demonstrations have no masks, which would tell the sides apart.
         return steps._replace(
-            action=spaces.clip(action_encoder.space, steps.action),
+            action=spaces.clip(action_encoder.space, steps.action) if self.actions else None,
             reward=None,
             next_observation=steps.next_observation if self.needs_next else None,
             truncated=None,

@@ -12,7 +12,13 @@ from gymnasium.spaces import Box
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
-from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State, absorbing_logit
+from tacit.imitation.adversarial import (
+    Adversarial,
+    DiscriminatorBatch,
+    State,
+    absorbing_logit,
+    effects,
+)
 from tacit.nn import MLP, Architecture, Encoder, Policy, Reward
 from tacit.rl import Problem
 from tacit.rl.presets import WithPreset
@@ -27,7 +33,7 @@ def shaped(
 
 @dataclasses.dataclass(frozen=True)
 class AIRLReward:
-    """*D* = σ(*f* − log π)."""
+    """*D* = σ(*f* − log π). Without actions there is no log π, and *r* sees *s* alone."""
 
     state_only: bool
     temperature: float
@@ -43,8 +49,9 @@ class AIRLReward:
 
     def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch:
         obs, next_obs = steps.observation, steps.next_observation
-        features = state.encoder(obs), state.action_encoder(steps.action), state.encoder(next_obs)
-        log_probs = policy.log_prob(obs, steps.action)
+        effect = state.action_encoder(effects(state.encoder, steps))
+        features = state.encoder(obs), effect, state.encoder(next_obs)
+        log_probs = 0.0 if steps.action is None else policy.log_prob(obs, steps.action)
         return DiscriminatorBatch(features, steps.terminated, offset=log_probs)
 
     def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:
@@ -81,7 +88,8 @@ class AIRL(Adversarial, WithPreset[State]):
         if problem.has_joints:
             # Today's policy finds old steps so unlikely that f − log π takes them for the expert's.
             filled = filled.fill(memory=0.0)
-        return Adversarial.resolve(filled, problem)
+        resolved = Adversarial.resolve(filled, problem)
+        return resolved if resolved.actions else resolved.replace(state_only=True)
 
     def reward(self, state: State) -> Reward:
         """*r* without the shaping.
@@ -98,4 +106,4 @@ class AIRL(Adversarial, WithPreset[State]):
 @functools.partial(jax.jit, static_argnums=0)
 def _mean_log_prob(airl: AIRL, state: State) -> Array:
     steps = state.replay[jnp.arange(state.replay.capacity) % jnp.maximum(state.replay.size, 1)]
-    return airl.encoded(state, steps).offset.mean()
+    return jnp.mean(airl.encoded(state, steps).offset)

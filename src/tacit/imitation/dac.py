@@ -1,7 +1,7 @@
 """Discriminator-actor-critic (Kostrikov et al. 2019): GAIL's reward, and SAC to maximise it."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 
@@ -11,7 +11,7 @@ from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, Adversarial, State
 from tacit.imitation.gail import REWARD_FORMS, GAILReward, RewardForm
 from tacit.nn import Policy
-from tacit.rl import Metrics
+from tacit.rl import Metrics, Problem
 from tacit.rl.sac import SAC
 
 
@@ -34,6 +34,10 @@ class DAC(Adversarial):
         "cloning_error": "The squared distance from the demonstrated actions, where ±1 spans the "
         "bounds. For choices, their negative log-likelihood.",
     }
+
+    def resolve(self, problem: Problem) -> Self:
+        resolved = super().resolve(problem)
+        return resolved if resolved.actions else resolved.replace(rehearsal=0.0, cloning=0.0)
 
     @property
     def reward_model(self) -> GAILReward:

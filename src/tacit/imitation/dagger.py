@@ -136,6 +136,7 @@ class Aggregation(Trainer):
     def _fitted(self, data: Episodes, origin: str) -> Episodes:
         env = self._env
         try:
+            data.check_actions("DAgger")
             fitted = data.fitted_to(env.observation_space, env.action_space, env.name)
         except SpaceError as error:
             raise SpaceError(f"From {origin}: {error}") from None

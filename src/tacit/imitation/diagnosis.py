@@ -43,7 +43,8 @@ class LearningSection(Section):
         shown, chunk = problem.sampler, outcome.policy.settings.get("chunk", 1)
         if problem.data is not None:
             shown = Sampler.of(problem.data, problem.history, chunk=chunk)
-        if not isinstance(shown, Sampler):  # A live expert's steps are not kept.
+        # A live expert's steps are not kept.
+        if not isinstance(shown, Sampler) or shown.rows.action is None:
             return {}
         width = Encoder.create(policy.encoder.space).size
         count = min(_MOST_STEPS, max(16, _MOST_NUMBERS // width))

@@ -48,7 +48,8 @@ class Discriminator:
         if episodes is None:
             return self._state.replay
         env: Any = self._problem.env
-        fitted = episodes.fitted_to(env.observation_space, env.action_space, "the run")
+        spaces = env.observation_space, env.action_space
+        fitted = self._algorithm.fit_data(episodes, *spaces, "the run")
         return self._algorithm.sampler(self._problem.replace(data=fitted))
 
 

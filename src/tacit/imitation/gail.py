@@ -10,7 +10,7 @@ import numpy as np
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
-from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State
+from tacit.imitation.adversarial import Adversarial, DiscriminatorBatch, State, effects
 from tacit.nn import MLP, Architecture, Encoder, Policy
 
 RewardForm: TypeAlias = Literal["softplus", "logit"]
@@ -19,7 +19,7 @@ REWARD_FORMS = "The learner's reward: −log(1 − D), or log D − log(1 − D)
 
 @dataclasses.dataclass(frozen=True)
 class GAILReward:
-    """*D*(*s*, *a*) is one network, of all that the policy observes and of its action."""
+    """*D*(*s*, *a*) is one network. Without actions it is *D*(*s*, *s*′ − *s*)."""
 
     form: RewardForm
     needs_next: ClassVar[bool] = False
@@ -30,7 +30,8 @@ class GAILReward:
         return (architecture.build(obs, 1, rng, 0.01, action.size),)
 
     def batch(self, state: State, policy: Policy, steps: Transitions) -> DiscriminatorBatch:
-        parts = [state.encoder(steps.observation), state.action_encoder(steps.action)]
+        effect = state.action_encoder(effects(state.encoder, steps))
+        parts = [state.encoder(steps.observation), effect]
         return DiscriminatorBatch((jnp.concatenate(parts, axis=1),), steps.terminated, offset=0.0)
 
     def logits(self, networks: tuple[MLP, ...], batch: DiscriminatorBatch) -> Array:

@@ -104,7 +104,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
             )
         if rewards and not _demonstrations(problem):
             raise SettingError("MetaAIRL has a reward to start from, and no episodes. Add --data.")
-        airl = self.airl
+        if (airl := self.airl).columns or airl.actions is False:
+            raise SettingError("MetaAIRL needs actions, and whole observations.")
         if rewards:
             airl = airl.replace(state_only=rewards[0].action_encoder is None)
         return self.replace(airl=airl.resolve(problem))

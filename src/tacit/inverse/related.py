@@ -31,7 +31,8 @@ def _open(given: Any, problem: Problem) -> Episodes | Reward:
     if isinstance(given, Reward):
         given.check_fits(env.observation_space, env.action_space, env.name)
         return given
-    data = inputs.episodes(given, env).fitted_to(env.observation_space, env.action_space, env.name)
+    (data := inputs.episodes(given, env)).check_actions("A related task")
+    data = data.fitted_to(env.observation_space, env.action_space, env.name)
     return inputs.clipped(data).replace(rewards=None)
 
 

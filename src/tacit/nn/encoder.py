@@ -246,6 +246,21 @@ def _join(columns: list[Array]) -> Array:
     return columns[0] if len(columns) == 1 else namespace(columns[0]).concatenate(columns, axis=1)
 
 
+class ColumnEncoder(Encoder):
+    """Reads only these `columns` of a vector."""
+
+    columns: tuple[int, ...] = eqx.field(static=True, default=())
+
+    @classmethod
+    def of(cls, space: Space, columns: tuple[int, ...]) -> Self:
+        normaliser = Normaliser.create(spaces.history_of(space) * len(columns))
+        return cls(spaces.Frozen(space), normaliser, columns=columns)
+
+    def _parts(self, frame: Tree = None) -> _Parts:
+        rows = None if frame is None else _join([frame[:, i : i + 1] for i in self.columns])
+        return _Parts([], [(Box(-np.inf, np.inf, (len(self.columns),)), rows)], [])
+
+
 class WholeNumberEncoder(Encoder):
     """Also gives each entry of a small Box of whole numbers one-hot.
 

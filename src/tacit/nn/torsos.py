@@ -106,8 +106,11 @@ class MLP(Torso):
             read = [stem(image) for stem, image in zip(self.stems, pixels, strict=True)]
             rows = xp.concatenate([*read, rest], axis=1)
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            rows = layers.activate(self.activation, layers.product(rows, weight) + bias)
+            rows = self.activate(layers.product(rows, weight) + bias)
         return rows
+
+    def activate(self, rows: Array) -> Array:
+        return layers.activate(self.activation, rows)
 
     def last_layer(self, latent: Array) -> Array:
         return layers.product(latent, self.weights[-1]) + self.biases[-1]
@@ -123,6 +126,15 @@ class MLP(Torso):
     def with_last_layer(self, weight: Array, bias: Array) -> Self:
         weights, biases = (*self.weights[:-1], weight), (*self.biases[:-1], bias)
         return dataclasses.replace(self, weights=weights, biases=biases)
+
+
+class LayerNormMLP(MLP):
+    """Each hidden layer is standardised (Ba et al. 2016), which bounds how far it extrapolates."""
+
+    def activate(self, rows: Array) -> Array:
+        centred = rows - rows.mean(axis=-1, keepdims=True)
+        variance = (centred**2).mean(axis=-1, keepdims=True)
+        return super().activate(centred * (variance + 1e-5) ** -0.5)
 
 
 class Ensemble(Torso):
@@ -156,6 +168,7 @@ class Architecture:
     hidden: Sequence[int]
     activation: Activation = "relu"
     network: MakeNetwork | None = None
+    layer_norm: bool = False
 
     def build(
         self, encoder: Encoder, outputs: int, rng: np.random.Generator, gain: float, extra: int = 0
@@ -166,4 +179,5 @@ class Architecture:
             return MLP.around(UserNetwork.create(self.network, inputs, outputs, rng), outputs)
         sizes = [inputs, *self.hidden, outputs]
         stem = Keypoints if encoder.side else Convolutions
-        return MLP.create(sizes, rng, self.activation, gain, encoder.images, stem)
+        kind = LayerNormMLP if self.layer_norm else MLP
+        return kind.create(sizes, rng, self.activation, gain, encoder.images, stem)

@@ -168,6 +168,7 @@ def _actions_along(agent: Agent, data: Episodes, rng: np.random.Generator) -> np
 
 def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, Episodes]:
     """The policy as an agent, and the log in its spaces."""
+    data.check_actions("An estimate")
     obs_space, action_space = data.spaces()
     if isinstance(policy, str | os.PathLike) and not imports.names_function(str(policy)):
         policy = agents.as_policy(policy)

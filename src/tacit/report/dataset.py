@@ -39,7 +39,8 @@ def draw_dataset(data: Episodes, summary: Summary, title: str, path: PathLike) -
         *(_histogram(name.capitalize(), sample, "episodes") for name, sample in spreads),
         _in_order(*spreads[0]),
     )
-    _columns(page, "actions", data.actions)
+    if data.actions is not None:
+        _columns(page, "actions", data.actions)
     _columns(page, "observations", data.observations)
     page.write(path)
 

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Space
 from tacit.compat import spellings
 from tacit.core import spaces, values
 from tacit.core.arrays import Array
-from tacit.core.errors import SettingError, TacitWarning
+from tacit.core.errors import DataError, SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective
 from tacit.core.settings import Code, Settings, setting
@@ -93,7 +93,12 @@ class Problem(spellings.ReleasedProblem):
     def steps(self, *, need_next: bool = False) -> Sampler:
         """A sampler of the data's steps, as the algorithm observes them."""
         assert self.data is not None
-        return Sampler.of(self.data, self.history, need_next=need_next)
+        if not (steps := Sampler.of(self.data, self.history, need_next=need_next)).size:
+            raise DataError(
+                "This method needs next observations, and no step of the data has one. Record "
+                "them, or with actions use GAIL or BC."
+            )
+        return steps
 
     def blank_step(self, *reward_shape: int) -> Transitions:
         """A batch of one step, with the shapes and types that a replay buffer must hold."""
@@ -137,6 +142,7 @@ class Inputs:
         expert: It takes a live expert.
         model: It plans with the environment's transition probabilities, and doesn't act in it.
         own: Whatever else it takes.
+        optional_data: It needs no stored episodes, but can use some.
     """
 
     env: bool = False
@@ -145,6 +151,7 @@ class Inputs:
     expert: bool = False
     model: bool = False
     own: tuple[Input, ...] = ()
+    optional_data: bool = False
 
     @property
     def log(self) -> bool:
@@ -199,7 +206,8 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         """Whether it can use `data`, `expert`, `reward`, `init`, or an input of that name."""
         inputs = self.inputs
         learnt = inputs.reward and (inputs.env or inputs.model) and self.vector_rewards != "only"
-        usual = {"data": inputs.data, "expert": inputs.expert, "init": not inputs.model}
+        data = inputs.data or inputs.optional_data
+        usual = {"data": data, "expert": inputs.expert, "init": not inputs.model}
         return (usual | {"reward": learnt}).get(name, any(own.name == name for own in inputs.own))
 
     def check_given(self, given: Set[str]) -> None:
@@ -207,7 +215,8 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         name, teachers = type(self).__name__, [k for k in ("data", "expert") if self.takes(k)]
         if {"data", "expert"} <= given:
             raise SettingError(f"{name} learns from stored episodes or a live expert, not both.")
-        if teachers and not given & {*teachers, *(o.name for o in self.inputs.own if o.required)}:
+        enough = {*teachers, *(own.name for own in self.inputs.own if own.required)}
+        if teachers and not (given & enough or self.inputs.optional_data):
             flags = " or ".join(f"--{key} ({key}=)" for key in teachers)
             raise SettingError(f"{name} has nothing to learn from. Give {flags}.")
 
@@ -216,6 +225,13 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         if given.head.noise_size or "chunk" in given.settings:
             raise no_density(type(self).__name__, "flow" if given.head.noise_size else "chunked")
         return given.single().for_partner(None)
+
+    def fit_data(
+        self, data: Episodes, obs_space: Space, action_space: Space, where: str
+    ) -> Episodes:
+        """The given episodes, in the run's spaces. `where` says whose those are."""
+        data.check_actions(type(self).__name__)
+        return data.fitted_to(obs_space, action_space, where)
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         """The algorithm and the problem as the run is to have them."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,11 @@ from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
 from tacit.core.settings import MOST, Code, setting
 from tacit.core.trees import Tree
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn import MLP, Activation, Architecture, Distribution, Params, Policy
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Learner, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, Problem
 from tacit.rl.critic import Critic, critic_network_setting
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.returns import generalised_advantages
@@ -55,7 +56,11 @@ def clipped_surrogate(log_ratios: Array, advantages: Array, clip: float) -> Arra
 
 
 class PPO(Learner[State]):
-    """Proximal policy optimisation: learn from a reward, on-policy."""
+    """Proximal policy optimisation: learn from a reward, on-policy.
+
+    Given demonstrations, it also clones them, with a weight that fades from 1 to 0 over the first
+    half of the run (Rajeswaran et al. 2018).
+    """
 
     envs: int = setting(16, "Environments that run side by side (n_envs).", at_least=1)
     horizon: int = setting(
@@ -104,6 +109,7 @@ class PPO(Learner[State]):
     critic_network: Code = critic_network_setting()
     optimiser: Code = optimiser_setting()
 
+    inputs: ClassVar = Inputs(env=True, reward=True, optional_data=True)
     metrics: ClassVar = {
         "value_loss": "The critic's squared error, as a share of the returns' variance.",
         "entropy": "The policy's entropy, in nats.",
@@ -134,6 +140,9 @@ class PPO(Learner[State]):
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=500_000, horizon=self.horizon, envs=self.envs)
 
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler | None:
+        return None if problem.data is None else problem.steps().padded()
+
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         if problem.init is not None:
             return self.first_state(problem.init.with_std(least=_LEAST_STARTING_STD), rng)
@@ -150,19 +159,26 @@ class PPO(Learner[State]):
         return Architecture(self.hidden, self.activation, self.critic_network)
 
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+        self, state: State, batch: Any, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        policy = state.policy
+        batch, shown = (batch, None) if isinstance(batch, Transitions) else batch
+        policy, cloning = state.policy, jnp.maximum(0, 1 - 2 * progress)
         critic, samples = self._samples(state, batch)
 
-        def loss(networks: tuple[Params, MLP], rows: Array) -> Array:
-            return self._loss(policy, networks, trees.take(samples, rows))[0]
+        def loss(networks: tuple[Params, MLP], rows: tuple[Array, Array]) -> Array:
+            total, _ = self._loss(policy, networks, trees.take(samples, rows[0]))
+            if shown is not None:
+                steps, actor = shown[rows[1]], policy.with_params(networks[0])
+                total += cloning * actor.error(steps.observation, steps.action).mean()
+            return total
 
         weights = policy.params, critic.network
         rate = self.learning_rate * (1 - progress * self.anneal)
         rows = optimiser.shuffled(key, batch.size, self.epochs, self.minibatch)
+        shown_rows: Array = shown and shown.draw(jax.random.fold_in(key, 1), *rows.shape)
+        both = rows, shown_rows
         (actor, values), opt_state, _ = optimiser.descend(
-            loss, weights, state.opt_state, rows, rate=rate, max_norm=self.max_grad_norm
+            loss, weights, state.opt_state, both, rate=rate, max_norm=self.max_grad_norm
         )
         if self.warmup:
             share = jnp.clip((state.rounds + 1) / self.warmup - 1, 0, 1)
@@ -173,6 +189,8 @@ class PPO(Learner[State]):
         encoder = policy.encoder
         if self.normalise:
             encoder = encoder.updated(batch.flattened().observation)
+            if shown is not None:  # The demonstrations go where the learner may not yet.
+                encoder = encoder.updated(shown[shown_rows[0]].observation)
         policy = policy.with_params(actor).replace(encoder=encoder)
         critic = dataclasses.replace(critic, network=values)
         return State(policy, critic, opt_state, state.rounds + 1), metrics

@@ -3,7 +3,10 @@
 import jax
 import jax.numpy as jnp
 
+from tacit.core import trees
 from tacit.core.arrays import Array
+from tacit.core.trees import Tree
+from tacit.data.transitions import Transitions
 
 
 def discounted_sums(terms: Array, ended: Array, discount: float) -> Array:
@@ -36,3 +39,33 @@ def generalised_advantages(
     """
     errors = rewards + gamma * jnp.where(terminated, 0, next_values) - values
     return discounted_sums(errors, terminated | truncated, gamma * gae_lambda)
+
+
+def n_step_transitions(steps: Transitions, gamma: float) -> tuple[Transitions, Array]:
+    """Each column of *n* steps as one, with the reward Σₖ γᵏ·*r*ₖ, and the discount γⁿ after it.
+
+    A column stops short where a step terminates, or doesn't lead to the next one's observation.
+    """
+    first = trees.take(steps, 0)
+    whole, discount, going_on = first, jnp.full(first.reward.shape, gamma), True
+    for later in range(1, len(steps.reward)):
+        step = trees.take(steps, later)
+        going_on &= ~whole.terminated & _equal_rows(whole.next_observation, step.observation)
+        reward = whole.reward + discount * step.reward
+        longer = step._replace(observation=first.observation, action=first.action, reward=reward)
+        whole, discount = _where_rows(going_on, (longer, discount * gamma), (whole, discount))
+    return whole, discount
+
+
+def _equal_rows(first: Tree, second: Tree) -> Array:
+    def equal(one: Array, other: Array) -> Array:
+        return (one == other).reshape(len(one), -1).all(axis=1)
+
+    return jnp.stack(trees.leaves(trees.tree_map(equal, first, second))).all(axis=0)
+
+
+def _where_rows(chosen: Array, then: Tree, otherwise: Tree) -> Tree:
+    def where(one: Array, other: Array) -> Array:
+        return jnp.where(chosen.reshape(-1, *[1] * (one.ndim - 1)), one, other)
+
+    return trees.tree_map(where, then, otherwise)

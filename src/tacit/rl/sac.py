@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +13,17 @@ from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
-from tacit.core.errors import SpaceError
+from tacit.core.errors import DataError, SpaceError
 from tacit.core.settings import MOST, Code, setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer, default_capacity
+from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn import FORBIDDEN, MLP, Activation, Architecture, Encoder, Params, Policy
 from tacit.nn.distributions import Categorical
 from tacit.nn.encoder import Normaliser
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Learner, Metrics, Problem, RewardFn
+from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, Problem, RewardFn
 from tacit.rl.critic import (
     QCritic,
     critic_network_setting,
@@ -31,6 +32,7 @@ from tacit.rl.critic import (
     td_target,
 )
 from tacit.rl.optimiser import OptState, optimiser_setting
+from tacit.rl.returns import n_step_transitions
 
 Penalty: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
 """A further term of the policy's loss, given a key, and any figures about it."""
@@ -89,6 +91,7 @@ class Networks(NamedTuple):
     critics: tuple[MLP, ...]
     critic_opt_state: OptState
     targets: tuple[MLP, ...]
+    average: Params | None = None
 
 
 class State(NamedTuple):
@@ -100,34 +103,46 @@ class State(NamedTuple):
 
 
 class SAC(Learner[State]):
-    """Soft actor-critic: learn from a reward, off-policy, in few steps."""
+    """Soft actor-critic: learn from a reward, off-policy, in few steps.
+
+    Given data with rewards, it draws half of each minibatch from that.
+    """
 
     envs: int = setting(4, "Environments that run side by side.", at_least=1)
     horizon: int = setting(16, "Steps of each environment in a round.", at_least=1, at_most=MOST)
     updates: int = setting(
-        32, "The critics' gradient updates in a round.", at_least=1, at_most=MOST
+        64, "The critics' gradient updates in a round.", at_least=1, at_most=MOST
     )
     delay: int = setting(
         2, "The critics' updates for each of the policy's.", at_least=1, at_most=MOST
     )
-    batch: int = setting(256, "Steps in each gradient update.", at_least=1, at_most=MOST)
+    batch: int = setting(128, "Steps in each gradient update.", at_least=1, at_most=MOST)
     replay: int | None = setting(
         None, "The newest steps that are kept. Default: 200,000, or what fits 512 MB.", at_least=1
     )
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", above=0)
     anneal: bool = setting(True, "Lower the step size linearly to zero over the run.")
     gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
-    target_rate: float = target_rate_setting(0.01)
+    n_step: int = setting(3, "Steps of real rewards in a critic's target.", at_least=1, at_most=64)
+    target_rate: float = target_rate_setting(0.03)
+    averaging: float = setting(
+        0.02,
+        "The policy that is scored and saved has the mean weights of about this last share of the "
+        "run so far.",
+        at_least=0,
+        at_most=1,
+    )
     temperature: float = setting(
         0.1, "The entropy's weight at the start, for rewards of size 1. It is then learnt.", above=0
     )
     entropy: float | None = setting(
         None,
         "The entropy to aim for: nats for each continuous component, or a share of the most that "
-        "the choices allow. Default: −1, or 0.4.",
+        "the choices allow. Default: 0 (−1 for a learnt reward), or 0.4.",
     )
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
+    layer_norm: bool = setting(True, "Standardise the critics' hidden layers.")
     normalise: bool | None = setting(
         None, "Keep adapting the policy's normaliser. Default: unless started from a policy."
     )
@@ -139,6 +154,7 @@ class SAC(Learner[State]):
     critic_network: Code = critic_network_setting()
     optimiser: Code = optimiser_setting()
 
+    inputs: ClassVar = Inputs(env=True, reward=True, optional_data=True)
     off_policy: ClassVar = True
     metrics: ClassVar = {
         "q_loss": "The critics' squared error, in units of the rewards' size.",
@@ -157,13 +173,31 @@ class SAC(Learner[State]):
             )
         return self.overruled(problem, critics=True).fill(
             replay=default_capacity(_blank(problem)),
-            entropy=-1.0 if isinstance(action_space, Box) else 0.4,
+            entropy=0.0 if isinstance(action_space, Box) else 0.4,
             normalise=not started,
             warmup=5000 if started else 500,
         )
 
+    def for_learnt_reward(self, problem: Problem) -> Self:
+        # More noise would by itself tell the learner's steps from the expert's.
+        return self.fill(entropy=-1.0) if isinstance(problem.action_space, Box) else self
+
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=100_000, horizon=self.horizon, envs=self.envs)
+
+    def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler | None:
+        if (data := problem.data) is None:
+            return None
+        steps = problem.steps(need_next=True)
+        if (reward := problem.reward) is not None:
+            seen = Sampler.of(data, reward.history, need_next=True).all()
+            steps = steps.rewarded(reward(seen.observation, seen.action, seen.terminated))
+        elif data.rewards is None or data.rewards.ndim > 1:
+            raise DataError(
+                "SAC replays the data, and so needs one reward for each of its steps. Name that "
+                "column with --reward, or use PPO, which needs none."
+            )
+        return steps.padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         assert self.replay is not None
@@ -171,24 +205,29 @@ class SAC(Learner[State]):
         policy = problem.init or self.new_policy(problem, self.hidden, rng, **options)
         policy = policy.with_state_dependent_std()
         log_temperature = np.float32(math.log(self.temperature))
-        architecture = Architecture(self.hidden, network=self.critic_network)
+        architecture = Architecture(self.hidden, "relu", self.critic_network, self.layer_norm)
         obs, action = map(Encoder.create, (problem.observation_space, problem.action_space))
         critic = QCritic.create(obs, action, architecture, rng, count=2, typical=np.zeros(1))
         actor, critics = (policy.params, log_temperature), critic.networks
         actor_opt, critic_opt = (optimiser.init(part, self.optimiser) for part in (actor, critics))
-        networks = Networks(*actor, actor_opt, critics, critic_opt, targets=critics)
+        average = policy.params if self.averaging else None
+        networks = Networks(*actor, actor_opt, critics, critic_opt, critics, average)
         # The weights live in `networks` alone.
         bare = policy.with_params(Params(None, None)), critic.using(())  # type: ignore[arg-type]
         replay = Buffer.empty(_blank(problem), self.replay)
         return State(*bare, networks, replay, Normaliser.create(1))
 
     def update(
-        self, state: State, batch: Transitions, key: jax.Array, progress: Array
+        self, state: State, batch: Any, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
+        batch, shown = (batch, None) if isinstance(batch, Transitions) else batch
         state = self.remember(state, batch)
+        if shown is not None:
+            steps = shown[shown.draw(jax.random.fold_in(key, 1), batch.size)]
+            state = self._adapted(state, _as_replayed(state, steps))
         size = jnp.sqrt(state.rewards.mean**2 + state.rewards.variance)
         unit = jnp.where(size > 0, size, 1)
-        return self.learn(state, key, progress, lambda steps: (steps.reward / unit, {}))
+        return self.learn(state, key, progress, lambda s: (s.reward / unit, {}), shown=shown)
 
     def update_with(
         self, reward_fn: RewardFn, state: State, batch: Transitions, key: jax.Array, progress: Array
@@ -196,24 +235,19 @@ class SAC(Learner[State]):
         """Every old step is learnt from again, with today's reward."""
         return self.learn(self.remember(state, batch), key, progress, reward_fn)
 
+    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
+        return state.policy.with_params(state.networks.actor).sample(obs, key)
+
     def policy(self, state: State) -> Policy:
-        return state.policy.with_params(state.networks.actor)
+        return state.policy.with_params(state.networks.average or state.networks.actor)
 
     def remember(self, state: State, batch: Transitions) -> State:
         """With a round's steps in the replay buffer and the normalisers. They may lack rewards."""
-        steps, policy, critic = batch.flattened(), state.policy, state.critic
-        steps = steps._replace(
-            action=spaces.clip(policy.action_space, steps.action),
-            reward=jnp.zeros(steps.size) if steps.reward is None else steps.reward,
-            truncated=None,
-        )
-        kept = state.replay.rows.observation
-        if isinstance(kept, spaces.Masked) and not isinstance(steps.observation, spaces.Masked):
-            every = jnp.ones((steps.size, kept.action_mask.shape[1]), bool)  # Data has no masks.
-            steps = steps._replace(
-                observation=spaces.Masked(steps.observation, every),
-                next_observation=spaces.Masked(steps.next_observation, every),
-            )
+        steps = _as_replayed(state, batch.flattened())
+        return self._adapted(state, steps)._replace(replay=state.replay.add(steps))
+
+    def _adapted(self, state: State, steps: Transitions) -> State:
+        policy, critic = state.policy, state.critic
         if self.normalise:
             policy = policy.replace(encoder=policy.encoder.updated(steps.observation))
         critic = dataclasses.replace(
@@ -222,7 +256,7 @@ class SAC(Learner[State]):
             action_encoder=critic.action_encoder.updated(steps.action),
         )
         rewards = state.rewards.updated(steps.reward[:, None])
-        return State(policy, critic, state.networks, state.replay.add(steps), rewards)
+        return state._replace(policy=policy, critic=critic, rewards=rewards)
 
     def learn(
         self,
@@ -231,42 +265,61 @@ class SAC(Learner[State]):
         progress: Array,
         reward_fn: RewardFn,
         penalty: Penalty | None = None,
+        shown: Sampler | None = None,
     ) -> tuple[State, Metrics]:
-        """A round's updates, on replayed steps whose rewards `reward_fn` decides."""
+        """A round's updates, on replayed steps whose rewards `reward_fn` decides.
+
+        Half of each minibatch comes from the stored steps `shown`, if any (Ball et al. 2023).
+        """
         rate = self.learning_rate * (1 - progress * self.anneal)
         actor_rate = rate * (state.rewards.count > self.warmup)
 
         def turn(networks: Networks, draws: tuple[Array, ...]) -> tuple[Networks, Metrics]:
-            rows, noise, keys = draws
-            steps = state.replay[rows]
+            rows, shown_rows, noise, keys = draws
+            steps = self._onwards(state.replay, rows, self.envs)
+            if shown is not None:
+                more = _as_replayed(state, self._onwards(shown, shown_rows, 1))
+                steps = trees.tree_map(lambda *sides: jnp.concatenate(sides, axis=2), steps, more)
             rewards, figures = reward_fn(steps.flattened())
-            steps = steps._replace(reward=rewards.reshape(rows.shape))
-            networks, q_loss = self._fit_critics(state, networks, (steps, noise[1:]), rate)
+            steps = steps._replace(reward=rewards.reshape(steps.terminated.shape))
+            steps, discounts = jax.vmap(n_step_transitions, (0, None))(steps, self.gamma)
+            minibatches = steps, discounts, noise[1:]
+            networks, q_loss = self._fit_critics(state, networks, minibatches, rate)
             first = (trees.take(steps.observation, np.s_[:1]), noise[:1], keys)
             networks, metrics = self._fit_actor(state, networks, first, actor_rate, penalty)
             return networks, {"q_loss": q_loss, **metrics, **figures}
 
         keys, turns = jax.random.split(key, 3), math.ceil(self.updates / self.delay)
         width = _components(state.policy.action_space)
+        half = 0 if shown is None else self.batch // 2
         draws = (
-            state.replay.draw(keys[0], turns, self.delay, self.batch),
+            state.replay.draw(keys[0], turns, self.delay, self.batch - half),
+            shown and shown.draw(jax.random.fold_in(keys[0], 1), turns, self.delay, half),
             jax.random.normal(keys[1], (turns, 1 + self.delay, self.batch, width)),
             jax.random.split(keys[2], (turns, 1)),
         )
         networks, metrics = jax.lax.scan(turn, state.networks, draws)
+        if self.averaging:
+            share = self.envs * self.horizon / (self.averaging * state.rewards.count)
+            average = polyak_update(networks.average, networks.actor, jnp.minimum(share, 1), 1)
+            networks = networks._replace(average=average)
         return state._replace(networks=networks), jax.tree.map(jnp.mean, metrics)
+
+    def _onwards(self, stored: Buffer | Sampler, rows: Array, stride: int) -> Transitions:
+        """The steps at these rows, and on a new second axis those that may follow them."""
+        return stored[(rows[:, None] + stride * np.arange(self.n_step)[:, None]) % stored.size]
 
     def _fit_critics(
         self, state: State, networks: Networks, minibatches: Tree, rate: Array
     ) -> tuple[Networks, Array]:
-        policy, critic = self.policy(state._replace(networks=networks)), state.critic
+        policy, critic = state.policy.with_params(networks.actor), state.critic
         target = critic.using(networks.targets)
 
         def loss(critics: tuple[MLP, ...], minibatch: Tree) -> Array:
-            steps, noise = minibatch
+            steps, discounts, noise = minibatch
             ahead = soft_value(policy, target, steps.next_observation, noise)
             soft = ahead.q + jnp.exp(networks.log_temperature) * ahead.entropy
-            targets = td_target(steps.reward, soft, steps.terminated, self.gamma)
+            targets = td_target(steps.reward, soft, steps.terminated, discounts)
             inputs = critic.inputs(steps.observation, steps.action)
             return critic.using(critics).loss(inputs, targets)
 
@@ -300,6 +353,23 @@ class SAC(Learner[State]):
         )
         changed = {"actor": actor, "log_temperature": log_temperature, "actor_opt_state": opt_state}
         return networks._replace(**changed), metrics
+
+
+def _as_replayed(state: State, steps: Transitions) -> Transitions:
+    """In the form of the replay's rows. Data has no action masks, and may have no rewards."""
+    shape, kept = steps.terminated.shape, state.replay.rows.observation
+    steps = steps._replace(
+        action=spaces.clip(state.policy.action_space, steps.action),
+        reward=jnp.zeros(shape) if steps.reward is None else steps.reward,
+        truncated=None,
+    )
+    if not isinstance(kept, spaces.Masked) or isinstance(steps.observation, spaces.Masked):
+        return steps
+    every = jnp.ones((*shape, kept.action_mask.shape[1]), bool)
+    return steps._replace(
+        observation=spaces.Masked(steps.observation, every),
+        next_observation=spaces.Masked(steps.next_observation, every),
+    )
 
 
 def _components(action_space: Space) -> int:

@@ -1,34 +1,44 @@
 """Policies for other programs: ONNX runtimes, and Stable-Baselines3's tools."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tacit.core import trees, values
+from tacit.core import storage, trees, values
 from tacit.core.errors import FileError
 from tacit.core.storage import PathLike
 from tacit.data.formats import onnx
+from tacit.data.formats.policies import load_reward
 from tacit.envs.agents import PolicyAgent, as_policy
-from tacit.nn import Policy
+from tacit.nn import Policy, Reward
 from tacit.nn.agent import reset_where
 
 
-def export(policy: Policy | PathLike, path: PathLike) -> None:
-    """Write a policy as an ONNX model, whose actions are those of `predict`.
+def export(policy: Policy | Reward | PathLike, path: PathLike) -> None:
+    """Write a policy or a learnt reward as an ONNX model, whose outputs are those of `predict`.
 
     The input `observation` and the output `action` have a leading batch axis. A Dict or Tuple
     observation has an input for each part, such as `observation.angle`. With history, each input's
     second axis holds the window's frames, oldest first. With chunks, the output's second axis holds
     the actions to play in turn. A flow has one more input, `noise`: standard normal numbers.
 
+    A reward has the inputs `observation`, `terminated` (0 or 1, as a float) and, if it depends on
+    that, `action`. Its output is `reward`.
+
     Args:
-        policy: A policy, its file, or a run folder.
+        policy: A policy, a reward, the file of either, or a run folder for its policy.
         path: The file to write, whose name ends in `.onnx`.
     """
     if (target := Path(path).expanduser()).suffix.lower() != ".onnx":
         raise FileError(f"Policies are exported as ONNX, so name the file {target.stem}.onnx.")
-    onnx.write(as_policy(policy), target)
+    if isinstance(policy, str | os.PathLike) and storage.kind_of(policy) == "reward":
+        policy = load_reward(policy)
+    if isinstance(policy, Reward):
+        onnx.write_reward(policy, target)
+    else:
+        onnx.write_policy(as_policy(policy), target)
 
 
 class AsSB3:

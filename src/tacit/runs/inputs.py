@@ -88,14 +88,19 @@ def problem(
             )
         reward = load_reward(reward)
     # A function that is asked may read any key, so with one the environment stays whole.
-    if env is not None and (start or data) and not agents.is_function(expert):
-        env = narrowed(env, start.observation_space if start else data and data.observations)
+    # So it does beside observations alone, which only a reward has to read.
+    shown = data.observations if data and data.actions is not None else None
+    if env is not None and (start or shown is not None) and not agents.is_function(expert):
+        env = narrowed(env, start.observation_space if start else shown)
+    if env is None and data is not None:
+        data.check_actions(type(algorithm).__name__)
     obs_space, action_space, where = _spaces(env, data, start)
     _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
     _check_mask(obs_space, action_space)
     if data is not None:
         precision.warn_of_columns(data)
-        data = _for_algorithm(algorithm, clipped(data.fitted_to(obs_space, action_space, where)))
+        data = algorithm.fit_data(data, obs_space, action_space, where)
+        data = _for_algorithm(algorithm, data if data.actions is None else clipped(data))
     if reward is not None:
         reward.check_fits(obs_space, action_space, where)
     start = start and start.fitted_to(obs_space, action_space, where, widen=True)
@@ -230,7 +235,7 @@ def _check_mask(obs_space: Space, action_space: Space) -> None:
 def _for_algorithm(algorithm: Algorithm[Any], data: Episodes) -> Episodes:
     if not algorithm.inputs.reward:
         return data.replace(rewards=None)
-    if data.rewards is None:
+    if data.rewards is None and not algorithm.inputs.optional_data:
         raise DataError(
             f"{type(algorithm).__name__} needs rewards, and the data has none. If a column holds "
             "them, name it with --reward (reward= of tacit.load). Otherwise use BC."

@@ -75,6 +75,10 @@ class FiveSteps:
         for env in self.tasks.values():
             factory.resolve(env)
         for name, method in self.methods.items():
+            if method.algorithm.inputs.optional_data:
+                raise SettingError(
+                    f"{name} doesn't learn from stored episodes alone: it reads the true reward."
+                )
             related = "related" if method.algorithm.takes("related") else None
             check(method.algorithm, {"env": "env", "data": "data", "related": related})
             if related and not (self.n and all(self.tests.values())):

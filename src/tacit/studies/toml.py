@@ -129,7 +129,7 @@ class Grid(Study):
             evaluations=self.evaluations or None,
             seed=seed,
         )
-        if method.asks_expert or not algorithm.takes("data"):
+        if method.asks_expert or not algorithm.inputs.data:
             return run()
         if task.data is None:
             if task.expert is None:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files, splits
-from tacit.data.tables.roles import ROLES, Keyed, Selector
+from tacit.data.tables.roles import ROLES, Keyed, Selector, without_actions
 from tacit.data.wording import warn
 
 
@@ -40,7 +40,7 @@ def load(
             or Polars frame, a dict of arrays, or a list of steps or of episodes.
         obs: The observation in which each action was taken. A dict, such as
             `{"pixels": "img", "agent_pos": "state[:2]"}`, gives a Dict with those keys.
-        action: The action.
+        action: The action, or `"none"` for observations alone.
         reward: The reward.
         next_obs: The observation that the step led to.
         terminated: A flag on the last step of an episode that ended by itself.
@@ -68,10 +68,12 @@ def load(
     if not isinstance(listed[0], Episodes):
         data = data.with_time_limit(None) if data.unrecorded else data
         warn(splitting.note_on_single_steps(data.lengths))
+    if without_actions(hints):
+        data = data.replace(actions=None, action_space=None)
     if observation_space is not None:
         space = inference.stated_space(observation_space, data.observations, "observation")
         data = data.replace(observation_space=space)
-    if action_space is not None:
+    if action_space is not None and data.actions is not None:
         data = data.replace(
             action_space=inference.stated_space(action_space, data.actions, "action")
         )

@@ -81,7 +81,8 @@ def _read(schema: Any, batches: Any, hints: Hints, format: str) -> Episodes:
 
     twice = [name for name, count in Counter(schema.names).items() if count > 1 and name in owners]
     chosen = roles.assign([*owners, *twice], hints)
-    kind = schema.field(owners[chosen.get("reward", chosen["action"])[0]]).type
+    telling = chosen.get("reward") or chosen.get("action") or chosen["obs"]
+    kind = schema.field(owners[telling[0]]).type
     if _is_list(kind) and not library().types.is_fixed_size_list(kind):
         used = [name for group in chosen.values() for name in group]
         if named_arrays.holds_episodes(next(chunks(used), {name: [] for name in used}), chosen):

@@ -45,6 +45,8 @@ def read(content: Any, hints: Hints, format: str, **details: Any) -> Episodes:
         raise DataError(f"This is a {type(content).__name__}, not steps, episodes or arrays.")
     if not (rows := list(content)):
         raise DataError("There are no steps here. Give one row for each step.")
+    if roles.without_actions(hints) and "obs" not in hints and _holds_tables(rows):
+        return named_arrays.read_episodes([{"obs": row} for row in rows], hints, format)
     if _holds_fields(rows):
         columns: Any = {str(index): field for index, field in enumerate(rows)}
         return named_arrays.read(columns, {**_positions(columns, hints), **hints}, format)
@@ -86,6 +88,13 @@ def _holds_fields(parts: list[Any]) -> bool:
     return len({len(part) for part in parts}) == 1 < len({part.shape for part in parts})
 
 
+def _holds_tables(parts: list[Any]) -> bool:
+    """Whether these are arrays with rows of one shape, as episodes of observations are."""
+    if not all(isinstance(part, np.ndarray) and part.ndim > 1 for part in parts):
+        return False
+    return len({part.shape[1:] for part in parts}) == 1
+
+
 def _check_rows(rows: list[Any], is_named: bool, table: Table) -> None:
     kinds: Any = Mapping if is_named else list | tuple | np.ndarray
     for index, row in enumerate(rows):
@@ -100,6 +109,8 @@ def _check_rows(rows: list[Any], is_named: bool, table: Table) -> None:
 def _read_array(array: np.ndarray, hints: Hints, format: str) -> Episodes:
     if array.dtype.names:
         return named_arrays.read({name: array[name] for name in array.dtype.names}, hints, format)
+    if array.ndim > 3 and roles.without_actions(hints):
+        return named_arrays.read({"obs": array}, hints, format)
     if array.ndim not in (1, 2, 3) or not array.size:
         raise DataError(
             f"An array of shape {array.shape} is neither (step, column) nor (episode, step, "
@@ -142,6 +153,8 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
     rest = [name for name in fields if name not in (following, *taken) and "" in fields[name]]
     if rest and "action" not in hints:
         found["action"] = rest.pop(0)
+    elif rest and roles.without_actions(hints):  # The field may still be there.
+        return found
     if rest and "reward" not in hints and fields[rest[0]][""].dtype != bool:
         found["reward"] = rest.pop(0)
     flags = [name for name in rest if np.isin(fields[name][""], (0, 1)).all()]

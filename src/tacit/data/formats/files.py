@@ -93,8 +93,9 @@ def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
             raise splits.unsplit(split)
         if (dataset := minari.find(path)) or not path.is_dir():
             data = minari.read(dataset) if dataset else _read_file(path, hints)
-            if hints and data.format.startswith(_FIXED):
-                unused = f"This format has no columns to choose: {listed(map(roles.flag, hints))}"
+            idle = [role for role in hints if role != "action" or not roles.without_actions(hints)]
+            if idle and data.format.startswith(_FIXED):
+                unused = f"This format has no columns to choose: {listed(map(roles.flag, idle))}"
                 data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
             return data
         if _is_zarr(path):
@@ -167,9 +168,10 @@ def _side_by_side(paths: Sequence[Path], hints: Hints) -> dict[str, Path]:
         role = next((e.role for e in endings if e.role and not e.part and len(e.stem) > 1), "")
         if role in roles.ROLES and role not in parts and role not in hints and path.is_file():
             parts[role] = left.pop(left.index(path))
-    if len(left) == 1 and "obs" not in parts and "action" in hints:
+    if len(left) == 1 and "obs" not in parts and "action" in hints and parts:
         parts["obs"] = left.pop()
-    return parts if not left and {"obs", "action"} <= parts.keys() else {}
+    is_whole = "action" in parts or (roles.without_actions(hints) and len(parts) > 1)
+    return parts if not left and "obs" in parts and is_whole else {}
 
 
 def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
@@ -180,7 +182,7 @@ def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
     for role, path in parts.items():
         with naming(path):
             columns[names[role]] = _read_bare(path, role)
-    hints = {role: [names[role]] if role in names else [] for role in roles.ROLES}
+    hints = {role: [names[role]] if role in names else "none" for role in roles.ROLES}
     return named_arrays.read(columns, hints, "one file for each role")
 
 

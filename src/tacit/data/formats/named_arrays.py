@@ -69,7 +69,7 @@ def read(
     for name, role in meant.items():
         if role in ("lengths", "ends") and "episode" not in chosen and name not in used:
             given = np.asarray(arrays[name]).astype(np.int64).ravel()
-            if len(given) != len(columns[chosen["action"][0]]) or given.all():
+            if len(given) != len(columns[chosen[roles.counting(chosen)][0]]) or given.all():
                 lengths = given if role == "lengths" else np.diff(given, prepend=0)
                 found.append(f"Episodes are split by '{name}'.")
                 names.remove(name)
@@ -111,6 +111,8 @@ def _sample(
 
 def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
     """Whether each entry of the columns is an episode's array, and not a step's value."""
+    if "action" not in chosen:
+        return _holds_observed_episodes(columns, chosen)
     if not all(_size(columns[chosen[role][0]]) for role in ("obs", "action")):
         return False
     firsts = {role: columns[names[0]][0] for role, names in chosen.items()}
@@ -131,6 +133,19 @@ def holds_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
     return steps in scalars or (not scalars and (np.ndim(firsts["action"]) > 1 or steps >= 10))
 
 
+def _holds_observed_episodes(columns: Mapping[str, Any], chosen: Roles) -> bool:
+    """Without actions: each entry is a table of vectors, and nothing shows it to be one step's."""
+    entries = columns[chosen["obs"][0]]
+    if not (_size(entries) and (rows := _size(entries[0]))):
+        return False
+    if rows != _size(entries[-1]):
+        return True
+    sizes = [_size(columns[chosen[r][0]][0]) for r in ("reward", *roles.FLAGS) if r in chosen]
+    if sizes:
+        return rows > 2 and bool({rows, rows - 1} & set(sizes))
+    return rows >= 10 and np.ndim(entries[0]) == 2 and not images.is_image(np.asarray(entries[:1]))
+
+
 def _size(value: Any) -> int | None:
     sized = isinstance(value, list | tuple | Frames) or (
         isinstance(value, np.ndarray) and value.ndim
@@ -142,8 +157,11 @@ def _unrolled(
     columns: Mapping[str, Any], chosen: Roles, lengths: np.ndarray | None
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The episodes' arrays end to end, and their steps. `lengths` cuts off any padding."""
-    sizes = np.array([_size(entry) or 0 for entry in columns[chosen["action"][0]]])
-    is_grid = lengths is None and isinstance(columns[chosen["action"][0]], np.ndarray)
+    sized = [role for role, names in chosen.items() if _size(columns[names[0]][0]) is not None]
+    counting = "action" if "action" in chosen else roles.counting([*sized, "obs"])
+    counter = columns[chosen[counting][0]]
+    sizes = np.array([_size(entry) or 0 for entry in counter])
+    is_grid = lengths is None and isinstance(counter, np.ndarray)
     lengths = sizes if lengths is None else lengths
     if len(lengths) != len(sizes) or lengths.min() < 1 or (lengths > sizes).any():
         raise DataError("An episode has no actions, or fewer than its length says. Leave it out.")

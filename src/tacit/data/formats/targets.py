@@ -46,7 +46,10 @@ def write(data: Episodes, path: Path, target: Target, *, fill: bool = False) -> 
     if target == "tacit":
         data.save(path)
         return []
+    if data.actions is None and target in ("minari", "d4rl"):
+        raise DataError(f"The {target} format needs actions. Choose tacit, parquet or csv.")
     data, notes = _completed(data, target, fill)
+    notes += ["It has no actions, so open it with --action none."] * (data.actions is None)
     if data.end_assumed.any():
         notes.append("The assumed reasons for the episodes' ends are written as facts.")
     stated = [space is not None for space in (data.observation_space, data.action_space)]

@@ -40,10 +40,10 @@ def assemble(
     if table.restarts and "episode" in steps:
         steps["episode"] = _renumbered(steps, table.restarts, notes)
     if lengths is not None:
-        if np.min(lengths) < 1 or np.sum(lengths) != len(steps["action"]):
+        if np.min(lengths) < 1 or np.sum(lengths) != _count(steps):
             raise DataError(
                 f"The episodes' lengths add up to {np.sum(lengths)}, but there are "
-                f"{len(steps['action'])} actions. Give each episode at least one of them."
+                f"{_count(steps)} steps. Give each episode at least one of them."
             )
         steps["episode"] = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     if "step" in hints and (odd := np.isnan(steps.get("step", 0))).any():
@@ -90,9 +90,15 @@ def _renumbered(steps: Steps, restarts: list[int], notes: list[str]) -> np.ndarr
     return np.cumsum(is_head) - 1 if len(runs) == len(heads) else episode
 
 
+def _count(steps: Steps) -> int:
+    if (role := roles.counting(steps)) == "next_obs":
+        return int(steps[role].rows[-1]) + 1
+    return len(trees.leaves(steps[role])[0])
+
+
 def _ended(steps: Steps) -> np.ndarray:
     flags = [steps[role] == 1 for role in _ENDINGS if role in steps]
-    return np.any([np.zeros(len(steps["action"]), bool), *flags], axis=0)
+    return np.any([np.zeros(_count(steps), bool), *flags], axis=0)
 
 
 def _order(steps: Steps) -> np.ndarray | None:
@@ -148,16 +154,18 @@ def _split(
     notes: list[str],
 ) -> Episodes:
     """`labels` has what the names of the episodes' labels say that they are."""
-    observations, count = steps["obs"], len(steps["action"])
-    closing = blank_rows(steps["action"])  # These may hold just an episode's last observation.
+    observations, count = steps["obs"], _count(steps)
+    unrewarded = blank_rows(steps["reward"]) if "reward" in steps else _NO_ROWS
+    if len(unrewarded) == count:
+        del steps["reward"]
+        unrewarded = _NO_ROWS
+        notes.append("The reward column is empty, so there are no rewards.")
+    # Rows without an action may hold just an episode's last observation.
+    lacking = "action" if "action" in steps else "reward"
+    closing = blank_rows(steps["action"]) if "action" in steps else unrewarded
     if "reward" in steps:
-        unrewarded = blank_rows(steps["reward"])
-        if len(unrewarded) == count:
-            del steps["reward"]
-            notes.append("The reward column is empty, so there are no rewards.")
-        else:
-            refuse_blank(np.setdiff1d(unrewarded, closing), "reward")
-            refuse_blank(np.setdiff1d(closing, unrewarded), "action")
+        refuse_blank(np.setdiff1d(unrewarded, closing), "reward")
+        refuse_blank(np.setdiff1d(closing, unrewarded), "action")
     flags = _flags(steps, closing, refuse_blank, notes)
     marked = _marked(steps, flags.pop("start", None), notes)
     if marked is None and len(closing) > ("reward" not in steps) and not flags:
@@ -188,17 +196,16 @@ def _split(
             "--episode, --step or --done."
         )
     last = ends - 1
-    refuse_blank(np.setdiff1d(closing, last[np.diff(ends, prepend=0) > 1]), "action")
+    refuse_blank(np.setdiff1d(closing, last[np.diff(ends, prepend=0) > 1]), lacking)
 
     terminated, assumed = _reasons({role: flag[last] for role, flag in flags.items()}, ended[last])
     finals, has_final = _finals(steps, last, closed := np.isin(last, closing))
-    parts = (observations, steps["action"], steps.get("reward"))
+    parts = (observations, steps.get("action"), steps.get("reward"))
     if len(closing):
         fields.check_lengths(count, observations, "observations")
         parts = frames.take(parts, np.delete(np.arange(count), closing))
-        notes.append(
-            f"{counted(len(closing), 'row')} had no action: taken as an episode's last observation."
-        )
+        rows = counted(len(closing), "row")
+        notes.append(f"{rows} had no {lacking}: taken as an episode's last observation.")
     missing = {
         "boundaries": marked is None and not len(broken) and not np.any(flags.get("truncated")),
         "truncations": "terminated" in flags and "truncated" not in flags,

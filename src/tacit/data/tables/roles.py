@@ -8,7 +8,7 @@ import re
 import unicodedata
 import urllib.parse
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple, Self, TypeAlias
 
 from tacit.core.errors import DataError
@@ -135,7 +135,10 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
     if "episode" not in hints:  # Parallel environments each count their own episodes.
         roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
-    if missing := [role for role in ("obs", "action") if not roles[role]]:
+    needed = ["obs"] if without_actions(hints) else ["obs", "action"]
+    if without_actions(hints) and not roles["obs"] and "obs" not in hints:
+        roles["obs"] = [name for name, meant in free.items() if meant.role is None]
+    if missing := [role for role in needed if not roles[role]]:
         raise _unnamed(missing, names)
     counts = Counter(names)
     for role, chosen in roles.items():
@@ -144,6 +147,15 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         if twice := [name for name in chosen if counts[name] > 1]:
             raise DataError(f"Two columns are called '{shown(twice[0])}'. Rename one.")
     return {role: roles[role] for role in ROLES if roles[role]}
+
+
+def without_actions(hints: Hints) -> bool:
+    return isinstance(hint := hints.get("action"), str) and hint == "none"
+
+
+def counting(present: Container[str]) -> str:
+    """The role whose rows count the steps. Observations may hold each episode's last one too."""
+    return next(role for role in (*ROLES[1:], "obs") if role in present)
 
 
 def describe(roles: Roles, names: Sequence[str]) -> list[str]:
@@ -355,6 +367,8 @@ def _unnamed(missing: list[str], names: Sequence[str]) -> DataError:
         f"No column's name says that it holds the {what}. The columns are: {listed(names, 60)}. "
         f"Choose with {example}, and if need be with --reward, --done, --episode and so on. "
         "Each takes names, positions from 0, a range A..C, a pattern such as 'q_*', or a file."
+        + " For observations alone, give --action none."
+        * ("action" in missing)
     )
 
 

@@ -153,16 +153,17 @@ class _Reader:
             if not (isinstance(column, list | tuple) or np.ndim(column)):
                 raise DataError(f"'{name}' is a single value. Give one row for each step.")
             sizes[name] = len(column)
-        action, observed = self.chosen["action"][0], dict.fromkeys(self.chosen["obs"])
+        counted = self.chosen[roles.counting(self.chosen)][0]
+        observed = dict.fromkeys(self.chosen["obs"])
         has_spares = not {"next_obs", "step"} & self.chosen.keys()
         for name, size in sizes.items():
-            model = self.chosen["obs"][0] if name in observed and has_spares else action
+            model = self.chosen["obs"][0] if name in observed and has_spares else counted
             if size != sizes[model]:
                 raise DataError(
                     f"There are {size} rows in {name} and {sizes[model]} in {model}. "
                     "Give one row of each for every step."
                 )
-        return sizes[action]
+        return sizes[counted]
 
     def _numbers(self, name: str, chunk: Chunk) -> np.ndarray:
         array = self.table.numbers(chunk[name], name, self.offset)

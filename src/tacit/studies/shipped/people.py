@@ -18,7 +18,7 @@ from tacit.studies.shipped.experts import MUJOCO, expert_file
 
 Part = Literal["state", "keypoints", "paper", "pixels", "door", "mujoco"]
 
-_METHODS = {"flow-bc": FlowBC(), "bc": BC()}
+_METHODS: dict[str, Any] = {"flow-bc": FlowBC(), "bc": BC()}
 _PUSH_T = "gym_pusht:gym_pusht/PushT-v0"
 _KEYPOINTS = f"{_PUSH_T},obs_type=environment_state_agent_pos"
 _TASKS: dict[str, tuple[str, Any]] = {
@@ -33,7 +33,7 @@ _CORNERS = np.array(
     [(-60, 0), (60, 0), (60, 30), (-60, 30), (-15, 30), (15, 30), (15, 120), (-15, 120)]
 )
 """Of the T's two bars, in its own frame and in the environment's order."""
-_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 60_000, 10
+_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 180_000, 10
 
 
 class People(Study):

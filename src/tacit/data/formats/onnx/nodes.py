@@ -142,8 +142,7 @@ class Graph:
                 return self._node(kind, *given, _sizes(options["axes"]), keepdims=0)
         if name not in _ALIKE:
             raise SettingError(
-                f"This policy can't be exported: its network uses {name}, which Tacit can't write "
-                "as ONNX."
+                f"This can't be exported: its network uses {name}, which Tacit can't write as ONNX."
             )
         return self._node(_ALIKE[name], *given)
 
