@@ -75,6 +75,20 @@ def write_role(role):
     return write
 
 
+def write_tracked(*columns):
+    def write(path):
+        rows = cartpole(0)[:1].observations[:, columns]
+        np.savetxt(
+            path, rows, delimiter=",", header=",".join(f"x{n}" for n in columns), comments=""
+        )
+
+    return write
+
+
+def write_drives(path):
+    tacit.collect(lambda seen: np.sign(seen[1:]), "MountainCarContinuous-v0", 2).save(path)
+
+
 def write_pusht(path):
     pytest.importorskip("gym_pusht")
     store, rng = zarr.open_group(path, mode="w"), np.random.default_rng(0)
@@ -90,6 +104,9 @@ READERS_FILES = {
     **{f"robot_{role}.npy": write_role(role) for role in ("observations", "actions", "rewards")},
     "demos.npz": write_demos,
     "log.csv": write_log,
+    "tracked.csv": write_tracked(0, 1, 2, 3),
+    "pole.csv": write_tracked(2, 3),
+    "drives.csv": write_drives,
     "cartpole.policy": write_policy,
     **dict.fromkeys(("ann.csv", "bob.csv", "new.csv"), write_visits),
 }

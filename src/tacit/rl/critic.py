@@ -112,7 +112,7 @@ def td_target(rewards: Array, next_values: Array, terminated: Array, gamma: Arra
     return rewards + gamma * namespace(next_values).where(terminated, 0, next_values)
 
 
-def polyak_update(target: T, online: T, rate: float, updates: int) -> T:
+def polyak_update(target: T, online: T, rate: float | Array, updates: int) -> T:
     """θ′ ← θ′ + τ·(θ − θ′), as `updates` steps of Polyak averaging at this `rate` would do."""
     share = 1 - (1 - rate) ** updates
     return jax.tree.map(lambda old, new: old + share * (new - old), target, online)

@@ -33,7 +33,7 @@ _CORNERS = np.array(
     [(-60, 0), (60, 0), (60, 30), (-60, 30), (-15, 30), (15, 30), (15, 120), (-15, 120)]
 )
 """Of the T's two bars, in its own frame and in the environment's order."""
-_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 180_000, 10
+_PAPERS_DEMONSTRATIONS, _MORE_STEPS, _MUJOCO_EPISODES = 90, 60_000, 10
 
 
 class People(Study):
