@@ -50,6 +50,12 @@ SMALL = {
 That is for tests of mechanics, and of learning in awkward spaces. The first test has the defaults.
 """
 
+NOT_SO_SMALL = {
+    "flow-bc": {"history": 1, "updates": 20},
+    # Only its replay remembers which actions earn nothing, and its critics have a spike to fit.
+    "sqil": {"replay": 10_000, "learning_rate": 1e-3},
+}
+
 FROM_LOGS = {"gamma": 0.3, "updates": 200}
 """The same for a method that learns from a log. An answer in a quiz matters for one step only."""
 
@@ -100,7 +106,7 @@ def configured(name, **sizes):
 
 
 def small(name, **more):
-    more = ({"history": 1, "updates": 20} if name == "flow-bc" else {}) | more
+    more = NOT_SO_SMALL.get(name, {}) | more
     return configured(name, **SMALL | (FROM_LOGS if registry.find(name).inputs.log else {}) | more)
 
 
@@ -231,6 +237,12 @@ def test_plans_in_a_table_and_its_file_acts_alike(name, tmp_path):
         pytest.skip(f"{name} doesn't plan")
     run = train(name, out=tmp_path)
     assert run.score.mean == tacit.expected_return(tmp_path, table()) == 5
+
+
+@pytest.mark.slow
+def test_sqil_keeps_a_continuous_answer_that_it_has_found():
+    """Without its cloning term it ends near 3."""
+    assert train("sqil", Quiz(answers="box"), rounds=150, algorithm=tacit.SQIL()).score.mean > 4.9
 
 
 @some_quickly

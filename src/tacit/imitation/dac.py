@@ -9,8 +9,8 @@ from tacit.core.arrays import Array
 from tacit.core.settings import MOST, setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, Adversarial, State
+from tacit.imitation.cloning_term import CLONING_METRICS, cloning_setting, cloning_term
 from tacit.imitation.gail import REWARD_FORMS, GAILReward, RewardForm
-from tacit.nn import Policy
 from tacit.rl import Metrics, Problem
 from tacit.rl.sac import SAC
 
@@ -24,16 +24,9 @@ class DAC(Adversarial):
     rehearsal: float = setting(
         0.25, "The expert's steps that enter the learner's replay, for each of its own.", at_least=0
     )
-    cloning: float = setting(
-        10.0, "The weight of the demonstrated actions in the policy's loss.", at_least=0
-    )
+    cloning: float = cloning_setting()
 
-    metrics: ClassVar = {
-        **DISCRIMINATOR_METRICS,
-        **SAC.metrics,
-        "cloning_error": "The squared distance from the demonstrated actions, where ±1 spans the "
-        "bounds. For choices, their negative log-likelihood.",
-    }
+    metrics: ClassVar = {**DISCRIMINATOR_METRICS, **SAC.metrics, **CLONING_METRICS}
 
     def resolve(self, problem: Problem) -> Self:
         resolved = super().resolve(problem)
@@ -56,11 +49,6 @@ class DAC(Adversarial):
         if count := round(self.rehearsal * batch.size):
             learner = self.learner.remember(learner, shown[shown.draw(shown_key, count)])
 
-        def cloning(policy: Policy, key: jax.Array) -> tuple[Array, Metrics]:
-            steps = shown[shown.draw(key, self.learner.batch)]
-            error = policy.error(steps.observation, steps.action).mean()
-            return self.cloning * error, {"cloning_error": error}
-
         reward_fn = functools.partial(self.relabel, state)
-        penalty = cloning if self.cloning else None
+        penalty = cloning_term(self.cloning, shown, self.learner.batch)
         return self.learner.learn(learner, learner_key, progress, reward_fn, penalty)

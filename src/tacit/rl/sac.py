@@ -218,7 +218,12 @@ class SAC(Learner[State]):
         return State(*bare, networks, replay, Normaliser.create(1))
 
     def update(
-        self, state: State, batch: Any, key: jax.Array, progress: Array
+        self,
+        state: State,
+        batch: Any,
+        key: jax.Array,
+        progress: Array,
+        penalty: Penalty | None = None,
     ) -> tuple[State, Metrics]:
         batch, shown = (batch, None) if isinstance(batch, Transitions) else batch
         state = self.remember(state, batch)
@@ -227,7 +232,7 @@ class SAC(Learner[State]):
             state = self._adapted(state, _as_replayed(state, steps))
         size = jnp.sqrt(state.rewards.mean**2 + state.rewards.variance)
         unit = jnp.where(size > 0, size, 1)
-        return self.learn(state, key, progress, lambda s: (s.reward / unit, {}), shown=shown)
+        return self.learn(state, key, progress, lambda s: (s.reward / unit, {}), penalty, shown)
 
     def update_with(
         self, reward_fn: RewardFn, state: State, batch: Transitions, key: jax.Array, progress: Array
