@@ -156,3 +156,11 @@ def test_the_defaults_copy_an_expert_that_always_plays_one_lopsided_action(cls):
 def test_airl_forgets_old_steps_where_there_are_joints(algorithm, actions, memory):
     space = gymnasium.spaces.Box(-1, 1, (actions,))
     assert algorithm.resolve(Problem(space, space)).memory == memory
+
+
+@pytest.mark.parametrize(
+    ("learner", "in_numpy"), [(tacit.PPO(), True), (tacit.SAC(), True), (tacit.DQN(), False)]
+)
+def test_a_learner_explores_on_the_host_as_it_does_alone(learner, in_numpy):
+    """The other way is slower, and draws other numbers than a stored run's."""
+    assert learner.only_samples == tacit.GAIL(learner=learner).only_samples == in_numpy

@@ -12,7 +12,10 @@ from tests.released.cases import ARCHIVE, CASES, EXPECTED, Command, behaviour
 
 THEN = json.loads(EXPECTED.read_text())
 STAGES = ("unfinished", "finished")
-QUICK = ("ppo-init", "dac-box", "bc-members", "population-irl", "modular-ppo-pool", "command-bc")
+QUICK = (
+    *("ppo-init", "dac-box", "gail-host", "bc-members"),
+    *("population-irl", "modular-ppo-pool", "command-bc"),
+)
 
 SAME_WEIGHTS = {"rtol": 1e-5, "atol": 1e-5}
 TRAINED_ON = {"rtol": 1e-3, "atol": 1e-4}

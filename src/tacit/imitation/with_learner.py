@@ -49,6 +49,13 @@ class WithLearner(NeuralAlgorithm[S]):
     def act(self, state: Any, obs: Tree, key: jax.Array) -> Array:
         return self.learner.act(state.learner, obs, key)
 
+    def behaviour_policy(self, state: Any) -> Policy:
+        return self.learner.behaviour_policy(state.learner)
+
+    @property
+    def only_samples(self) -> bool:
+        return type(self).act is WithLearner.act and self.learner.only_samples
+
     def policy(self, state: Any) -> Policy:
         return self.learner.policy(state.learner)
 

@@ -268,7 +268,16 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
 
     def act(self, state: S, obs: Tree, key: jax.Array) -> Array:
         """Exploring actions for a batch of observations."""
-        return self.policy(state).sample(obs, key)
+        return self.behaviour_policy(state).sample(obs, key)
+
+    def behaviour_policy(self, state: S) -> Policy:
+        """The policy that explores, where that isn't the one that is scored."""
+        return self.policy(state)
+
+    @property
+    def only_samples(self) -> bool:
+        """Whether `act` is just a draw from the behaviour policy, which NumPy can make too."""
+        return type(self).act is Algorithm.act
 
     @abc.abstractmethod
     def update(self, state: S, batch: Any, key: jax.Array, progress: Array) -> tuple[S, Metrics]:

@@ -120,8 +120,8 @@ class _Explorer(Module):
 def _explorer(algorithm: Algorithm[Any], state: Any, collector: Collector) -> Agent:
     if not isinstance(collector.envs, HostVecEnv):
         return _Explorer(eqx.Partial(type(algorithm).act, algorithm, state), collector.memory)
-    if type(algorithm).act is Algorithm.act:  # NumPy is quicker, and never waits for a device.
-        return _Explorer(arrays.to_host(algorithm.policy(state)).sample, collector.memory)
+    if algorithm.only_samples:  # NumPy is quicker, and never waits for a device.
+        return _Explorer(arrays.to_host(algorithm.behaviour_policy(state)).sample, collector.memory)
     leaves, structure = jax.tree.flatten(state)  # Once, and not at every step.
     act = _flat_act(algorithm, structure)
     return _Explorer(lambda obs, rng: act(leaves, obs, seeds.draw_key(rng)), collector.memory)

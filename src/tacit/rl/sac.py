@@ -240,8 +240,8 @@ class SAC(Learner[State]):
         """Every old step is learnt from again, with today's reward."""
         return self.learn(self.remember(state, batch), key, progress, reward_fn)
 
-    def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
-        return state.policy.with_params(state.networks.actor).sample(obs, key)
+    def behaviour_policy(self, state: State) -> Policy:
+        return state.policy.with_params(state.networks.actor)
 
     def policy(self, state: State) -> Policy:
         return state.policy.with_params(state.networks.average or state.networks.actor)
