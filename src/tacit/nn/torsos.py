@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -129,7 +129,16 @@ class MLP(Torso):
 
 
 class LayerNormMLP(MLP):
-    """Each hidden layer is standardised (Ba et al. 2016), which bounds how far it extrapolates."""
+    """Each hidden layer is standardised (Ba et al. 2016), which bounds how far it extrapolates.
+
+    Values share a level of about a hundred rewards. Bounded features would spend themselves on
+    reaching it, and tell no inputs apart, so the last bias moves that many times as fast.
+    """
+
+    BIAS_GAIN: ClassVar[float] = 100.0
+
+    def last_layer(self, latent: Array) -> Array:
+        return layers.product(latent, self.weights[-1]) + self.BIAS_GAIN * self.biases[-1]
 
     def activate(self, rows: Array) -> Array:
         centred = rows - rows.mean(axis=-1, keepdims=True)
