@@ -233,7 +233,7 @@ def test_a_part_of_a_setting_changes_that_part_alone(method):
     assert method(learner=tacit.PPO(envs=8)) == method().replace(learner={"envs": 8})
     assert method(learner=tacit.PPO(envs=8)).learner.gamma == 0.95
     assert method(learner=tacit.PPO(gamma=0.99)).learner.gamma == 0.99
-    assert tacit.DAC(learner=tacit.SAC(envs=8)).learner.gamma == 0.97
+    assert tacit.DAC(learner=tacit.SAC(envs=8)).learner.gamma == 0.98
     deep = tacit.MetaAIRL(airl=tacit.AIRL(learner=tacit.PPO(envs=8))).airl
     assert (deep.state_only, deep.learner.gamma, deep.learner.envs) == (True, 0.95, 8)
 

@@ -16,8 +16,10 @@ CLONING_METRICS = {
 }
 
 
-def cloning_setting() -> Any:
-    return setting(10.0, "The weight of the demonstrated actions in the policy's loss.", at_least=0)
+def cloning_setting(default: float) -> Any:
+    return setting(
+        default, "The weight of the demonstrated actions in the policy's loss.", at_least=0
+    )
 
 
 def cloning_term(weight: float, shown: Any, batch: int) -> Penalty | None:

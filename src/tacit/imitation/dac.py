@@ -11,26 +11,35 @@ from tacit.data.transitions import Transitions
 from tacit.imitation.adversarial import DISCRIMINATOR_METRICS, Adversarial, State
 from tacit.imitation.cloning_term import CLONING_METRICS, cloning_setting, cloning_term
 from tacit.imitation.gail import REWARD_FORMS, GAILReward, RewardForm
-from tacit.rl import Metrics, Problem
+from tacit.rl import Cadence, Metrics, Problem
 from tacit.rl.sac import SAC
 
 
 class DAC(Adversarial):
     """DAC: GAIL for slow simulators. It learns from every old step again, with today's reward."""
 
-    learner: SAC = setting(SAC(gamma=0.97), "The learner that maximises the learnt reward.")
+    learner: SAC = setting(
+        SAC(gamma=0.98, n_step=5, updates=32), "The learner that maximises the learnt reward."
+    )
+    hidden: tuple[int, ...] = setting((64, 64), "Widths of the discriminator's layers.", at_least=1)
+    gradient_penalty: float = setting(
+        0.1, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
+    )
     reward_form: RewardForm = setting("logit", REWARD_FORMS)
     updates: int = setting(4, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
     rehearsal: float = setting(
         0.25, "The expert's steps that enter the learner's replay, for each of its own.", at_least=0
     )
-    cloning: float = cloning_setting()
+    cloning: float = cloning_setting(3.0)
 
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **SAC.metrics, **CLONING_METRICS}
 
     def resolve(self, problem: Problem) -> Self:
         resolved = super().resolve(problem)
         return resolved if resolved.actions else resolved.replace(rehearsal=0.0, cloning=0.0)
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return super().cadence(problem)._replace(steps=400_000)
 
     @property
     def reward_model(self) -> GAILReward:

@@ -29,7 +29,7 @@ class SQIL(WithLearner[State]):
     """
 
     learner: sac.SAC = setting(sac.SAC(gamma=0.97), "The learner that maximises that reward.")
-    cloning: float = cloning_setting()
+    cloning: float = cloning_setting(10.0)
 
     inputs: ClassVar = Inputs(env=True, data=True)
     sections: ClassVar = ("learning",)

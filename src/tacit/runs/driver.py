@@ -277,9 +277,12 @@ class Driver:
         # The only instance of an environment is in the middle of a training episode.
         if env is None or (env.borrowed and self.trainer.holds_env):
             return {}
-        episodes = self._episodes or default_episodes(env)
+        if env.compiled is None:
+            episodes = min(self._episodes or 4, 10)
+        else:
+            episodes = self._episodes or default_episodes(env)
         with warnings.catch_warnings(action="ignore", category=TacitWarning):
-            self.score = self._evaluate(episodes if env.compiled is not None else min(episodes, 4))
+            self.score = self._evaluate(episodes)
             figures = self.score.to_dict()
             found = {name: figures[name] for name in _ON_THE_CURVE if figures[name] is not None}
             for section in self.sections:

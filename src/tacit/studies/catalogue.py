@@ -18,6 +18,7 @@ from tacit.studies.plan import Study
 
 STUDIES = {
     "imitation": "tacit.studies.shipped.imitating:Imitation",
+    "one-demonstration": "tacit.studies.shipped.one_demonstration:OneDemonstration",
     "people": "tacit.studies.shipped.people:People",
     "bail": "tacit.studies.shipped.learning_from_logs:LearningFromLogs",
     "few-shot-jungle": "tacit.studies.shipped.few_shot_jungle:FewShotJungle",
