@@ -45,6 +45,20 @@ def test_columns_without_a_role_are_the_observation(tmp_path):
         tacit.load(path)
 
 
+@pytest.mark.parametrize("clock", ["time", "Time (s)", "Frame#", "timestamp"])
+def test_a_clock_is_no_observation(clock, tmp_path):
+    rows = [f"{row / 30},{x},{y}\n" for row, (x, y) in enumerate(FIRST)]
+    (path := tmp_path / "walk.csv").write_text("".join([f"{clock},hip,knee\n", *rows]))
+    check(tacit.load(path, action="none"), [12], FIRST)
+
+
+@pytest.mark.parametrize(
+    "source", [[FIRST, SECOND], {"obs": BOTH, "episode": np.repeat([0, 1], LENGTHS)}]
+)
+def test_clips_without_a_flag_are_truncated(source):
+    assert tacit.load(source, action="none").with_time_limit(500).truncated.tolist() == [True, True]
+
+
 def test_a_folder_of_bare_arrays_has_an_episode_in_each(tmp_path):
     np.save(tmp_path / "take1.npy", FIRST)
     np.save(tmp_path / "take2.npy", SECOND)
@@ -86,6 +100,6 @@ def test_joined_with_data_that_has_actions_it_has_none_and_says_so():
 
 
 def test_one_observation_past_the_time_limit_is_no_overrun_and_shorter_episodes_terminated():
-    data = tacit.load([FIRST, SECOND], action="none").with_time_limit(14)
+    data = tacit.load({"obs": BOTH, "done": ENDS}, action="none").with_time_limit(14)
     assert data.terminated.tolist() == [True, False]
     assert not any("ran past" in note for note in data.guesses())

@@ -68,9 +68,11 @@ def test_a_reward_reads_only_the_demonstrated_columns(tmp_path):
     assert left < right == later
 
 
-def test_the_policy_sees_the_keys_that_the_demonstration_lacks():
-    data = PLACES.replace(observations={"place": PLACES.observations})
-    run = tacit.train(tacit.Density(learner=PPO), NamedWalk(), data, steps=6000, **QUIET)
+@pytest.mark.parametrize("actions", [None, np.ones(8, int)], ids=["none", "unwanted"])
+def test_the_policy_sees_the_keys_that_the_demonstration_lacks(actions):
+    data = tacit.Episodes.from_arrays({"place": PLACES.observations[:8]}, actions)
+    method = tacit.Density(learner=PPO, actions=False)
+    run = tacit.train(method, NamedWalk(), data, steps=6000, **QUIET)
     assert (run.score.mean, set(run.policy.observation_space)) == (8, {"time", "place"})
     assert any("only the policy sees them: time" in note for note in run.config["notes"])
 
@@ -84,6 +86,7 @@ def test_the_policy_sees_the_keys_that_the_demonstration_lacks():
         (tacit.GAIL(actions=True), WHOLE, DataError, "GAIL needs actions"),
         (tacit.GAIL(), PLACES, SpaceError, "give --columns"),
         (tacit.GAIL(columns=(0, 1)), PLACES, SpaceError, "the 2 --columns"),
+        (tacit.GAIL(columns=(1,), actions=True), PLACES, SettingError, "--columns or --actions"),
         (tacit.GAIL(columns=(3,)), PLACES, SettingError, "from 0 to 2"),
         (tacit.Density(of="actions"), WHOLE, SettingError, "no actions"),
     ],
@@ -91,6 +94,19 @@ def test_the_policy_sees_the_keys_that_the_demonstration_lacks():
 def test_what_cannot_work_is_refused_with_the_way_round(method, data, error, message):
     with pytest.raises(error, match=message):
         tacit.train(method, Walk(), data)
+
+
+def test_columns_are_picked_from_whole_observations():
+    method = tacit.Density(learner=PPO, columns=(1,))
+    whole, part = (tacit.train(method, Walk(), d, steps=128, **QUIET) for d in (WHOLE, PLACES))
+    rows = [[2, -2, 5], [2, 2, 5]]
+    assert whole.reward.predict(rows).tolist() == part.reward.predict(rows).tolist()
+
+
+def test_no_step_is_worse_than_an_end_that_a_steady_expert_avoids():
+    data = tacit.load([np.random.default_rng(0).normal(0, 0.01, (8, 3))], action="none")
+    reward = tacit.train(tacit.Density(learner=PPO), Walk(), data, steps=128, **QUIET).reward
+    assert reward.predict([[8, 8, 5]])[0] > reward.terminal * (1 - PPO.gamma) / PPO.gamma
 
 
 def test_the_kernel_density_is_the_mean_of_gaussians():

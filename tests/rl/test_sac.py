@@ -1,14 +1,20 @@
 import math
 
+import equinox as eqx
+import gymnasium
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from jax.flatten_util import ravel_pytree
 
 import tacit
 from tacit.data.transitions import Transitions
 from tacit.nn.distributions import log_tanh_slope
 from tacit.rl.returns import n_step_transitions
 from tacit.rl.sac import soft_value
+from tacit.runs.spec import RunSpec
 from tests.probes import Corridor, OneState, Quiz
 
 SMALL = tacit.SAC(hidden=(16,), batch=32, replay=256, learning_rate=0.01, target_rate=0.1)
@@ -125,3 +131,39 @@ def test_data_without_rewards_is_refused():
     data = tacit.collect(lambda observation: 1, Corridor(), 1).replace(rewards=None)
     with pytest.raises(tacit.TacitError, match="one reward for each of its steps"):
         tacit.train(SMALL, Corridor(), data)
+
+
+def test_a_best_reward_that_cannot_be_replayed_is_pointed_out():
+    data = tacit.collect(lambda observation: observation // 4 % 2, Lock(), 1)
+    cut = tacit.Episodes.from_arrays(data.observations, data.actions, data.rewards)
+    problem = RunSpec.prepare(SMALL, env=Lock(), data=data).problem.replace(data=cut)
+    with pytest.warns(tacit.TacitWarning, match="highest reward, 1, is left out.*--terminated"):
+        SMALL.sampler(problem, np.random.default_rng(0))
+
+
+@pytest.mark.slow
+def test_n_steps_follow_one_copy_whatever_the_number_of_copies():
+    """One instance gives rollouts of one copy, so the setting `envs` must change nothing."""
+
+    def learnt(envs):
+        env = gymnasium.Wrapper(gymnasium.make("Pendulum-v1"))
+        method = SMALL.replace(envs=envs, horizon=64 // envs, warmup=0)
+        run = tacit.train(method, env, steps=256, evaluations=0, episodes=1)
+        return [row["q_loss"] for row in run.metrics]
+
+    assert learnt(4) == learnt(1)
+
+
+def test_the_saved_policy_is_a_running_mean_of_the_one_that_explores():
+    method = SMALL.replace(averaging=1.0, warmup=0, updates=2)
+    spec = RunSpec.prepare(method, env=Lock())
+    method, states = spec.algorithm, [spec.algorithm.init(spec.problem, np.random.default_rng(0))]
+    steps = tacit.collect(lambda observation: observation // 4 % 2, Lock(), 1).transitions()
+    rollout = jax.tree.map(lambda leaf: jnp.asarray(leaf)[:, None], steps)
+    update = eqx.filter_jit(type(method).update)
+    for number in range(3):
+        states.append(update(method, states[-1], rollout, jax.random.key(number), jnp.zeros(()))[0])
+    explored = [ravel_pytree(method.behaviour_policy(state).params)[0] for state in states[1:]]
+    saved, _ = ravel_pytree(method.policy(states[-1]).params)
+    assert np.abs(explored[0] - explored[2]).max() > 0.01
+    assert np.asarray(saved) == pytest.approx(np.mean(explored, axis=0), abs=1e-5)

@@ -8,6 +8,7 @@ import pytest
 import tacit
 from tacit.studies import Plan, catalogue
 from tacit.studies.plan import Agenda
+from tacit.studies.shipped.one_demonstration import held
 
 
 def read_rows(folder):
@@ -79,3 +80,13 @@ def test_imitation_plans_default_settings_and_five_seeds(shared_data):
 def test_imitation_names_a_file_that_its_folder_lacks(cli, tmp_path):
     outcome = cli("study", "imitation", "--data", tmp_path, "--out", tmp_path / "out")
     assert (outcome.status, "holds no cartpole_final.npz" in outcome.err) == (2, True)
+
+
+def test_steadiness_compares_the_last_five_evaluations_with_the_best_five():
+    returns = [0, 100, 100, 100, 100, 100, 50, 50, 100, 50, 50]
+    assert held(returns, shown=200) == {"share": 0.25, "steadiness": 0.6}
+
+
+def test_one_demonstration_needs_experts_for_its_imitation(cli, tmp_path):
+    outcome = cli("study", "one-demonstration", "--parts", "actions", "--out", tmp_path)
+    assert (outcome.status, "Give --experts" in outcome.err) == (2, True)

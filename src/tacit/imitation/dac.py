@@ -60,4 +60,4 @@ class DAC(Adversarial):
 
         reward_fn = functools.partial(self.relabel, state)
         penalty = cloning_term(self.cloning, shown, self.learner.batch)
-        return self.learner.learn(learner, learner_key, progress, reward_fn, penalty)
+        return self.learner.learn(learner, batch, learner_key, progress, reward_fn, penalty)

@@ -13,6 +13,7 @@ from tacit.core.settings import setting
 from tacit.data.transitions import Transitions
 from tacit.imitation.observing import Observing
 from tacit.nn import MLP, Encoder, Reward
+from tacit.nn.encoder import LIMIT
 from tacit.nn.torsos import Torso
 from tacit.rl import Inputs, Metrics, Problem
 from tacit.rl.algorithm import Constant
@@ -52,7 +53,7 @@ class Density(Observing[State]):
     """A fixed reward: the log-density of the demonstrations, by Gaussian kernels.
 
     What follows a termination earns as much as the best demonstrated step if the expert's episodes
-    terminate too, and otherwise as little as a step far from them all.
+    terminate too, and otherwise as little as a step that is as far off as an encoder can say.
     """
 
     bandwidth: float = setting(0.5, "The kernels' width, in standard deviations.", above=0)
@@ -82,8 +83,7 @@ class Density(Observing[State]):
             action_encoder = Encoder.create(problem.action_space).updated(steps.action)
         points = self._features(encoder, action_encoder, steps)
         density = KernelDensity(points, np.float32(self.bandwidth))
-        # Two independent standard rows lie a squared distance of 2 apart, in each column.
-        far = density.log_peak - points.shape[1] / self.bandwidth**2
+        far = density.log_peak - points.shape[1] * (LIMIT / self.bandwidth) ** 2 / 2
         sought = problem.data.terminated.mean()
         absorbing = sought * density(points).max() + (1 - sought) * far
         terminal = np.float32(self.value_after_end(absorbing))

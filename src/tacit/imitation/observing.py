@@ -32,10 +32,16 @@ class Observing(WithLearner[S]):
         at_least=0,
     )
 
+    @property
+    def reads_actions(self) -> bool:
+        return not self.columns and self.actions is not False
+
     def fit_data(
         self, data: Episodes, obs_space: Space, action_space: Space, where: str
     ) -> Episodes:
-        if self.actions or not (self.actions is False or self.columns or data.actions is None):
+        if self.actions and self.columns:
+            raise SettingError("Actions need whole observations. Give --columns or --actions.")
+        if self.actions or (self.reads_actions and data.actions is not None):
             return super().fit_data(data, obs_space, action_space, where)
         data = data.replace(actions=None)
         if self.columns:
@@ -44,24 +50,27 @@ class Observing(WithLearner[S]):
             seen = spaces.narrowed(obs_space, data.observations)
             return data.fitted_to(seen, action_space, where)
         except SpaceError as error:
-            hint = " If it holds only some of the observation's columns, give --columns."
+            hint = " Choose among its columns with --obs. If it holds only some, give --columns."
             raise SpaceError(f"{error}{hint * _is_vector(obs_space)}") from None
 
     def resolve(self, problem: Problem) -> Self:
         shown = problem.data is None or problem.data.actions is not None
         filled = self.fill(actions=shown and not self.columns)
         if self.columns:
-            if filled.actions:
-                raise SettingError("Actions need whole observations. Give --columns or --actions.")
             self._check_columns(spaces.frame_space(problem.observation_space))
         return WithLearner.resolve(filled, problem)
 
     def notes(self, problem: Problem) -> tuple[str, ...]:
-        whole = spaces.frame_space(problem.observation_space)
-        if not (keys := problem.data and spaces.keys_beyond(whole, problem.data.spaces()[0])):
-            return super().notes(problem)
-        unseen = f"The data lacks these keys, so only the policy sees them: {', '.join(keys)}."
-        return (*super().notes(problem), unseen)
+        whole, found = spaces.frame_space(problem.observation_space), [*super().notes(problem)]
+        if keys := problem.data and spaces.keys_beyond(whole, problem.data.spaces()[0]):
+            found += [
+                f"The data lacks these keys, so only the policy sees them: {', '.join(keys)}."
+            ]
+        if self.columns:
+            found += ["With --columns the reward reads no actions, even if the data has them."]
+        if not self.actions and problem.history == 1 and self.encoder(problem).images:
+            found += ["The reward sees one frame, and so no motion in images. Try --history 2."]
+        return tuple(found)
 
     def encoder(self, problem: Problem) -> Encoder:
         """Of the demonstrated part of an observation."""
@@ -74,6 +83,8 @@ class Observing(WithLearner[S]):
     def _spread(self, data: Episodes, space: Space, action_space: Space, where: str) -> Episodes:
         """With each column in its place in a whole observation. The others are never read."""
         width, columns = self._check_columns(space), list(self.columns)
+        if len(columns) < width and data.spaces()[0].shape == space.shape:
+            return data.fitted_to(space, action_space, where)
         held = Box(-np.inf, np.inf, (len(columns),))
         data = data.fitted_to(held, action_space, f"the {len(columns)} --columns of {where}")
 

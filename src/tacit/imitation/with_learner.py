@@ -31,7 +31,7 @@ class WithLearner(NeuralAlgorithm[S]):
     def resolve(self, problem: Problem) -> Self:
         learner, name = self.learner, type(self.learner).__name__
         if learner.vector_rewards == "only" or not learner.takes("reward"):
-            raise SettingError(f"{name} can't learn from a discriminator. Use PPO, SAC or DQN.")
+            raise SettingError(f"{name} can't maximise a learnt reward. Use PPO, SAC or DQN.")
         if not isinstance(problem.action_space, learner.action_spaces):
             raise SettingError(f"{name} can't act in {spaces.describe(problem.action_space)}.")
         resolved = self.replace(learner=learner.for_learnt_reward(problem).resolve(problem))

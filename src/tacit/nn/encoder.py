@@ -20,6 +20,8 @@ from tacit.nn import images
 
 _MOST_COLUMNS = 512
 
+LIMIT = 10.0
+"""Standardised columns are clipped at this many standard deviations."""
 
 _RESOLUTION = float(np.finfo(np.float32).eps)
 """A column that spreads by less than this share of its size has moved by rounding alone."""
@@ -35,7 +37,7 @@ class Normaliser(Module):
     limit: float | None = eqx.field(static=True)
 
     @classmethod
-    def create(cls, size: int, limit: float | None = 10.0) -> Self:
+    def create(cls, size: int, limit: float | None = LIMIT) -> Self:
         """One that has had no rows, and leaves columns as they are."""
         return cls.fixed(np.zeros(size), np.ones(size), limit)
 

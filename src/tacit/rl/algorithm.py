@@ -226,6 +226,11 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
             raise no_density(type(self).__name__, "flow" if given.head.noise_size else "chunked")
         return given.single().for_partner(None)
 
+    @property
+    def reads_actions(self) -> bool:
+        """If not, the data is given to it as observations alone."""
+        return True
+
     def fit_data(
         self, data: Episodes, obs_space: Space, action_space: Space, where: str
     ) -> Episodes:
@@ -345,7 +350,9 @@ class NeuralAlgorithm(Algorithm[S]):
             problem = problem.replace(observation_space=plain, data=data)
         windows = spaces.with_history(problem.observation_space, history)
         memory = problem.env and problem.env.adapt(FrameStack(spaces.Frozen(windows)))
-        if isinstance(memory, TakingTurns) and (problem.data or self.trainer) and self.inputs.data:
+        if isinstance(memory, TakingTurns) and (
+            problem.data or (self.trainer and self.inputs.data)
+        ):
             raise SettingError(
                 "Recorded steps of both seats would mix them in one history. Learn one seat, "
                 "beside --partners, or leave out --history."

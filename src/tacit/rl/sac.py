@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -13,7 +14,7 @@ from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
-from tacit.core.errors import DataError, SpaceError
+from tacit.core.errors import DataError, SpaceError, TacitWarning
 from tacit.core.settings import MOST, Code, setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer, default_capacity
@@ -138,7 +139,7 @@ class SAC(Learner[State]):
     entropy: float | None = setting(
         None,
         "The entropy to aim for: nats for each continuous component, or a share of the most that "
-        "the choices allow. Default: 0 (−1 for a learnt reward), or 0.4.",
+        "the choices allow. Default: 0 (−1 under an imitator), or 0.4.",
     )
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
@@ -197,6 +198,16 @@ class SAC(Learner[State]):
                 "SAC replays the data, and so needs one reward for each of its steps. Name that "
                 "column with --reward, or use PPO, which needs none."
             )
+        elif (
+            lost := data.rewards[(data.starts + data.lengths - 1)]
+        ).max() > steps.rows.reward.max():
+            warnings.warn(
+                f"The data's highest reward, {lost.max():.3g}, is left out: it is on the last step "
+                "of an episode that was cut short. If the task ended there, say so with "
+                "--terminated or --done.",
+                TacitWarning,
+                stacklevel=2,
+            )
         return steps.padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
@@ -232,13 +243,17 @@ class SAC(Learner[State]):
             state = self._adapted(state, _as_replayed(state, steps))
         size = jnp.sqrt(state.rewards.mean**2 + state.rewards.variance)
         unit = jnp.where(size > 0, size, 1)
-        return self.learn(state, key, progress, lambda s: (s.reward / unit, {}), penalty, shown)
+
+        def scaled(steps: Transitions) -> tuple[Array, Metrics]:
+            return steps.reward / unit, {}
+
+        return self.learn(state, batch, key, progress, scaled, penalty, shown)
 
     def update_with(
         self, reward_fn: RewardFn, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
         """Every old step is learnt from again, with today's reward."""
-        return self.learn(self.remember(state, batch), key, progress, reward_fn)
+        return self.learn(self.remember(state, batch), batch, key, progress, reward_fn)
 
     def behaviour_policy(self, state: State) -> Policy:
         return state.policy.with_params(state.networks.actor)
@@ -266,6 +281,7 @@ class SAC(Learner[State]):
     def learn(
         self,
         state: State,
+        rollout: Transitions,
         key: jax.Array,
         progress: Array,
         reward_fn: RewardFn,
@@ -274,14 +290,17 @@ class SAC(Learner[State]):
     ) -> tuple[State, Metrics]:
         """A round's updates, on replayed steps whose rewards `reward_fn` decides.
 
+        `rollout` is remembered already, and its width says how the replay interleaves episodes.
         Half of each minibatch comes from the stored steps `shown`, if any (Ball et al. 2023).
         """
+        # The normalisers have seen a stored step for each of the learner's own.
+        taken = state.rewards.count / (1 if shown is None else 2)
         rate = self.learning_rate * (1 - progress * self.anneal)
-        actor_rate = rate * (state.rewards.count > self.warmup)
+        actor_rate = rate * (taken > self.warmup)
 
         def turn(networks: Networks, draws: tuple[Array, ...]) -> tuple[Networks, Metrics]:
             rows, shown_rows, noise, keys = draws
-            steps = self._onwards(state.replay, rows, self.envs)
+            steps = self._onwards(state.replay, rows, rollout.terminated.shape[1])
             if shown is not None:
                 more = _as_replayed(state, self._onwards(shown, shown_rows, 1))
                 steps = trees.tree_map(lambda *sides: jnp.concatenate(sides, axis=2), steps, more)
@@ -305,7 +324,7 @@ class SAC(Learner[State]):
         )
         networks, metrics = jax.lax.scan(turn, state.networks, draws)
         if self.averaging:
-            share = self.envs * self.horizon / (self.averaging * state.rewards.count)
+            share = rollout.size / (self.averaging * taken)
             average = polyak_update(networks.average, networks.actor, jnp.minimum(share, 1), 1)
             networks = networks._replace(average=average)
         return state._replace(networks=networks), jax.tree.map(jnp.mean, metrics)

@@ -32,7 +32,7 @@ def export(policy: Policy | Reward | PathLike, path: PathLike) -> None:
         path: The file to write, whose name ends in `.onnx`.
     """
     if (target := Path(path).expanduser()).suffix.lower() != ".onnx":
-        raise FileError(f"Policies are exported as ONNX, so name the file {target.stem}.onnx.")
+        raise FileError(f"Tacit exports to ONNX, so name the file {target.stem}.onnx.")
     if isinstance(policy, str | os.PathLike) and storage.kind_of(policy) == "reward":
         policy = load_reward(policy)
     if isinstance(policy, Reward):

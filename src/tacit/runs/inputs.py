@@ -87,6 +87,8 @@ def problem(
                 "reward of your own into the environment, as with a Gymnasium wrapper."
             )
         reward = load_reward(reward)
+    if data is not None and not algorithm.reads_actions:
+        data = data.replace(actions=None)
     # A function that is asked may read any key, so with one the environment stays whole.
     # So it does beside observations alone, which only a reward has to read.
     shown = data.observations if data and data.actions is not None else None

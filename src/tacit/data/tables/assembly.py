@@ -70,7 +70,8 @@ def assemble(
             raise table.fault(row, chosen[role][0], problem)
 
     data = _split(steps, labels, refuse_blank, notes)
-    if table.stopped and not steps.keys() & set(_ENDINGS):
+    # A clip of observations alone ends where the recording does.
+    if (table.stopped or "action" not in steps) and not steps.keys() & set(_ENDINGS):
         never, note = np.zeros(len(data), bool), "No flag says why episodes end: all are truncated."
         data = data.replace(terminated=never, end_assumed=never, notes=(*data.notes, note))
     settled = {"truncations"} if "terminated" in hints else set()  # The user says what it means.

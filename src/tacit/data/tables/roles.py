@@ -64,6 +64,7 @@ _ASIDE = re.compile(
     r"var|values?|noise|names?|labels?|to_go|rms"
 )
 """What follows a stem in columns that are about a vector, and not of it: `action_log_prob`."""
+_CLOCK = re.compile(r"(time(stamp)?|frame|date(time)?|seconds)([ _#]*\(?(m?s|sec)?\)?)", re.I)
 _INDEXED = re.compile(r"(.+)\[ *(?:(-?\d+)|(-?\d+)? *: *(-?\d+)?) *\] *")
 
 
@@ -137,7 +138,8 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
     needed = ["obs"] if without_actions(hints) else ["obs", "action"]
     if without_actions(hints) and not roles["obs"] and "obs" not in hints:
-        roles["obs"] = [name for name, meant in free.items() if meant.role is None]
+        spare = [name for name, meant in free.items() if meant.role is None]
+        roles["obs"] = [name for name in spare if not _CLOCK.fullmatch(name)]
     if missing := [role for role in needed if not roles[role]]:
         raise _unnamed(missing, names)
     counts = Counter(names)
