@@ -21,9 +21,11 @@ class DAC(Adversarial):
     learner: SAC = setting(
         SAC(gamma=0.98, n_step=5, updates=32), "The learner that maximises the learnt reward."
     )
-    hidden: tuple[int, ...] = setting((64, 64), "Widths of the discriminator's layers.", at_least=1)
+    hidden: tuple[int, ...] = setting(
+        (128, 128), "Widths of the discriminator's layers.", at_least=1
+    )
     gradient_penalty: float = setting(
-        0.1, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
+        0.02, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
     )
     reward_form: RewardForm = setting("logit", REWARD_FORMS)
     updates: int = setting(4, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
