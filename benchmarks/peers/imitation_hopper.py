@@ -1,7 +1,8 @@
 """`imitation`'s GAIL in Hopper, for `benchmarks/hopper.py`. It runs in the peer's venv.
 
-The settings are those that the library ships as tuned for Hopper. It refuses episodes that end
-early, so as in its own benchmark it trains where a fall ends nothing. Its Gymnasium has no
+The settings are those that the library ships as tuned for Hopper. In its own benchmark a fall ends
+nothing, and it refuses episodes of several lengths unless told otherwise. Letting a fall end the
+episode helps it, since its reward is always positive, so `falls` chooses. Its Gymnasium has no
 Hopper-v5; v4 has the same body, observations and, but for the last step, rewards.
 """
 
@@ -28,11 +29,11 @@ ENV, ENVS, EPISODES = "Hopper-v4", 8, 10
 TUNED = "scripts/config/tuned_hps/gail_seals_hopper_best_hp_eval.json"
 
 
-def trainer(path: str, seed: int) -> GAIL:
+def trainer(path: str, seed: int, falls_end: bool) -> GAIL:
     tuned = json.loads(importlib.resources.files("imitation").joinpath(TUNED).read_text())
-    arrays, endless = dict(np.load(path)), {"terminate_when_unhealthy": False}
+    arrays, options = dict(np.load(path)), {"terminate_when_unhealthy": falls_end}
     count = len(arrays["obs"])
-    env = make_vec_env(ENV, rng=np.random.default_rng(seed), n_envs=ENVS, env_make_kwargs=endless)
+    env = make_vec_env(ENV, rng=np.random.default_rng(seed), n_envs=ENVS, env_make_kwargs=options)
     policy = {
         "activation_fn": torch.nn.ReLU,
         "features_extractor_class": NormalizeFeaturesExtractor,
@@ -50,14 +51,15 @@ def trainer(path: str, seed: int) -> GAIL:
             BasicRewardNet(*spaces, normalize_input_layer=RunningNorm), RunningNorm
         ),
         custom_logger=logger.configure(format_strs=[]),
+        allow_variable_horizon=falls_end,
         **tuned["algorithm_kwargs"],
     )
 
 
-def main(path: str, seed: str, seconds: str) -> None:
+def main(path: str, seed: str, seconds: str, falls: str) -> None:
     """It is scored ten times, and that doesn't count towards its time."""
     torch.set_num_threads(1)
-    gail, env = trainer(path, int(seed)), Monitor(gymnasium.make(ENV))
+    gail, env = trainer(path, int(seed), falls == "end"), Monitor(gymnasium.make(ENV))
     steps, scoring, scores = 0, 0.0, []
     for tenth in range(1, 11):
         while time.process_time() - scoring < float(seconds) * tenth / 10:
