@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
 from tacit.cli.playing import Playing, score_rows
-from tacit.data.wording import counted
+from tacit.core.wording import counted
 from tacit.envs import factory
 from tacit.nn import user_networks
 from tacit.runs.evaluation import collect_scored

@@ -8,9 +8,9 @@ from tacit.cli import outputs, terminal
 from tacit.cli.data import Paths, Reading
 from tacit.cli.parsing import Switch, parse
 from tacit.core.errors import FileError, SettingError
+from tacit.core.wording import counted
 from tacit.data.formats import files, minari, targets
 from tacit.data.formats.targets import Target
-from tacit.data.wording import counted
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

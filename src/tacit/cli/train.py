@@ -19,7 +19,7 @@ from tacit.cli.playing import score_rows
 from tacit.core import imports, registry, storage
 from tacit.core.errors import RunError, SettingError
 from tacit.core.settings import Settings, checked
-from tacit.data.wording import counted
+from tacit.core.wording import counted
 from tacit.inverse.related import holds_reward
 from tacit.nn import user_networks
 from tacit.runs.driver import Run

@@ -14,9 +14,9 @@ from tacit.core import spaces, trees, values
 from tacit.core.errors import DataError, SpaceError
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
+from tacit.core.wording import counted, warn
 from tacit.data import fields, frames, inference, splitting
 from tacit.data.transitions import Transitions
-from tacit.data.wording import counted, warn
 
 _OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
 

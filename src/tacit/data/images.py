@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from tacit.core.wording import listed, warn
 from tacit.data import frames
-from tacit.data.wording import listed, warn
 
 _LEAST_SIDE = 16
 _MOST_COLOURS = 4

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tacit.core import trees
+from tacit.core.wording import warn
 from tacit.data import images
 from tacit.data.episodes import Episodes
-from tacit.data.wording import warn
 
 _COARSEST = 0.01
 """A column suffers if neighbouring numbers lie further apart than this share of its range."""

@@ -8,8 +8,8 @@ import numpy as np
 from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
+from tacit.core.wording import counted
 from tacit.data import fields
-from tacit.data.wording import counted
 
 _BLOCK = 2**17
 """How many numbers are compared at once. So few stay in the processor's cache."""

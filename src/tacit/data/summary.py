@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from tacit.core import spaces, trees
+from tacit.core.wording import counted, listed, shown
 from tacit.data import frames, images
 from tacit.data.episodes import Episodes
-from tacit.data.wording import counted, listed, shown
 
 _SPREAD = {"mean": np.mean, "std": np.std, "min": np.min, "median": np.median, "max": np.max}
 

@@ -7,7 +7,7 @@ from tacit.compat import migrations
 from tacit.core import journal, storage
 from tacit.core.errors import SettingError
 from tacit.core.registry import SECTIONS
-from tacit.data.wording import counted
+from tacit.core.wording import counted
 from tacit.report import charts
 from tacit.report.charts import Line
 from tacit.report.page import Page

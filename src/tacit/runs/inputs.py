@@ -12,11 +12,11 @@ from tacit.core import spaces
 from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning, suggest
 from tacit.core.registry import ALGORITHMS
 from tacit.core.storage import PathLike
+from tacit.core.wording import warn
 from tacit.data import precision, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.formats.policies import load_reward
-from tacit.data.wording import warn
 from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike

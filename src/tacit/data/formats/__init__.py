@@ -5,11 +5,11 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
+from tacit.core.wording import warn
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files, splits
 from tacit.data.tables.roles import ROLES, Keyed, Selector, without_actions
-from tacit.data.wording import warn
 
 
 def load(

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import trees
+from tacit.core import cells, trees
 from tacit.core.errors import DataError
 from tacit.data import splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, named_arrays, replay_buffers
-from tacit.data.tables import cells, roles
+from tacit.data.tables import roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Column, Table, flatten, transpose

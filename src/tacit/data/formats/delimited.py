@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 
 from tacit.core.errors import DataError
+from tacit.core.wording import counted, listed, shown
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, text
 from tacit.data.tables import probing, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.table import Chunk, Column, Table
-from tacit.data.wording import counted, listed, shown
 
 _PIECE = 2**23
 _SMALL = 2**16

@@ -20,6 +20,7 @@ import numpy as np
 from tacit.core import storage
 from tacit.core.errors import DataError, FileError
 from tacit.core.storage import PathLike
+from tacit.core.wording import listed
 from tacit.data import fields, memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import (
@@ -43,7 +44,6 @@ from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import gather, natural
 from tacit.data.tables.table import Column
-from tacit.data.wording import listed
 
 _SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
 """In a folder, such files must open. Any other that doesn't is taken for a README or the like."""

@@ -14,11 +14,11 @@ from gymnasium.spaces import Box, Dict, Space, Text, Tuple
 from tacit.core import spaces, storage, trees
 from tacit.core.errors import DataError, require
 from tacit.core.trees import Tree
+from tacit.core.wording import counted
 from tacit.data import growable_array
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, hdf5
 from tacit.data.tables.roles import TUPLE_PART
-from tacit.data.wording import counted
 
 _METADATA, _MAIN = "metadata.json", "main_data.hdf5"
 _LAYOUT_VERSION = "0.5.0"

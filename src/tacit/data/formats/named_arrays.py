@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core.errors import DataError
+from tacit.core.wording import counted
 from tacit.data import frames, images
 from tacit.data.episodes import Episodes
 from tacit.data.frames import Frames
@@ -14,7 +15,6 @@ from tacit.data.tables import probing, roles
 from tacit.data.tables.assembly import assemble
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.table import Table, flatten, transpose
-from tacit.data.wording import counted
 
 
 class OnDemand(Mapping[str, Any]):

@@ -18,8 +18,8 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
 
 from tacit.core.errors import DataError
+from tacit.core.wording import shown
 from tacit.data import memory
-from tacit.data.wording import shown
 
 _COUNTERS = {
     pickletools.TAKEN_FROM_ARGUMENT4: 4,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tacit.core.errors import DataError
-from tacit.data.wording import counted, listed, shown
+from tacit.core.wording import counted, listed, shown
 
 
 def chosen(

@@ -9,9 +9,9 @@ import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import DataError, SettingError
+from tacit.core.wording import counted
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, delimited, hdf5, minari
-from tacit.data.wording import counted
 
 Target: TypeAlias = Literal["tacit", "minari", "d4rl", "parquet", "csv", "tsv"]
 

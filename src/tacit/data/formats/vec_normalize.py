@@ -16,8 +16,8 @@ from gymnasium.spaces import Box
 from tacit.core import storage
 from tacit.core.errors import FileError, TacitError, TacitWarning
 from tacit.core.storage import PathLike
+from tacit.core.wording import listed
 from tacit.data.formats import pickles
-from tacit.data.wording import listed
 
 Parts: TypeAlias = Mapping[str, Any]
 """A Dict's parts by their keys. Any other space or observation is one part, under ""."""

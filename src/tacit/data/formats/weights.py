@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 from tacit.core import spaces
 from tacit.core.errors import DataError
-from tacit.data.wording import listed, shown
+from tacit.core.wording import listed, shown
 from tacit.nn.encoder import Encoder, Normaliser
 from tacit.nn.heads import CategoricalHead, GaussianHead, Head, head_for
 from tacit.nn.layers import Activation

@@ -8,13 +8,13 @@ import numpy as np
 from tacit.core import trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
+from tacit.core.wording import counted, shown, warn
 from tacit.data import fields, frames, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.tables import probing, roles
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.steps import BLANK, Steps, Successors, blank_rows
 from tacit.data.tables.table import Table
-from tacit.data.wording import counted, shown, warn
 
 _ENDINGS = ("terminated", "truncated", "done")
 _NO_ROWS = np.zeros(0, np.int64)

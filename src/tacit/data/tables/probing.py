@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import trees
+from tacit.core import cells, trees
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
+from tacit.core.wording import listed
 from tacit.data import splitting
-from tacit.data.tables import cells
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.steps import Steps, gather
 from tacit.data.tables.table import Table
-from tacit.data.wording import listed
 
 ROWS = 40
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.data.wording import listed, shown
+from tacit.core.wording import listed, shown
 
 Selector: TypeAlias = str | int | Sequence[str | int]
 """Names, positions from 0, patterns (`q_*`), ranges (`x..z`, `0:4`) or some of an array's columns

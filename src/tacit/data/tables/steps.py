@@ -10,14 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from tacit.core import trees, values
+from tacit.core import cells, trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
+from tacit.core.wording import shown, warn
 from tacit.data import fields, growable_array, images, splitting
-from tacit.data.tables import cells, roles
+from tacit.data.tables import roles
 from tacit.data.tables.roles import Group, Roles
 from tacit.data.tables.table import Chunk, Column, Table
-from tacit.data.wording import shown, warn
 
 BLANK = -1
 """A flag whose cell is empty. In any other role, NaN marks one."""

@@ -7,9 +7,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from tacit.core import cells
 from tacit.core.errors import DataError
-from tacit.data.tables import cells
-from tacit.data.wording import shown
+from tacit.core.wording import shown
 
 Column: TypeAlias = np.ndarray | list[Any]
 """An array with one row a step, or a list of cells: numbers, text, sequences or None."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from tacit.core import storage
 from tacit.core.errors import DataError, SettingError
 from tacit.core.storage import PathLike
+from tacit.core.wording import shown
 from tacit.data.formats import delimited, files
 from tacit.data.tables.table import Table
-from tacit.data.wording import shown
 
 
 class Region(NamedTuple):

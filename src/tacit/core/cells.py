@@ -6,12 +6,11 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from tacit.data.frames import Frames
-from tacit.data.wording import shown
+from tacit.core.wording import shown
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["true", "t", "yes", "y", "np.true_", "wahr", "vrai", "verdadero"], True),
@@ -30,10 +29,15 @@ class CellError(Exception):
     """The row of a cell that can't be read, and what is wrong with it."""
 
 
-def numbers(column: np.ndarray | list[Any], decimal: str = ".") -> np.ndarray:
+def is_numeric(column: Any) -> bool:
+    """Whether it is an array of real numbers already, in memory or on disk."""
+    return hasattr(column, "dtype") and column.dtype.kind in "biuf"
+
+
+def numbers(column: Any, decimal: str = ".") -> np.ndarray:
     """The column as an array of real numbers, with one row for each cell."""
-    if isinstance(column, np.ndarray | Frames) and column.dtype.kind in "biuf":
-        return column
+    if is_numeric(column):
+        return cast(np.ndarray, column)
     cells = column.tolist() if isinstance(column, np.ndarray) else column
     texts = sum(isinstance(cell, str) for cell in cells)
     if not texts and (array := _array(cells)) is not None:
