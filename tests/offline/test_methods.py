@@ -131,6 +131,24 @@ def test_progressive_bail_narrows_its_share_of_each_batch():
     assert [row["selected"] for row in rows] == pytest.approx([64, 51, 38, 26], abs=0.5)
 
 
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [("linear-constant", [1, 0.6, 0.2, 0.2]), ("sigmoid", [1, 0.6, 0.36, 0.2571])],
+)
+def test_the_other_schedules(schedule, shares):
+    bail = tacit.ProgressiveBAIL(schedule=schedule, share=0.2, steepness=4 * np.log(3))
+    assert [bail.share_at(n / 4) for n in range(4)] == pytest.approx(shares, abs=1e-4)
+
+
+@pytest.mark.parametrize("cap", ["auto", -100.0])
+def test_progressive_bail_under_a_cap(cap):
+    run = tacit.train(quick("bail-progressive", cap=cap, rule="margin"), data=bandit(), steps=200)
+    if cap == "auto":  # A log within one window is capped at its envelope's top.
+        assert run.result["cap"] == pytest.approx(bandit().rewards.max(), abs=0.5)
+    else:  # The best action earns 0, and over a quarter of the log has it.
+        assert run.result["threshold"] == pytest.approx(100)
+
+
 @pytest.mark.parametrize("name", METHODS)
 class TestBadLogs:
     def train(self, name, data):

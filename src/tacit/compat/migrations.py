@@ -30,6 +30,9 @@ ADDED_SETTINGS: dict[str, Any] = {
     "layer_norm": False,
     "actions": True,
     "columns": [],
+    "cap": None,
+    "fall": 0.5,
+    "steepness": 10.0,
 }
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 

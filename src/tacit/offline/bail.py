@@ -61,9 +61,6 @@ class BAIL(BestActions[Clone], Filtering):
     """BAIL: find the steps of a log that earned the most from their state, and clone those."""
 
     envelope: StaticEnvelope = setting(StaticEnvelope(), "The upper envelope of the returns.")
-    cap: float | Literal["auto"] | None = setting(
-        None, "A ceiling on the envelope. `auto` lowers it to where the returns reach it."
-    )
     floor: float = setting(
         0.4,
         "At every height of the envelope, at least this much of `share` is kept.",
@@ -79,10 +76,7 @@ class BAIL(BestActions[Clone], Filtering):
         else:
             depends_on = [returns, self.envelope.to_dict(), self.history, seed]
             envelope = problem.recall("envelope", depends_on, fit)
-        cap = selection.automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
-        ranked = selection.scores(
-            self.rule, returns, envelope if cap is None else envelope.clip(max=cap)
-        )
+        ranked, cap = self.ranked(returns, envelope)
         spared = selection.best_of_each_band(ranked, envelope, self.floor * self.share)
         least = selection.threshold(np.where(spared, ranked.max(), ranked), self.share)
         return Selection(spared | (ranked >= least), least, returns, envelope, cap)
@@ -109,9 +103,13 @@ class ProgressiveBAIL(BestActions[State]):
     threshold_from: Literal["batch", "buffer"] = setting(
         "buffer", "Keep the top share of each batch, or of the whole log."
     )
-    schedule: Literal["constant", "linear"] = setting(
-        "constant", "Keep `share` throughout, or fall to it from 1 over the run."
+    schedule: Literal["constant", "linear", "linear-constant", "sigmoid"] = setting(
+        "constant", "Keep `share` throughout, or fall to it from 1."
     )
+    fall: float = setting(
+        0.5, "The part of the run over which `linear-constant` falls.", above=0, at_most=1
+    )
+    steepness: float = setting(10.0, "How fast `sigmoid` falls.", above=0)
 
     metrics: ClassVar = {
         "loss": "The negative log-likelihood of the selected actions.",
@@ -146,8 +144,8 @@ class ProgressiveBAIL(BestActions[State]):
         the two networks can take their turns one after the other.
         """
         rows = batch.steps.draw(key, self.envelope.check_every, self.batch)
-        envelope, ranked = _rank(self, state, batch)
-        share = self.share + (1 - self.share) * (1 - progress) * (self.schedule == "linear")
+        envelope, ranked, _ = _rank(self, state, batch)
+        share = self.share_at(progress)
         least = selection.threshold(
             ranked[rows] if self.threshold_from == "batch" else ranked, share
         )
@@ -168,18 +166,28 @@ class ProgressiveBAIL(BestActions[State]):
             "envelope_max": envelope.max(),
         }
 
+    def share_at(self, progress: Array) -> Array:
+        """The share of steps that are selected, once this part of the run is done."""
+        left = {
+            "constant": 0,
+            "linear": 1 - progress,
+            "linear-constant": jnp.maximum(1 - progress / self.fall, 0),
+            "sigmoid": 2 * jax.nn.sigmoid(-self.steepness * progress),
+        }
+        return self.share + (1 - self.share) * left[self.schedule]
+
     def learnt(self, state: State) -> Policy:
         return state.clone.policy
 
     def selection(self, state: State, sampler: Log) -> Selection:
         """What the best envelope selects from the whole log, at the final share."""
-        envelope, ranked = to_host(_rank(self, state, sampler))
+        envelope, ranked, cap = to_host(_rank(self, state, sampler))
         least = selection.threshold(ranked, self.share)
-        return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope)
+        return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope, cap)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array]:
-    """The best envelope at each step of the log, and the step's score."""
+def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array, Array | None]:
+    """The best envelope at each step of the log, the step's score, and the cap."""
     envelope = log.sample.heights(state.envelope.best)
-    return envelope, selection.scores(bail.rule, log.returns, envelope)
+    return envelope, *bail.ranked(log.returns, envelope)

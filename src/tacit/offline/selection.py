@@ -82,11 +82,11 @@ def best_of_each_band(ranked: np.ndarray, envelope: np.ndarray, share: float) ->
     return best
 
 
-def automatic_cap(returns: np.ndarray, envelope: np.ndarray, window: int = _CAP_WINDOW) -> float:
+def automatic_cap(returns: Array, envelope: Array, window: int = _CAP_WINDOW) -> Array:
     """The envelope at the top of the highest window of states in which a return exceeds it."""
-    order = np.argsort(-envelope)
-    first = np.argmax(returns[order] > envelope[order])
-    return float(envelope[order[first - first % window]])
+    order = (-envelope).argsort()
+    first = (returns[order] > envelope[order]).argmax()
+    return envelope[order[first - first % window]]
 
 
 def _open_returns(given: Any, problem: Problem) -> np.ndarray:
@@ -121,11 +121,19 @@ class BestActions(OfflineAlgorithm[S], Selecting[S]):
     )
     rule: Rule = setting("ratio", "Rank steps by return over envelope, or return less envelope.")
     share: float = setting(0.25, "The share of steps that are kept.", above=0, at_most=1)
+    cap: float | Literal["auto"] | None = setting(
+        None, "A ceiling on the envelope. `auto` lowers it to where the returns reach it."
+    )
 
     inputs: ClassVar = Inputs(data=True, reward=True, own=(ESTIMATE, RETURNS))
 
     def resolve(self, problem: Problem) -> Self:
         return super().resolve(problem).fill(horizon=time_limit(problem))
+
+    def ranked(self, returns: Array, envelope: Array) -> tuple[Array, Array | None]:
+        """Each step's score, and the cap under which it was found."""
+        cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
+        return scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap)), cap
 
     def returns(self, problem: Problem) -> np.ndarray:
         """Each step's return: the user's, or else the log's own."""
