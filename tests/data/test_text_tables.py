@@ -177,7 +177,7 @@ def test_a_bad_cell_is_named(column, cell, problem, parser, rows, written):
         ("obs,action\n[1 2],0\n[1 2 3],1\n[3 4],0\n", r"row 3 .* shape \(3,\)"),
         ("obs,action\n[1 2 ... 8 9],0\n", "numbers left out"),
         ("obs,action\n[1 2],0\n[1 2,1\n", "brackets don't match"),
-        ("obs,action\n1,left\n2,right\n", "'left', which is not a number"),
+        ("obs,action\n1,left\n2,1\n", "'left', which is not a number"),
         ('obs,action,note\n1,0,"a\n2,1,b\n', "never closes"),
         ("obs,action\n#N/A,#N/A\n1,0\n2,1\n", "row 2 of the file"),
         ("obs,obs,action\n1,2,0\n", "Two columns"),
@@ -223,7 +223,7 @@ def test_columns_without_names_are_numbered(header, written):
 
 @pytest.mark.parametrize("first", ["#DIV/0!,1", "#N/A,1", "about 2,1"])
 def test_a_damaged_first_row_is_no_title(first, written):
-    with pytest.raises(DataError, match=r"row 1 of the file .*not a number"):
+    with pytest.raises(DataError, match=r"row 1 of the file .*(not a number|empty)"):
         tacit.load(written(f"{first}\n2.5,0\n3.5,1\n"), obs=0, action=1)
 
 

@@ -35,7 +35,8 @@ class DataFlags:
     action: Columns = None
     """The action, or none for observations alone."""
     reward: Columns = None
-    """The reward. Like the flags below, it takes `none` for no column."""
+    """The reward, or a weighted sum: output=1,fuel=-0.2,result:won=5. Like the flags below, it
+    takes `none` for no column."""
     next_obs: Columns = None
     """The observation that the step led to."""
     terminated: Column = None
@@ -49,7 +50,13 @@ class DataFlags:
     episode: Columns = None
     """A label that the steps of an episode share."""
     step: Column = None
-    """A counter that starts again in each episode."""
+    """A counter that starts again in each episode, or a time."""
+    categorical: Columns = None
+    """Columns whose numbers are codes. dose=none,low,high also gives the categories' order."""
+    missing: Annotated[str | None, tyro.conf.arg(metavar="carry", help_behavior_hint="")] = None
+    """Mark each gap in the observations, and fill it with the episode's latest value."""
+    sheet: Name = None
+    """The sheet of a workbook. Default: its largest."""
     split: Name = None
     """Only the episodes of a split that the file names, such as robomimic's train or valid."""
     observation_space: SpaceName = None

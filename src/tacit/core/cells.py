@@ -1,4 +1,4 @@
-"""Numbers from cells, as programs print them and people type them. An empty cell becomes NaN."""
+"""Numbers, times and labels from cells, as programs print them and people type them."""
 
 import contextlib
 import datetime
@@ -6,16 +6,24 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from tacit.core.wording import shown
 
+Label: TypeAlias = str | int | float
+
+NO_NUMBER = "which is not a number. Correct it"
+
+_BLANKS = {"", "na", "n/a", "#n/a", "<na>", "null", "nan", "nat"}
+_SLASHED = re.compile(r"^(\d\d?)[/-](\d\d?)[/-](\d{4})")
+_HALF_DAY = re.compile(r"(\d\d?)((?::\d\d)+(?:\.\d+)?) ?([ap])m$", re.IGNORECASE)
+_HOUR = 3600e6
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["true", "t", "yes", "y", "np.true_", "wahr", "vrai", "verdadero"], True),
     **dict.fromkeys(["false", "f", "no", "n", "np.false_", "falsch", "faux", "falso"], False),
-    **dict.fromkeys(["", "na", "n/a", "<na>", "null", "none"], None),
+    **dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "null", "none"], None),
 }
 _CALL = re.compile(r"[a-z][\w.]*\(([^()]*?)(?:,\s*\w+=[^()]*)?\)")
 """`array([1, 2], dtype=int8)`, `tensor(1.)`, `np.float32(0.5)`."""
@@ -35,7 +43,7 @@ def is_numeric(column: Any) -> bool:
 
 
 def numbers(column: Any, decimal: str = ".") -> np.ndarray:
-    """The column as an array of real numbers, with one row for each cell."""
+    """The column as an array of real numbers, with a row for each cell. An empty one is NaN."""
     if is_numeric(column):
         return cast(np.ndarray, column)
     cells = column.tolist() if isinstance(column, np.ndarray) else column
@@ -55,7 +63,62 @@ def numbers(column: Any, decimal: str = ".") -> np.ndarray:
     return _aligned(parsed) if (array := _array(parsed)) is None else array
 
 
-def times(column: np.ndarray | list[Any]) -> tuple[str, np.ndarray]:
+def label(cell: Any, decimal: str = ".") -> Label | None:
+    """A cell as a category, or None if empty. `1`, `"1"` and `1.0` are one, and `"01"` is text."""
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if cell is None or text.lower() in _BLANKS:
+        return None
+    if not re.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([.{decimal}]\d+)?", text):
+        return text
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() else number
+
+
+def key(text: Any) -> str:
+    """What two spellings of a label or of a name share."""
+    return str(text if (found := label(text)) is None else found).casefold()
+
+
+def natural(name: str) -> list[Any]:
+    """A key that sorts `run9` before `run10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def is_time(cell: Any) -> bool:
+    is_span = isinstance(cell, datetime.timedelta | np.timedelta64)
+    return is_span or is_date(cell) or bool(re.fullmatch(r"\s*\d\d?:\d\d.*", str(cell)))
+
+
+def is_date(cell: Any) -> bool:
+    pattern = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?"
+    return bool(re.fullmatch(pattern, str(cell)))
+
+
+def is_day_first(column: Any) -> bool | None:
+    """Whether dates such as 01/02/2024 start with the day, if any of them shows it."""
+    if not isinstance(column[0], str):
+        return None
+    found = [match for cell in column if (match := _SLASHED.match(str(cell).strip()))]
+    first, second = (any(int(match[part]) > 12 for match in found) for part in (1, 2))
+    return None if first == second else first
+
+
+def clock(column: Any, day_first: bool | None) -> dict[str, np.ndarray]:
+    """The `hour` that each cell shows and, for dates, the `weekday`, which is 0 on a Monday."""
+    hours, are_dates = np.full(len(column), np.nan), True
+    for row, cell in enumerate(column):
+        if label(cell) is not None:
+            try:
+                hours[row] = _moment(cell, day_first, zones=False) / _HOUR
+            except ValueError:
+                problem = f"holds '{shown(cell)}', which is no plain time. Write 2024-03-31 14:05"
+                raise CellError(row, problem) from None
+            are_dates &= is_date(cell)
+    return {"hour": hours % 24, "weekday": (hours // 24 + 3) % 7} if are_dates else {"hour": hours}
+
+
+def times(column: np.ndarray | list[Any], day_first: bool | None = None) -> tuple[str, np.ndarray]:
     """`"date"` or, for times of day, `"day"`, and each cell in microseconds, or else NaN.
 
     A ValueError says that not even the first is a time.
@@ -64,30 +127,32 @@ def times(column: np.ndarray | list[Any]) -> tuple[str, np.ndarray]:
         if column.dtype.kind not in "Mm":
             raise ValueError("not times")
         column = list(column)
-    moments = np.full(len(column), _moment(column[0]), np.float64)
+    moments = np.full(len(column), _moment(column[0], day_first), np.float64)
     for row, cell in enumerate(column):
         try:
-            moments[row] = _moment(cell)
+            moments[row] = _moment(cell, day_first)
         except ValueError:
             moments[row] = np.nan
     is_day = isinstance(column[0], datetime.time) or bool(re.match(r"\s*\d+:", str(column[0])))
     return "day" if is_day else "date", moments
 
 
-def _moment(cell: Any) -> float:
-    """A date with slashes must start with its year: 01/02/2024 could be either of two."""
+def _moment(cell: Any, day_first: bool | None, *, zones: bool = True) -> float:
     if isinstance(cell, np.datetime64 | np.timedelta64):
         start: Any = np.zeros((), cell.dtype)
         return float((cell - start) / np.timedelta64(1, "us"))
     if isinstance(cell, datetime.timedelta):
         return cell.total_seconds() * 1e6
     text = cell.decode() if isinstance(cell, bytes) else str(cell).strip()
+    if day_first is not None:
+        text = _SLASHED.sub(r"\3-\2-\1" if day_first else r"\3-\1-\2", text)
+    text = _HALF_DAY.sub(lambda m: f"{int(m[1]) % 12 + 12 * (m[3] in 'pP')}{m[2]}", text)
     text = re.sub(r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1", text).replace("/", "-")
     if not re.match(r"\d{4}-\d\d?-|\d\d?:\d\d", text):
         raise ValueError("not a time")
     text = re.sub(r"(?<![\d.,])\d(?!\d)", r"0\g<0>", text.replace(" UTC", "Z"))
     moment = datetime.datetime.fromisoformat(f"1970-01-01 {text}" if text[2] == ":" else text)
-    return round(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() * 1e6)
+    return round(moment.replace(tzinfo=(zones and moment.tzinfo) or datetime.UTC).timestamp() * 1e6)
 
 
 def _array(cells: Any) -> np.ndarray | None:
@@ -132,7 +197,7 @@ def _value(cell: Any, decimal: str) -> Any:
     try:
         return float(cell)  # A Decimal, for one.
     except TypeError:
-        raise ValueError("which is not a number. Correct it") from None
+        raise ValueError(NO_NUMBER) from None
 
 
 def _text(text: str, decimal: str) -> Any:
@@ -185,4 +250,4 @@ def _scalar(token: str) -> float | None:
             raise ValueError
         return int(token) if len(token) < 19 and token.lstrip("+-").isdigit() else float(token)
     except ValueError:
-        raise ValueError("which is not a number. Correct it") from None
+        raise ValueError(NO_NUMBER) from None

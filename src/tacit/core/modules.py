@@ -14,6 +14,7 @@ from tacit.compat import migrations
 from tacit.core import spaces, storage
 from tacit.core.errors import FileError
 from tacit.core.registry import STORED
+from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 
 
@@ -52,6 +53,8 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"module": name, "fields": fields}
     if isinstance(value, spaces.Frozen):
         return {"space": spaces.to_json(value.space)}
+    if isinstance(value, Schema):
+        return {"schema": value.to_json()}
     if isinstance(value, tuple):
         return [_describe(item, f"{path}.{index}", arrays) for index, item in enumerate(value)]
     if eqx.is_array(value):
@@ -67,6 +70,8 @@ def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
             return STORED.find(name)(**parts)
         case {"space": space}:
             return spaces.Frozen(spaces.from_json(space))
+        case {"schema": schema}:
+            return Schema.from_json(schema)
         case {"array": name}:
             return arrays[name]
         case dict():

@@ -12,10 +12,11 @@ from gymnasium.spaces import Space
 
 from tacit.core import spaces, trees, values
 from tacit.core.errors import DataError, SpaceError
+from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.core.wording import counted, warn
-from tacit.data import fields, frames, inference, splitting
+from tacit.data import encoding, fields, frames, inference, splitting
 from tacit.data.transitions import Transitions
 
 _OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
@@ -47,6 +48,7 @@ class Episodes:
         time_limit: That of the environment, once `with_time_limit` has been told.
         unrecorded: What the source has no place for: `"boundaries"` of episodes, apart from its
             flags, or `"truncations"`. Only then may a time limit overrule it.
+        schema: The names and categories of the columns, if the source was a table.
     """
 
     observations: Tree
@@ -63,6 +65,7 @@ class Episodes:
     notes: tuple[str, ...] = ()
     time_limit: int | None = None
     unrecorded: frozenset[str] = frozenset()
+    schema: Schema | None = None
 
     @classmethod
     def from_arrays(
@@ -153,7 +156,8 @@ class Episodes:
     @classmethod
     def concatenate(cls, parts: Iterable["Episodes"]) -> Self:
         """One dataset from several. It has actions or rewards only if all of them do."""
-        return cls(**fields.joined(list(parts)))
+        alike, schema = encoding.agreed(list(parts))
+        return cls(**fields.joined(alike), schema=schema)
 
     def __len__(self) -> int:
         return len(self.lengths)

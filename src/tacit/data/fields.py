@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Dict, Space
 
 from tacit.core import spaces, storage, trees, values
 from tacit.core.errors import DataError
+from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.data import frames, images
@@ -179,6 +180,7 @@ def write(path: PathLike, fields: dict[str, Any]) -> None:
     header = {
         "layout": {name: _pack(fields[name], name, arrays) for name in PER_STEP + PER_EPISODE},
         "notes": fields["notes"],
+        "schema": fields["schema"] and fields["schema"].to_json(),
         **{name: None if fields[name] is None else spaces.to_json(fields[name]) for name in SPACES},
     }
     storage.write_archive(path, "dataset", header, arrays)
@@ -189,6 +191,7 @@ def read(path: PathLike) -> dict[str, Any]:
     with storage.damaged(path):
         return {
             "notes": tuple(header["notes"]),
+            "schema": header.get("schema") and Schema.from_json(header["schema"]),
             **{name: _unpack(header["layout"][name], arrays) for name in PER_STEP + PER_EPISODE},
             **{name: header[name] and spaces.from_json(header[name]) for name in SPACES},
         }

@@ -1,10 +1,12 @@
 """The policy that every algorithm returns: an encoder, a torso and a head."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
+import equinox as eqx
 import numpy as np
 from gymnasium.spaces import Box, Space
 
@@ -12,6 +14,7 @@ from tacit.compat import spellings
 from tacit.core import modules, spaces, trees, values
 from tacit.core.arrays import Array, Randomness
 from tacit.core.errors import SettingError, TacitWarning
+from tacit.core.schema import Column, Schema
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.nn.agent import FrameStack
@@ -36,11 +39,13 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
     """Maps observations to actions. It carries its own normaliser, history and action bounds.
 
     The methods that algorithms use take a batch of `obs`, which with history are windows.
+    If it learnt from a table, `schema` has the names and categories of its columns.
     """
 
     encoder: Encoder
     torso: Torso
     head: Head
+    schema: Schema | None = eqx.field(static=True, default=None, kw_only=True)
 
     @classmethod
     def create(
@@ -99,27 +104,32 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
         deterministic: bool = True,
         seed: Seed = None,
         action_mask: Any = None,
+        words: bool = False,
     ) -> Any:
         """The action for one observation, or the actions for a batch, as NumPy values.
 
         Args:
             observation: A value of the observation space, or several along a leading axis.
+                If it learnt from a table, also a row of that as a dict, or a data frame.
             deterministic: Take the most likely action, instead of drawing one. A flow has none,
                 and draws from narrower noise, which is the same in each call unless `seed` is set.
             seed: Decides the draw. Pass one generator to every call to get a repeatable series.
             action_mask: The legal actions, where the environment gives them beside the observation.
+            words: Answer as the table would: with the action's cell, or with a dict of cells if it
+                has several columns. For a batch, with a list of those.
         """
         if self.memory:
             raise SettingError(
                 f"This policy {self.memory}, and predict remembers nothing. Use "
                 "policy.controller(), and call its reset() when an episode starts."
             )
+        if self.schema and (rows := self.schema.read(observation)):
+            observation = self.from_features(self.schema.encode(rows[0]), single=rows[1])
         obs, single = values.conform_one_or_many(self.encoder.space, observation, "observations")
         rng = None if deterministic and seed is None else np.random.default_rng(seed)
         obs = self.with_mask(obs, action_mask)
-        return self.delivered(
-            self.mode(obs, rng) if deterministic else self.sample(obs, rng), single
-        )
+        chosen = self.mode(obs, rng) if deterministic else self.sample(obs, rng)
+        return self.delivered(chosen, single, words)
 
     def controller(self, *, deterministic: bool = True, seed: Seed = None) -> "Controller":
         """An object that plays episodes step by step, and holds what the policy remembers."""
@@ -252,9 +262,29 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
             )
         return obs
 
-    def delivered(self, chosen: Array, single: bool) -> Any:
-        """The actions as an environment takes them."""
+    def with_schema(self, schema: Schema | None) -> Self:
+        """With as much of it as fits the spaces."""
+        if schema is None:
+            return self
+
+        def fitting(columns: tuple[Column, ...], size: int, space: Space) -> tuple[Column, ...]:
+            return columns if space.shape is not None and math.prod(space.shape) == size else ()
+
+        observations = fitting(schema.observations, len(schema.features), self.observation_space)
+        actions = fitting(schema.actions, len(schema.actions), self.action_space)
+        return dataclasses.replace(self, schema=Schema(observations, actions))
+
+    def from_features(self, rows: np.ndarray, *, single: bool) -> np.ndarray:
+        shaped = rows.reshape(len(rows), *(self.observation_space.shape or ()))
+        return shaped[0] if single else shaped
+
+    def delivered(self, chosen: Array, single: bool, words: bool = False) -> Any:
+        """The actions as an environment takes them, or as a table has them."""
         actions = spaces.deliver(self.action_space, chosen)
+        if words:
+            if not (self.schema and self.schema.actions):
+                raise SettingError("This policy's actions have no names. Leave out words=True.")
+            return self.schema.words(actions)[0] if single else self.schema.words(actions)
         if not single:
             return actions
         return actions[0, ...] if isinstance(self.action_space, Box) else actions[0]
@@ -270,14 +300,23 @@ class Controller:
     def reset(self) -> None:
         """Forget the episode so far. Call it at the start of each one."""
         self._state = self._policy.initial_state(1)
+        self._latest: Any = np.nan
 
-    def act(self, observation: Any, *, action_mask: Any = None) -> Any:
-        """The action for the episode's next observation. `action_mask` is as in `predict`."""
-        space = self._policy.observation_space
+    def act(self, observation: Any, *, action_mask: Any = None, words: bool = False) -> Any:
+        """The action for the episode's next observation. The arguments are as in `predict`.
+
+        A gap in a table's row takes the episode's latest value, as it did in training.
+        """
+        space, schema = self._policy.observation_space, self._policy.schema
+        if schema and (rows := schema.read(observation)):
+            latest = np.where(np.isnan(rows[0]), self._latest, rows[0])
+            features = schema.encode(rows[0], latest)
+            observation = self._policy.from_features(features, single=len(features) == 1)
+            self._latest = latest if len(features) == 1 else self._latest
         obs, single = values.conform_one_or_many(space, observation, "observations")
         if not single:
             raise SettingError("A controller takes one observation. Make one for each episode.")
         # The copy is for simulators that write each observation over the last.
         obs = self._policy.with_mask(trees.tree_map(np.array, obs), action_mask)
         self._state, chosen = self._policy.step(self._state, obs, self._rng, self._deterministic)
-        return self._policy.delivered(chosen, single)
+        return self._policy.delivered(chosen, single, words)

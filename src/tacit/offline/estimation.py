@@ -13,6 +13,7 @@ from tacit.core.errors import DivergedError, SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
+from tacit.data import encoding
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.envs import agents
@@ -173,6 +174,7 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, E
     if isinstance(policy, str | os.PathLike) and not imports.names_function(str(policy)):
         policy = agents.as_policy(policy)
     if isinstance(policy, Policy):
+        data = encoding.recoded(data, policy.schema)
         obs_space, action_space = policy.observation_space, policy.action_space
         if policy.settings.get("execute", 1) > 1:
             raise SettingError(

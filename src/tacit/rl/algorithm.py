@@ -16,6 +16,7 @@ from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective
+from tacit.core.schema import Schema
 from tacit.core.settings import Code, Settings, setting
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
@@ -76,6 +77,12 @@ class Problem(spellings.ReleasedProblem):
     @property
     def history(self) -> int:
         return spaces.history_of(self.observation_space)
+
+    @property
+    def schema(self) -> Schema | None:
+        """The columns' names for the policy. Observations alone may be only some of its own."""
+        own = self.data.schema if self.data and self.data.actions is not None else None
+        return own or (self.init.schema if self.init else None)
 
     @property
     def objectives(self) -> tuple[Objective, ...]:

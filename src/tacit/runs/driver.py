@@ -209,8 +209,9 @@ class Driver:
     @property
     def policy(self) -> Policy:
         policy: Policy = arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
-        masked = self.trainer.problem.masked
-        return policy.replace(head=policy.head.expecting_masks()) if masked else policy
+        problem = self.trainer.problem
+        policy = policy.with_schema(problem.schema)
+        return policy.replace(head=policy.head.expecting_masks()) if problem.masked else policy
 
     @property
     def _seconds(self) -> float:

@@ -12,8 +12,8 @@ from tacit.core import spaces
 from tacit.core.errors import DataError, EnvError, SettingError, SpaceError, TacitWarning, suggest
 from tacit.core.registry import ALGORITHMS
 from tacit.core.storage import PathLike
-from tacit.core.wording import warn
-from tacit.data import precision, splitting
+from tacit.core.wording import listed, shown, warn
+from tacit.data import encoding, precision, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.formats.policies import load_reward
@@ -89,16 +89,20 @@ def problem(
         reward = load_reward(reward)
     if data is not None and not algorithm.reads_actions:
         data = data.replace(actions=None)
+    if data is not None and start is not None:
+        data = encoding.recoded(data, start.schema)
     # A function that is asked may read any key, so with one the environment stays whole.
     # So it does beside observations alone, which only a reward has to read.
-    shown = data.observations if data and data.actions is not None else None
-    if env is not None and (start or shown is not None) and not agents.is_function(expert):
-        env = narrowed(env, start.observation_space if start else shown)
+    seen = data.observations if data and data.actions is not None else None
+    if env is not None and (start or seen is not None) and not agents.is_function(expert):
+        env = narrowed(env, start.observation_space if start else seen)
     if env is None and data is not None:
         data.check_actions(type(algorithm).__name__)
     obs_space, action_space, where = _spaces(env, data, start)
     _check_spaces(algorithm, action_space, env, has_reward=reward is not None)
     _check_mask(obs_space, action_space)
+    if data is not None and env is not None:
+        _warn_of_numbering(data, env)
     if data is not None:
         precision.warn_of_columns(data)
         data = algorithm.fit_data(data, obs_space, action_space, where)
@@ -151,6 +155,15 @@ def clipped(data: Episodes) -> Episodes:
             stacklevel=4,
         )
     return data.replace(actions=actions)
+
+
+def _warn_of_numbering(data: Episodes, env: EnvFactory) -> None:
+    for column in data.schema.actions if data.schema and data.actions is not None else ():
+        if not column.ordered and column.categories != tuple(range(len(column.categories))):
+            warn(
+                f"The actions {listed(column.categories)} are taken for 0, 1 and so on in "
+                f"{env.name}. State their order with --categorical {shown(column.name)}=A,B."
+            )
 
 
 def _is_given(value: Any) -> bool:

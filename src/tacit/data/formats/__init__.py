@@ -1,15 +1,17 @@
 """The files that users have. `load` tells the format from the content."""
 
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from gymnasium.spaces import Space
 
+from tacit.core.errors import SettingError
 from tacit.core.wording import warn
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files, splits
-from tacit.data.tables.roles import ROLES, Keyed, Selector, without_actions
+from tacit.data.tables.roles import OPTIONS, ROLES, Keyed, Selector, without_actions
 
 
 def load(
@@ -17,7 +19,7 @@ def load(
     *,
     obs: Keyed | None = None,
     action: Selector | None = None,
-    reward: Selector | None = None,
+    reward: Selector | Mapping[str, float] | None = None,
     next_obs: Keyed | None = None,
     terminated: Selector | None = None,
     truncated: Selector | None = None,
@@ -25,6 +27,9 @@ def load(
     start: Selector | None = None,
     episode: Selector | None = None,
     step: Selector | None = None,
+    categorical: Selector | Mapping[str, Sequence[Any]] | None = None,
+    missing: Literal["carry"] | None = None,
+    sheet: str | None = None,
     split: str | None = None,
     observation_space: Space | str | None = None,
     action_space: Space | str | None = None,
@@ -41,7 +46,8 @@ def load(
         obs: The observation in which each action was taken. A dict, such as
             `{"pixels": "img", "agent_pos": "state[:2]"}`, gives a Dict with those keys.
         action: The action, or `"none"` for observations alone.
-        reward: The reward.
+        reward: The reward. A dict, such as `{"output": 1, "fuel": -0.2}`, gives a weighted sum.
+            In it, `"result:won"` is 1 where the column `result` has the word `won`.
         next_obs: The observation that the step led to.
         terminated: A flag on the last step of an episode that ended by itself.
         truncated: A flag on the last step of one that was cut short.
@@ -49,13 +55,21 @@ def load(
         start: A flag on an episode's first step.
         episode: A label that the steps of an episode share.
         step: A counter that starts again in each episode.
+        categorical: Columns of the observation or the action whose numbers are codes, and not
+            amounts. A dict lists each one's categories, in the order in which they are numbered.
+        missing: `"carry"` marks each gap in the observations, and fills it with the episode's
+            latest value. Otherwise a gap is an error.
+        sheet: The name of a workbook's sheet. Default: its largest.
         split: Only the episodes of a split that the file names, such as robomimic's `"train"`.
         observation_space: Overrules the file's space and any guess. It may be a Gymnasium space,
             or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
         action_space: The same for actions.
     """
     given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
-    hints = {role: hint for role, hint in zip(ROLES, given, strict=True) if hint is not None}
+    named = zip((*ROLES, *OPTIONS), (*given, categorical, missing, sheet), strict=True)
+    hints = {name: hint for name, hint in named if hint is not None}
+    if missing not in (None, "carry"):
+        raise SettingError(f"--missing can only be carry, not {missing!r}.")
     listed = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(path, str | os.PathLike) for path in listed):
         data = files.read(listed, hints, split)

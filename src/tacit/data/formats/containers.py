@@ -132,7 +132,9 @@ def _positions(columns: Mapping[str, Any], hints: Hints) -> Hints:
     """
     if {"obs", "action"} <= hints.keys() and len(columns) > 7:
         return {}
-    taken = {n for role, hint in hints.items() for n in roles.select(list(columns), hint, role)}
+    taken = {
+        n for role, hint in roles.selectors(hints) for n in roles.select(list(columns), hint, role)
+    }
     fields: dict[str, dict[str, np.ndarray]] = {}
     for name, column in columns.items():
         try:

@@ -388,7 +388,9 @@ def _reading(text: str, separator: str) -> _Reading:
     data = rows[first:]
     width = statistics.mode([len(row.cells) for row in data or rows] or [1])
     above = [row for i, row in enumerate(rows[:first]) if _may_be_header(rows, i, width)]
-    header = max(above, key=lambda row: (_recognised(row), len(row.filled), row.line), default=None)
+    # With no number to show where the steps begin, the first of equals is the header.
+    order = 1 if data else -1
+    header = max(above, key=lambda r: (_recognised(r), len(r.filled), order * r.line), default=None)
     if header is None:  # A damaged first row is still a row.
         start = next(
             (i for i in range(first) if rows[i].values and len(rows[i].filled) == width), first
@@ -396,7 +398,7 @@ def _reading(text: str, separator: str) -> _Reading:
         names = [str(index) for index in range(width)]
     else:  # Words under the header are units. Anything else is a row, and is held to that.
         names, start = _names(header, data, width), rows.index(header) + 1
-        start = next((i for i in range(start, first) if rows[i].values), first)
+        start = next((i for i in range(start, first) if _is_step(rows, i)), first)
     cells = [cell for row in data for cell in row.filled]
     share = sum(row.values for row in data) / max(len(cells), 1)
     fits = header is not None and len(names) == width > 1
@@ -425,6 +427,15 @@ def _filled_rows(text: str, separator: str) -> list[_Row]:
 
 def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell)) and not _INDEXED.fullmatch(cell)
+
+
+def _is_step(rows: list[_Row], index: int) -> bool:
+    """A row of words alone is one if a later row repeats one of them, as none does a unit."""
+    row = rows[index]
+    pairs = (
+        pair for below in rows[index + 1 :] for pair in zip(row.cells, below.cells, strict=False)
+    )
+    return bool(row.values) or any(own and own == other for own, other in pairs)
 
 
 def _may_be_header(rows: list[_Row], index: int, width: int) -> bool:

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from tacit.core import storage
+from tacit.core import cells, storage
 from tacit.core.errors import DataError, FileError
 from tacit.core.storage import PathLike
 from tacit.core.wording import listed
@@ -36,16 +36,18 @@ from tacit.data.formats import (
     pickles,
     replay_buffers,
     splits,
+    spreadsheet,
     text,
     trajectories,
     zarr_store,
 )
 from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import gather, natural
+from tacit.data.tables.steps import gather
 from tacit.data.tables.table import Column
 
 _SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
+_SUFFIXES += " .xlsx .xlsm .ods"
 """In a folder, such files must open. Any other that doesn't is taken for a README or the like."""
 
 _FIXED = ("Tacit", "Minari", "d3rlpy", "imitation")
@@ -79,7 +81,7 @@ def locate(path: PathLike) -> Path:
 def read(paths: Sequence[PathLike], hints: Hints, split: str | None = None) -> Episodes:
     found, hints = [locate(path) for path in paths], roles.SharedHints(hints)
     if split is None and (parts := _side_by_side(found, hints)):
-        return _read_side_by_side(parts)
+        return _read_side_by_side(parts, hints)
     return _join([(path, _read_path(path, hints, split)) for path in found])
 
 
@@ -107,7 +109,7 @@ def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
         entries = _entries(path)
     certain = [entry for entry in entries if _must_open(entry)]
     if split is None and (parts := _side_by_side(certain, hints) or _side_by_side(entries, hints)):
-        return _read_side_by_side(parts)
+        return _read_side_by_side(parts, hints)
     read, skipped = [], []
     for entry in entries:
         try:
@@ -128,7 +130,7 @@ def _entries(folder: Path) -> list[Path]:
         shards = json.loads(state.read_text(encoding="utf-8"))["_data_files"]  # Hugging Face's.
         return [folder / Path(shard["filename"]).name for shard in shards]
     visible = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$")))
-    return sorted(visible, key=lambda entry: natural(entry.name))
+    return sorted(visible, key=lambda entry: cells.natural(entry.name))
 
 
 def _is_zarr(folder: Path) -> bool:
@@ -147,7 +149,7 @@ def _join(parts: Sequence[tuple[Path, Episodes]]) -> Episodes:
         return first
     for path, part in parts:
         with naming(path):
-            Episodes.concatenate([first[:0], part[:0]])
+            Episodes.concatenate([first[:1], part[:1]])
     data = Episodes.concatenate([first, *others])
     joined = f"Joined, in this order: {listed(path.name for path, _ in parts)}."
     return data.replace(notes=(joined, *data.notes)).with_time_limit(None)
@@ -156,7 +158,7 @@ def _join(parts: Sequence[tuple[Path, Episodes]]) -> Episodes:
 def _side_by_side(paths: Sequence[Path], hints: Hints) -> dict[str, Path]:
     """The file of each role, if the flags or the files' names say that each holds just one."""
     parts = {}
-    for role, hint in hints.items():
+    for role, hint in roles.selectors(hints):
         if isinstance(hint, str | os.PathLike):
             named = [path for path in paths if path.name == str(hint)]
             if named or ("." in Path(hint).name and os.path.isfile(hint)):  # noqa: PTH113
@@ -174,7 +176,7 @@ def _side_by_side(paths: Sequence[Path], hints: Hints) -> dict[str, Path]:
     return parts if not left and "obs" in parts and is_whole else {}
 
 
-def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
+def _read_side_by_side(parts: dict[str, Path], given: Hints) -> Episodes:
     names = {role: path.name for role, path in parts.items()}
     if len(set(names.values())) < len(names):
         names = {role: f"{path.name} ({role})" for role, path in parts.items()}
@@ -183,7 +185,7 @@ def _read_side_by_side(parts: dict[str, Path]) -> Episodes:
         with naming(path):
             columns[names[role]] = _read_bare(path, role)
     hints = {role: [names[role]] if role in names else "none" for role in roles.ROLES}
-    return named_arrays.read(columns, hints, "one file for each role")
+    return named_arrays.read(columns, hints | roles.options(given), "one file for each role")
 
 
 @contextlib.contextmanager
@@ -208,7 +210,7 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
         if head.startswith(hdf5.MAGIC):
             return hdf5.read(path, hints)
         if head.startswith(ZIP):
-            return _read_npz(path, hints)
+            return _read_zip(path, hints)
         if head.startswith(npy.MAGIC):
             return containers.read(_read_bare(path), hints, "NumPy (.npy)")
         if head.startswith(arrow.PARQUET):
@@ -241,7 +243,13 @@ def _read_bare(path: Path, role: str = "obs") -> Column:
         if role in ("episode", "step") and len(names) == 1:
             table.labels[:] = names
             return [cell for chunk in table.read(names) for cell in chunk[names[0]]]
-        array: np.ndarray = gather(table, {"obs": names, "step": names[:1], "action": names})["obs"]
+        chosen = {"obs": names, "step": names[:1], "action": names}
+        steps, columns = gather(table, chosen, {})
+        if columns.are_coded:  # Words get their numbers along with the other files' columns.
+            if names[1:]:
+                raise DataError("A file for one role can hold words only as its single column.")
+            return [cell for chunk in table.read(names) for cell in chunk[names[0]]]
+        array: np.ndarray = steps["obs"]
         return array
 
 
@@ -250,10 +258,15 @@ def start(path: Path) -> bytes:
         return file.read(64)
 
 
-def _read_npz(path: Path, hints: Hints) -> Episodes:
+def _read_zip(path: Path, hints: Hints) -> Episodes:
     with zipfile.ZipFile(path) as archive:
         if zarr_store.recognises(archive.namelist()):
             return zarr_store.read(path, hints)
+        if spreadsheet.recognises(archive.namelist()):
+            with _scratch() as copy:
+                note = spreadsheet.write_text(path, hints.get("sheet"), copy)
+                data = delimited.read(copy, hints)
+            return data.replace(format="spreadsheet", notes=(note, *data.notes))
         if not (found := npy.Archive(archive)):
             raise DataError(_other_zip(archive.namelist()))
         if trajectories.recognises_npz(found):
@@ -274,7 +287,7 @@ def _other_zip(names: list[str]) -> str:
     if "policy.pth" in names:
         return "This is a Stable-Baselines3 policy. Record episodes with `tacit collect`."
     if "[Content_Types].xml" in names or "mimetype" in names:
-        return "This is a spreadsheet or a document. Save the sheet as CSV."
+        return "This is a document, and no spreadsheet. Save its table as CSV."
     if any(name.endswith("data.pkl") for name in names):
         return "This is a PyTorch file. Save its tensors with np.savez."
     return "This zip file holds no NumPy arrays. Unpack it, and give the files in it."
@@ -287,8 +300,8 @@ def _head_of_text(path: Path) -> str:
     except FileError:
         raise DataError(
             "This is in no format that Tacit knows. It reads its own files, Minari, HDF5, NumPy, "
-            "Parquet, Arrow, CSV, JSON, pickles, zarr and LeRobot's folders. Give any other data "
-            "to tacit.load as arrays."
+            "Parquet, Arrow, CSV, .xlsx, JSON, pickles, zarr and LeRobot's folders. Give any other "
+            "data to tacit.load as arrays."
         ) from None
     if not head.strip():
         raise DataError("The file is empty. Give one row for each step.")

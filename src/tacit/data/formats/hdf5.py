@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core import trees
+from tacit.core.cells import natural
 from tacit.core.errors import DataError, require
 from tacit.core.wording import counted, listed, shown
 from tacit.data import frames, images, memory
@@ -19,7 +20,6 @@ from tacit.data.episodes import Episodes
 from tacit.data.formats import exchange, named_arrays, splits
 from tacit.data.tables import roles
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import natural
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tacit.core import storage
+from tacit.core.cells import natural
 from tacit.core.errors import DataError, FileError, require
 from tacit.core.wording import counted, shown, warn
 from tacit.data import frames, images
@@ -18,7 +19,6 @@ from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, named_arrays, splits
 from tacit.data.formats.video import Video
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import natural
 
 _INFO = "meta/info.json"
 _OBSERVED = "observation."

@@ -14,12 +14,12 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Space
 
 from tacit.core import spaces
+from tacit.core.cells import natural
 from tacit.core.errors import DataError, TacitWarning
 from tacit.core.storage import PathLike
 from tacit.core.wording import shown
 from tacit.data.formats import pickles, tensors, vec_normalize, weights
 from tacit.data.formats.weights import Layer
-from tacit.data.tables.steps import natural
 from tacit.nn.encoder import Encoder, Normaliser
 from tacit.nn.heads import CategoricalHead, GaussianHead, Head, SquashedGaussianHead
 from tacit.nn.policy import Policy

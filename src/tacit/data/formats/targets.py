@@ -9,6 +9,7 @@ import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import DataError, SettingError
+from tacit.core.schema import Schema
 from tacit.core.wording import counted
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, delimited, hdf5, minari
@@ -50,6 +51,8 @@ def write(data: Episodes, path: Path, target: Target, *, fill: bool = False) -> 
         raise DataError(f"The {target} format needs actions. Choose tacit, parquet or csv.")
     data, notes = _completed(data, target, fill)
     notes += ["It has no actions, so open it with --action none."] * (data.actions is None)
+    if (schema := data.schema) and Schema(schema.observations + schema.actions).is_encoded:
+        notes.append("Categories are written as numbers. Only Tacit's own file keeps their words.")
     if data.end_assumed.any():
         notes.append("The assumed reasons for the episodes' ends are written as facts.")
     stated = [space is not None for space in (data.observation_space, data.action_space)]

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tacit.core.cells import natural
 from tacit.core.errors import DataError, require
 from tacit.core.wording import shown
 from tacit.data import frames, images, memory
 from tacit.data.episodes import Episodes
 from tacit.data.formats import named_arrays
 from tacit.data.tables.roles import Hints
-from tacit.data.tables.steps import natural
 
 _ENDS = "meta/episode_ends"
 _HEADERS = (".zgroup", ".zarray", "zarr.json")

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tacit.core import trees
+from tacit.core import trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.core.wording import counted, shown, warn
 from tacit.data import fields, frames, splitting
 from tacit.data.episodes import Episodes
-from tacit.data.tables import probing, roles
+from tacit.data.tables import probing, rewards, roles
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.steps import BLANK, Steps, Successors, blank_rows
 from tacit.data.tables.table import Table
@@ -29,7 +29,7 @@ def assemble(
     """
     if chosen is None:
         chosen = probing.refined(roles.assign(table.names, hints), table, hints)
-    chosen, steps = probing.gathered(table, chosen)
+    chosen, steps, columns = probing.gathered(table, chosen, hints)
     notes = [*table.notes, *roles.describe(chosen, table.names)]
     labels = {roles.meaning(name).role for name in chosen.get("episode", ())}
     labels = (
@@ -63,13 +63,16 @@ def assemble(
         steps = _take(steps, order)
         notes.append("The episodes' rows were mixed or reversed, and have been put in order.")
 
-    def refuse_blank(rows: np.ndarray, role: str) -> None:
+    def refuse_blank(rows: np.ndarray, role: str, column: int = 0) -> None:
         if len(rows):
             row = int(rows[0] if order is None else order[rows].min())
             problem = "is empty or NaN. Correct it, or leave that episode out"
-            raise table.fault(row, chosen[role][0], problem)
+            raise table.fault(row, chosen[role][min(column, len(chosen[role]) - 1)], problem)
 
-    data = _split(steps, labels, refuse_blank, notes)
+    data = columns.finish(_split(steps, labels, refuse_blank, notes))
+    if data.rewards is not None:
+        data = data.replace(rewards=(found := rewards.weighted(data.rewards, chosen["reward"])))
+        rewards.warn_of_repeats(found, data.lengths)
     # A clip of observations alone ends where the recording does.
     if (table.stopped or "action" not in steps) and not steps.keys() & set(_ENDINGS):
         never, note = np.zeros(len(data), bool), "No flag says why episodes end: all are truncated."
@@ -151,7 +154,7 @@ def _take(steps: Steps, rows: np.ndarray) -> Steps:
 def _split(
     steps: Steps,
     labels: set[Any],
-    refuse_blank: Callable[[np.ndarray, str], None],
+    refuse_blank: Callable[..., None],
     notes: list[str],
 ) -> Episodes:
     """`labels` has what the names of the episodes' labels say that they are."""
@@ -164,6 +167,10 @@ def _split(
     # Rows without an action may hold just an episode's last observation.
     lacking = "action" if "action" in steps else "reward"
     closing = blank_rows(steps["action"]) if "action" in steps else unrewarded
+    outcomes = None
+    if "reward" in steps and not values.all_finite(steps["reward"]):
+        steps["reward"], outcomes = rewards.Outcomes.split(steps["reward"], closing)
+        unrewarded = blank_rows(steps["reward"])
     if "reward" in steps:
         refuse_blank(np.setdiff1d(unrewarded, closing), "reward")
         refuse_blank(np.setdiff1d(closing, unrewarded), "action")
@@ -201,6 +208,21 @@ def _split(
 
     terminated, assumed = _reasons({role: flag[last] for role, flag in flags.items()}, ended[last])
     finals, has_final = _finals(steps, last, closed := np.isin(last, closing))
+    if outcomes is not None and len(outcomes.columns):
+        steps["reward"] = outcomes.paid(
+            steps["reward"], last, closed, lambda rows, column: refuse_blank(rows, "reward", column)
+        )
+        known = outcomes.known(last, closed)
+        if (marked is None and not flags) or known.mean() < 0.5 * (len(last) > 1):
+            refuse_blank(
+                np.flatnonzero(np.isnan(outcomes.cells[:, 0])), "reward", outcomes.columns[0]
+            )
+        if not flags:
+            terminated, assumed = known, False
+        notes.append(
+            f"{known.sum():,} of {counted(len(last), 'episode')} have an outcome on their last row "
+            f"alone, so empty rewards count as 0.{' Only those terminated.' * (not flags)}"
+        )
     parts = (observations, steps.get("action"), steps.get("reward"))
     if len(closing):
         fields.check_lengths(count, observations, "observations")

@@ -12,6 +12,7 @@ from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.core.wording import listed
 from tacit.data import splitting
+from tacit.data.tables.columns import Columns
 from tacit.data.tables.roles import Hints, Roles
 from tacit.data.tables.steps import Steps, gather
 from tacit.data.tables.table import Table
@@ -43,16 +44,16 @@ def refined(chosen: Roles, table: Table, hints: Hints) -> Roles:
     return chosen
 
 
-def gathered(table: Table, chosen: Roles) -> tuple[Roles, Steps]:
+def gathered(table: Table, chosen: Roles, hints: Hints) -> tuple[Roles, Steps, Columns]:
     """The columns and their steps. Found next observations count if they hold to the end."""
     known = {role: names for role, names in chosen.items() if role != FOUND}
     if FOUND in chosen:
         with contextlib.suppress(DataError):
-            steps = gather(table, more := {**known, "next_obs": chosen[FOUND]})
+            steps, columns = gather(table, more := {**known, "next_obs": chosen[FOUND]}, hints)
             if _repeats(steps["obs"], len(steps["next_obs"].rows) - 1):
                 table.notes.append("Next observations are told by repeating the following row.")
-                return more, steps
-    return known, gather(table, known)
+                return more, steps, columns
+    return known, *gather(table, known, hints)
 
 
 def _sample(table: Table, names: Sequence[str]) -> dict[str, Any]:

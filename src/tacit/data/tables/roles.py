@@ -4,13 +4,15 @@ import dataclasses
 import fnmatch
 import functools
 import itertools
+import math
 import re
 import unicodedata
 import urllib.parse
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
+from tacit.core import cells
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
 from tacit.core.wording import listed, shown
@@ -22,11 +24,14 @@ Selector: TypeAlias = str | int | Sequence[str | int]
 Keyed: TypeAlias = Selector | Mapping[str, Selector]
 """Or a selector for each key of a Dict, which as text is `pixels=img,arm=x,y`."""
 
-Hints: TypeAlias = Mapping[str, Keyed]
+Hints: TypeAlias = Mapping[str, Any]
+"""A selector for some of the `ROLES`, and any of the `OPTIONS`."""
+
 Roles: TypeAlias = dict[str, list[str]]
 
 FLAGS = ("terminated", "truncated", "done", "start")
 ROLES = ("obs", "action", "reward", "next_obs", *FLAGS, "episode", "step")
+OPTIONS = ("categorical", "missing", "sheet")
 _SINGLE = (*FLAGS, "step")
 
 TUPLE_PART = "_index_"
@@ -65,6 +70,7 @@ _ASIDE = re.compile(
 )
 """What follows a stem in columns that are about a vector, and not of it: `action_log_prob`."""
 _CLOCK = re.compile(r"(time(stamp)?|frame|date(time)?|seconds)([ _#]*\(?(m?s|sec)?\)?)", re.I)
+_STAMP = re.compile(r"(\w*time|timestamp|date)(_utc)?")
 _INDEXED = re.compile(r"(.+)\[ *(?:(-?\d+)|(-?\d+)? *: *(-?\d+)?) *\] *")
 
 
@@ -79,6 +85,19 @@ class Part(str):
         part = cls(name)
         part.key, part.entries = key, entries
         return part
+
+
+class Term(str):
+    """A column's name, with its weight in the reward. With a `word`, it is 1 where that stands."""
+
+    weight: float
+    word: str | None
+
+    @classmethod
+    def of(cls, name: str, weight: float, word: str | None) -> Self:
+        term = cls(name)
+        term.weight, term.word = weight, word
+        return term
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +122,7 @@ class Meaning(NamedTuple):
         return tuple(map(int, re.findall(r"\d+", self.part))) if numbered else ()
 
 
-class SharedHints(dict[str, Keyed]):
+class SharedHints(dict[str, Any]):
     """Hints for several files. Columns that an earlier file had too are read in its order."""
 
     def __init__(self, hints: Hints) -> None:
@@ -116,7 +135,7 @@ class SharedHints(dict[str, Keyed]):
 
 def assign(names: Sequence[str], hints: Hints) -> Roles:
     """The columns of each role that the table has."""
-    roles = {role: select(names, selector, role) for role, selector in hints.items()}
+    roles = {role: select(names, selector, role) for role, selector in selectors(hints)}
     taken = {name for chosen in roles.values() for name in chosen}
     free = {name: meaning(name) for name in names if name not in taken}
     for name in (name for name in ("obs", "state", "s") if name in free):
@@ -136,6 +155,9 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
     if "episode" not in hints:  # Parallel environments each count their own episodes.
         roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
+    if "episode" in hints and "step" not in hints and roles["episode"] and not roles["step"]:
+        clocks = [name for name in free if _STAMP.fullmatch(plain(name))]
+        roles["step"] = clocks if len(clocks) == 1 else []
     needed = ["obs"] if without_actions(hints) else ["obs", "action"]
     if without_actions(hints) and not roles["obs"] and "obs" not in hints:
         spare = [name for name, meant in free.items() if meant.role is None]
@@ -149,6 +171,32 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         if twice := [name for name in chosen if counts[name] > 1]:
             raise DataError(f"Two columns are called '{shown(twice[0])}'. Rename one.")
     return {role: roles[role] for role in ROLES if roles[role]}
+
+
+def selectors(hints: Hints) -> list[tuple[str, Keyed]]:
+    return [(role, hint) for role, hint in hints.items() if role not in OPTIONS]
+
+
+def options(hints: Hints) -> dict[str, Any]:
+    return {name: hints[name] for name in OPTIONS if name in hints}
+
+
+def categorical(names: Sequence[str], hints: Hints) -> dict[str, list[cells.Label]]:
+    """The columns that are declared to hold categories, each with those if they are listed."""
+    given = hints.get("categorical", {})
+    if isinstance(given, str) and given not in names:
+        terms = given.split(",")
+        keyed = next((index for index, term in enumerate(terms) if "=" in term), len(terms))
+        given = dict.fromkeys(terms[:keyed], ()) | _by_key(terms[keyed:], "categorical")
+    elif not isinstance(given, Mapping):
+        given = dict.fromkeys([given] if isinstance(given, str | int) else given, ())
+    found: dict[str, list[cells.Label]] = {}
+    for selector, stated in given.items():
+        labels = [label for label in map(cells.label, stated or ()) if label is not None]
+        if len({*map(cells.key, labels)}) < len(stated or ()):
+            raise DataError(f"--categorical must list each of '{shown(selector)}' once, by name.")
+        found |= dict.fromkeys(select(names, [selector], "categorical"), labels)
+    return found
 
 
 def without_actions(hints: Hints) -> bool:
@@ -172,6 +220,8 @@ def describe(roles: Roles, names: Sequence[str]) -> list[str]:
 
 def spelt(name: str) -> str:
     """A chosen column as a flag gives it, such as `arm=state[:2]`."""
+    if isinstance(name, Term):
+        return name + f":{name.word}" * bool(name.word) + f"={name.weight:g}"
     key, entries = getattr(name, "key", None), getattr(name, "entries", None)
     if isinstance(entries, slice):
         entries = f"{entries.start}:{entries.stop}".replace("None", "")
@@ -187,6 +237,8 @@ def select(names: Sequence[str], selector: Keyed, role: str) -> list[str]:
         terms = [] if selector == "none" else selector.split(",")
         is_keyed = "=" in selector.partition(",")[0] and not _matching(names, terms[0])
         selector = _by_key(terms, role) if is_keyed else terms
+    if isinstance(selector, Mapping) and role == "reward":
+        return [term for part in selector.items() for term in _terms(names, *part)]
     if isinstance(selector, Mapping):
         return _select_by_key(names, selector, role)
     chosen, known = [], set(names)
@@ -195,7 +247,8 @@ def select(names: Sequence[str], selector: Keyed, role: str) -> list[str]:
         if not found:
             raise DataError(
                 f"{flag(role)} asks for '{shown(term)}', and no column matches. "
-                + "Give every part a key, or none. " * ("=" in term)
+                + f"Give every part a {'weight' if role == 'reward' else 'key'}, or none. "
+                * ("=" in term)
                 + f"The columns are: {listed(names, 60)}."
             )
         chosen += found
@@ -259,6 +312,22 @@ def _by_key(terms: Sequence[str], role: str) -> dict[str, list[str]]:
             found[key] = []
         found[key].append(term)
     return found
+
+
+def _terms(names: Sequence[str], selector: str, weight: Any) -> list[str]:
+    """`cost` or `outcome:died`, with its weight."""
+    try:
+        (number,) = cells.numbers(weight if isinstance(weight, list) else [weight]).tolist()
+    except (cells.CellError, ValueError):
+        number = math.nan
+    if not (isinstance(number, int | float) and math.isfinite(number)):
+        raise DataError(
+            f"The weight of '{shown(selector)}' must be one number, as in --reward gain=1,cost=-2."
+        )
+    column, colon, word = str(selector).partition(":")
+    if not colon or _matching(names, selector):
+        column, word = selector, ""
+    return [Term.of(name, number, word or None) for name in select(names, [column], "reward")]
 
 
 def _select_by_key(names: Sequence[str], keyed: Mapping[str, Selector], role: str) -> list[str]:

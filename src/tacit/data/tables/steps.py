@@ -13,16 +13,18 @@ import numpy as np
 from tacit.core import cells, trees, values
 from tacit.core.errors import DataError
 from tacit.core.trees import Tree
-from tacit.core.wording import shown, warn
+from tacit.core.wording import listed, shown, warn
 from tacit.data import fields, growable_array, images, splitting
 from tacit.data.tables import roles
-from tacit.data.tables.roles import Group, Roles
+from tacit.data.tables.columns import GAP, Columns, Vocabulary
+from tacit.data.tables.roles import Group, Hints, Roles
 from tacit.data.tables.table import Chunk, Column, Table
 
 BLANK = -1
 """A flag whose cell is empty. In any other role, NaN marks one."""
 
 _HOUR = 3600e6
+_CARRY = ". With --missing carry, gaps are marked and take the episode's latest value"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,14 +60,18 @@ Steps = dict[str, Any]
 """By role: a tree of observations, `Successors`, and one array for each of the others."""
 
 
-def gather(table: Table, chosen: Roles) -> Steps:
+def gather(table: Table, chosen: Roles, hints: Hints) -> tuple[Steps, Columns]:
     """Read the chosen columns. An episode's label becomes its rank among the labels."""
-    reader = _Reader(table, chosen)
-    table.labels[:] = chosen.get("episode", ())
+    worded = [name for name in chosen.get("reward", ()) if getattr(name, "word", None)]
+    table.labels[:] = [*chosen.get("episode", ()), *worded]
+    reader = _Reader(table, chosen, hints)
     chunks = map(reader.read, table.read(list(dict.fromkeys(itertools.chain(*chosen.values())))))
     steps: Steps = growable_array.join(part for part in chunks if part)
     if not steps:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
+    for name in worded:
+        if cells.key(name.word) not in map(cells.key, found := reader.outcomes[name].labels):  # type: ignore[attr-defined]
+            raise DataError(f"--reward asks for {roles.spelt(name)}. It holds: {listed(found)}.")
     if "next_obs" in steps:
         steps["next_obs"] = Successors(*steps["next_obs"])
     if reader.clock and not np.isnan(times := steps["step"]).any():
@@ -75,9 +81,9 @@ def gather(table: Table, chosen: Roles) -> Steps:
         elif "episode" in steps:
             steps["step"] = _unwound(times, steps["episode"], 24 * _HOUR)
     if "episode" in steps:
-        order = sorted(reader.labels, key=lambda label: [natural(part) for part in label])
+        order = sorted(reader.labels, key=lambda label: [cells.natural(part) for part in label])
         steps["episode"] = np.argsort([reader.labels[label] for label in order])[steps["episode"]]
-    return steps
+    return steps, reader.columns
 
 
 def _unwound(times: np.ndarray, episode: np.ndarray | None, turn: float) -> np.ndarray:
@@ -100,11 +106,6 @@ def _unwound(times: np.ndarray, episode: np.ndarray | None, turn: float) -> np.n
     return times
 
 
-def natural(name: str) -> list[Any]:
-    """A key that sorts `run9` before `run10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def blank_rows(tree: Tree) -> np.ndarray:
     """The rows in which every cell is empty."""
     leaves = trees.leaves(tree)
@@ -117,16 +118,21 @@ def blank_rows(tree: Tree) -> np.ndarray:
 class _Reader:
     """Turns one chunk after another into arrays, and knows where in the file it is."""
 
-    def __init__(self, table: Table, chosen: Roles) -> None:
+    def __init__(self, table: Table, chosen: Roles, hints: Hints) -> None:
         self.table, self.chosen = table, dict(chosen)
         if "next_obs" in chosen:
             self.chosen["next_obs"] = list(roles.alike(chosen["obs"], chosen["next_obs"]))
         self.labels: dict[tuple[str, ...], int] = {}
+        self.columns = Columns(table, self.chosen, hints)
+        self.outcomes: dict[str, Vocabulary] = {}
         self.offset, self.clock = 0, ""
+        self.day_first: bool | None = None
 
     def read(self, chunk: Chunk) -> Steps:
         if not (count := self._count(chunk)):
             return {}
+        if not self.offset:
+            self.columns.inspect(chunk)
         steps: Steps = {}
         for role, names in self.chosen.items():
             if role == "episode":
@@ -138,8 +144,10 @@ class _Reader:
             else:
                 groups = roles.arrange(names) if role.endswith("obs") else roles.group(names)
                 steps[role] = trees.tree_map(lambda group: self._stack(group, chunk), groups)
+                if role.endswith("obs") and self.columns.carries:
+                    steps[role] = _with_gaps(steps[role], may_be_blank=role != "obs")
                 if role != "next_obs":
-                    self._check(steps[role], groups, chunk, may_be_blank=role != "obs")
+                    self._check(steps[role], groups, chunk, role)
         if "next_obs" in steps:
             steps["next_obs"] = self._successors(steps["obs"], steps["next_obs"], chunk)
         self.offset += count
@@ -166,7 +174,12 @@ class _Reader:
         return sizes[counted]
 
     def _numbers(self, name: str, chunk: Chunk) -> np.ndarray:
-        array = self.table.numbers(chunk[name], name, self.offset)
+        if word := getattr(name, "word", None):
+            words = self.outcomes.setdefault(name, Vocabulary(name))
+            codes = words(chunk[name], self.table.decimal)
+            same = [cells.key(label) == cells.key(word) for label in words.labels]
+            return np.where(np.isnan(codes), np.nan, np.isin(codes, np.flatnonzero(same)))
+        array = self.columns.numbers(name, chunk[name], self.offset)
         if (entries := getattr(name, "entries", None)) is None:
             return array
         if array.ndim < 2 or not roles.is_within(entries, array.shape[1]):
@@ -180,6 +193,10 @@ class _Reader:
         parts = [self._numbers(name, chunk) for name in group.names]
         if empty := [name for name, part in zip(group.names, parts, strict=True) if not part.size]:
             raise self.table.fault(self.offset, empty[0], "holds no numbers. Choose another")
+        for name, part in zip(group.names, parts, strict=True) if not self.offset else ():
+            self.columns.saw(name, part)
+            if isinstance(name, roles.Term) and part.size != len(part):
+                raise self.table.fault(0, name, "holds vectors. Give a weight to single numbers")
         if len(parts) > 1:
             for name, part in zip(group.names, parts, strict=True):
                 if not self.offset and images.is_image(part):
@@ -191,21 +208,24 @@ class _Reader:
             parts = [np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)]
         return parts[0].reshape(len(parts[0]), *group.shape) if group.shape else parts[0]
 
-    def _check(
-        self, tree: Tree, groups: Tree, chunk: Chunk, *, may_be_blank: bool, rows: Any = None
-    ) -> None:
-        """Raise at a number that isn't finite, unless its whole row is blank and may be."""
+    def _check(self, tree: Tree, groups: Tree, chunk: Chunk, role: str, rows: Any = None) -> None:
+        """Raise at a number that isn't finite, unless it is a blank that may have a meaning."""
         if all(values.all_finite(leaf) for leaf in trees.leaves(tree)):
             return
         for leaf, group in zip(trees.leaves(tree), trees.leaves(groups), strict=True):
             kept = np.arange(len(leaf)) if rows is None else rows
-            kept = np.delete(kept, blank_rows(tree)) if may_be_blank else kept
+            kept = np.delete(kept, blank_rows(tree)) if role != "obs" else kept
             for name in () if values.all_finite(leaf) else group.names:
-                if not values.all_finite(part := self._numbers(name, chunk)[kept]):
+                part = self._numbers(name, chunk)[kept]
+                is_outcome = role == "reward" and part.ndim == 1
+                if is_outcome or (role.endswith("obs") and self.columns.carries):
+                    part = np.where(np.isnan(part), 0, part)
+                if not values.all_finite(part):
                     row, column, fault = values.first_fault(part)
+                    remedy = _CARRY * ("nan" in fault and role.endswith("obs"))
                     fault = "is empty or NaN" if "nan" in fault else fault
                     fault = f"at position {column} {fault}" if part.ndim > 1 else fault
-                    problem = f"{fault}. Correct it, or leave that episode out"
+                    problem = f"{fault}. Correct it, or leave that episode out{remedy}"
                     raise self.table.fault(self.offset + int(kept[row]), name, problem)
 
     def _successors(self, observations: Tree, following: Tree, chunk: Chunk) -> Tree:
@@ -215,7 +235,7 @@ class _Reader:
             following = trees.tree_map(lambda leaf: np.full(leaf.shape, np.nan), observations)
         fields.check_alike(observations, following, "the next observations")
         found = Successors.of(observations, following)
-        self._check(found.values, groups, chunk, may_be_blank=True, rows=found.rows)
+        self._check(found.values, groups, chunk, "next_obs", found.rows)
         return found.rows + self.offset, found.values
 
     def _flags(self, role: str, name: str, chunk: Chunk) -> np.ndarray:
@@ -251,13 +271,22 @@ class _Reader:
 
     def _counter(self, column: Column) -> np.ndarray:
         """Numbers, or times in microseconds. Any other column counts nothing: it is all NaN."""
+        if self.day_first is None:
+            self.day_first = cells.is_day_first(column)
         with contextlib.suppress(ValueError):
-            self.clock, times = cells.times(column)
+            self.clock, times = cells.times(column, self.day_first)
             return times
         with contextlib.suppress(cells.CellError):
             if (array := cells.numbers(column, self.table.decimal)).size == len(column):
                 return array.reshape(-1)
         return np.full(len(column), np.nan)
+
+
+def _with_gaps(rows: np.ndarray, *, may_be_blank: bool) -> np.ndarray:
+    gaps = np.isnan(rows)
+    if may_be_blank:
+        gaps[blank_rows(rows)] = False
+    return np.where(gaps, GAP, rows)
 
 
 def _label(cell: Any) -> str:

@@ -56,11 +56,15 @@ class Table:
         flat = dict(flatten(columns))
         return cls(format, list(flat), lambda _: [flat], **details)
 
-    def numbers(self, column: Column, name: str, first_row: int) -> np.ndarray:
+    def numbers(self, column: Column, name: str, first_row: int, remedy: str = "") -> np.ndarray:
+        """`remedy` is offered if a cell holds a word."""
         try:
             return cells.numbers(column, self.decimal)
         except cells.CellError as error:
-            raise self.fault(first_row + error.args[0], name, error.args[1]) from None
+            row, problem = error.args
+            raise self.fault(
+                first_row + row, name, problem + remedy * (cells.NO_NUMBER in problem)
+            ) from None
 
     def fault(self, row: int, name: str, problem: str) -> DataError:
         return DataError(f"In {self.locate(row)}, column '{shown(name)}' {problem}.")
