@@ -2,11 +2,13 @@
 
 import datetime
 import json
+import zoneinfo
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from gymnasium.spaces import Discrete, MultiDiscrete
 
@@ -101,6 +103,18 @@ class TestReading:
         with pytest.raises(DataError, match="'valve' is a choice, and 'level' is an amount"):
             load(f"obs,valve,level\n{amounts}", action="valve,level")
 
+    def test_names_that_differ_in_case_are_two_columns(self, load):
+        data = load("t,T,w,action\n1,2,x,0\n3,4,y,0\n", obs="t,T,w")
+        assert data.observations.tolist() == [[1, 2, 1, 0], [3, 4, 0, 1]]
+
+    def test_units_may_come_again_below(self, load):
+        data = load("x,action,note\nm,-,-\n1.5,0,-\n2.5,1,-\n", obs="x")
+        assert data.observations.tolist() == [1.5, 2.5]
+
+    def test_none_among_numbers_may_be_no_gap(self, load):
+        with pytest.warns(TacitWarning, match="'none' is taken for a gap"):
+            load("obs,action\n4,0\nnone,0\n", missing="carry")
+
     def test_free_text_is_refused(self, load):
         rows = "".join(f"seen by no. {n},0\n" for n in range(1001))
         with pytest.raises(DataError, match="'obs' has over 1,000 different words"):
@@ -133,6 +147,14 @@ class TestOutcomes:
         assert (data.rewards.tolist(), data.lengths.tolist()) == ([0, 7, 5], [2, 1])
         assert data.final_observations.tolist() == [2, 4]
 
+    def test_a_negative_one_beside_a_cost_of_zero(self, load):
+        text = "episode,obs,action,gain,cost\n1,0,0,,1\n1,1,0,0,1\n1,2,,-5,0\n"
+        assert load(text, reward="gain=1,cost=-1").rewards.tolist() == [-1, -6]
+
+    def test_most_episodes_need_one(self, load):
+        with pytest.raises(DataError, match="Only 1 of 3 episodes have an outcome"):
+            load("episode,obs,action,reward\n1,0,0,\n2,0,0,\n3,0,0,1\n")
+
     def test_a_gap_among_rewards_is_still_an_error(self, load):
         text = "episode,obs,action,gain,cost\n1,0,0,1,1\n1,1,0,1,\n1,1,0,7,2\n"
         with pytest.raises(DataError, match=r"row 3 .*'cost' is empty"):
@@ -152,11 +174,40 @@ class TestOutcomes:
             load(f"episode,obs,action,reward\n{rows}")
 
 
+class TestAFileForEachPatient:
+    HEAD = "when,sex,drug,result\n"
+    FILES = (
+        "01/03/2024,F,none,\n02/03/2024,F,none,died\n",
+        "14/03/2024,M,high,survived\n13/03/2024,M,none,\n",
+        "01/04/2024,F,high,\n",
+    )
+
+    def test_what_a_column_holds_is_told_from_them_all(self, load):
+        flags = {"obs": "sex", "action": "drug", "step": "when", "reward": "result:survived=1"}
+        data = load(*(self.HEAD + rows for rows in self.FILES), **flags)
+        assert data.observations[:, 1].tolist() == [0, 0, 1, 1, 0]
+        assert data.actions.tolist() == [1, 1, 1, 0, 0]
+        assert data.rewards.tolist() == [0, 0, 0, 1, 0]
+        assert (data.lengths.tolist(), data.terminated.tolist()) == ([2, 2, 1], [True, True, False])
+
+    def test_an_error_names_the_file_at_fault(self, load):
+        files = [self.HEAD + rows.replace("M,none", ",none") for rows in self.FILES]
+        with pytest.raises(DataError, match=r"1\.csv, row 3 of the file .*'sex' is empty"):
+            load(*files, obs="sex", action="drug")
+
+
+@pytest.mark.usefixtures("parser")
 class TestTimes:
+    @pytest.mark.parametrize("name", ["time", "reaction_time"])
+    def test_numbers_are_never_guessed_to_order_the_rows(self, name, load):
+        data = load(f"run,{name},obs,action\n1,3,0,0\n1,1,1,0\n1,1,2,0\n", episode="run")
+        assert (data.observations.tolist(), len(data)) == ([0, 1, 2], 1)
+
     @pytest.mark.parametrize(
         "cells",
         [
             ["3/31/2024 1:30 PM", "4/1/2024 12:15 AM", "3/31/2024 11:00 AM"],
+            ["31-Mar-2024 13:30", "1 April 2024 00:15", '"Mar 31, 2024 11:00"'],
             ["31/03/2024 13:30", "01/04/2024 00:15", "31/03/2024 11:00"],
             ["2024-03-31T13:30+02:00", "2024-04-01T00:15+02:00", "2024-03-31T11:00+02:00"],
         ],
@@ -208,6 +259,21 @@ class TestSheets:
 def test_data_frames(library, tmp_path):
     (path := tmp_path / "ward.csv").write_text(WARD.replace("NA", ""))
     assert_is_the_ward(tacit.load(library.read_csv(path), **FLAGS))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frames_times_keep_their_zone(library):
+    when = datetime.datetime(2024, 1, 1, 0, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Athens"))
+    frame = library.DataFrame({"obs": [when], "action": [0]})
+    assert tacit.load(frame).observations.tolist() == [[0.5, 0]]
+
+
+def test_a_frame_of_plain_numbers_under_other_names_goes_by_position():
+    schema = tacit.load({"a": [1.5], "b": [2.5], "action": [0]}, obs="a,b").schema
+    assert schema.read(pd.DataFrame({"b": [4], "a": [3]}))[0].tolist() == [[3, 4]]
+    assert schema.read(pd.DataFrame({"x": [4], "y": [3]})) is None
+    with pytest.warns(TacitWarning, match="has no b, so its columns are taken by position"):
+        assert schema.read(pd.DataFrame({"B": [4], "a": [3]})) is None
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -264,7 +330,7 @@ class TestThePolicy:
             '["call", "wait"]'
         )
 
-    @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, dict])
+    @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table, dict])
     def test_takes_a_frame(self, policy, log, kind):
         whole = log.dropna()
         assert policy.predict(kind(whole.to_dict("list")), words=True) == list(whole["care"])

@@ -18,6 +18,11 @@ NO_NUMBER = "which is not a number. Correct it"
 
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "null", "nan", "nat"}
 _SLASHED = re.compile(r"^(\d\d?)[/-](\d\d?)[/-](\d{4})")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(
+    r"(?:(?P<before>\d\d?)[ -])?(?P<month>[A-Za-z]{3})[a-z]*\.?(?: (?P<after>\d\d?),?)?[ -]"
+    r"(?P<year>\d{4}),?"
+)
 _HALF_DAY = re.compile(r"(\d\d?)((?::\d\d)+(?:\.\d+)?) ?([ap])m$", re.IGNORECASE)
 _HOUR = 3600e6
 _WORDS: dict[str, bool | None] = {
@@ -92,7 +97,15 @@ def is_time(cell: Any) -> bool:
 
 def is_date(cell: Any) -> bool:
     pattern = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?"
-    return bool(re.fullmatch(pattern, str(cell)))
+    return bool(re.fullmatch(pattern, _with_numbered_month(str(cell))))
+
+
+def _with_numbered_month(text: str) -> str:
+    """`31-Mar-2024` and `March 31, 2024` as `2024-3-31`."""
+    if not (found := _NAMED_MONTH.match(text)) or (name := found["month"].lower()) not in _MONTHS:
+        return text
+    day = found["before"] or found["after"]
+    return f"{found['year']}-{_MONTHS.index(name) + 1}-{day}{text[found.end() :]}"
 
 
 def is_day_first(column: Any) -> bool | None:
@@ -144,6 +157,7 @@ def _moment(cell: Any, day_first: bool | None, *, zones: bool = True) -> float:
     if isinstance(cell, datetime.timedelta):
         return cell.total_seconds() * 1e6
     text = cell.decode() if isinstance(cell, bytes) else str(cell).strip()
+    text = _with_numbered_month(text)
     if day_first is not None:
         text = _SLASHED.sub(r"\3-\2-\1" if day_first else r"\3-\1-\2", text)
     text = _HALF_DAY.sub(lambda m: f"{int(m[1]) % 12 + 12 * (m[3] in 'pP')}{m[2]}", text)

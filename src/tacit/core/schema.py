@@ -6,6 +6,7 @@ category, and then a mark for a gap if the column has had any.
 """
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -42,10 +43,6 @@ class Column:
     @property
     def title(self) -> str:
         return f"{self.name} ({self.clock})" if self.clock else self.name
-
-    @property
-    def key(self) -> str:
-        return cells.key(self.title)
 
     @property
     def features(self) -> list[str]:
@@ -127,6 +124,15 @@ class Schema:
         """Whether an observation is anything but its columns' own numbers."""
         return any(c.categories or c.clock or c.fill is not None for c in self.observations)
 
+    def fitting(self, observation: Any, action: Any) -> Self:
+        """Without a side whose values have another shape by now, or none."""
+
+        def side(columns: tuple[Column, ...], size: int, shape: Any) -> tuple[Column, ...]:
+            return columns if shape is not None and math.prod(shape) == size else ()
+
+        observations = side(self.observations, len(self.features), observation)
+        return type(self)(observations, side(self.actions, len(self.actions), action))
+
     def read(self, given: Any) -> tuple[np.ndarray, bool] | None:
         """The values of a row or of a data frame, and whether it was a single row.
 
@@ -135,14 +141,16 @@ class Schema:
         if not self.observations or (found := _by_name(given)) is None:
             return None
         table, single = found
-        if lacking := [c.name for c in self.observations if cells.key(c.name) not in table]:
+        if lacking := [c.name for c in self.observations if c.name not in table]:
             if self.is_encoded or isinstance(given, Mapping | list):
                 raise DataError(
                     f"The policy reads the columns {listed(c.name for c in self.observations)}, "
                     f"and these are not given: {listed(dict.fromkeys(lacking))}."
                 )
+            if len(lacking) < len(self.observations):
+                warn(f"The frame has no {listed(lacking)}, so its columns are taken by position.")
             return None  # A frame of plain numbers under other names is an array like any other.
-        values = [column.read(table[cells.key(column.name)]) for column in self.observations]
+        values = [column.read(table[column.name]) for column in self.observations]
         if len({len(own) for own in values}) > 1:
             raise DataError("The columns differ in length. Give each a cell in every row.")
         return np.column_stack(values).astype(np.float64), single
@@ -187,7 +195,11 @@ def _by_name(given: Any) -> tuple[dict[str, list[Any]], bool] | None:
     if isinstance(given, list) and given and all(isinstance(row, Mapping) for row in given):
         names = dict.fromkeys(name for row in given for name in row)
         given = {name: [row.get(name) for row in given] for name in names}
+    elif hasattr(given, "to_pydict"):
+        given = given.to_pydict()
     elif hasattr(given, "columns"):
+        if len(set(given.columns)) < len(given.columns):
+            return None
         given = {name: given[name].to_list() for name in given.columns}
     elif hasattr(given, "to_dict"):
         given = given.to_dict()
@@ -195,5 +207,5 @@ def _by_name(given: Any) -> tuple[dict[str, list[Any]], bool] | None:
         return None
     single = not any(np.ndim(cell) for cell in given.values())
     return {
-        cells.key(name): list(cell) if np.ndim(cell) else [cell] for name, cell in given.items()
+        str(name): list(cell) if np.ndim(cell) else [cell] for name, cell in given.items()
     }, single

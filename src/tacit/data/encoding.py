@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from tacit.core.errors import DataError
 from tacit.core.schema import NO_CATEGORY, Column, Schema, in_order
@@ -31,8 +31,8 @@ class Values(NamedTuple):
 
     def under(self, columns: tuple[Column, ...]) -> "Values":
         """As columns of the same names have them."""
-        own = {c.key: (c, values) for c, values in zip(self.columns, self.rows.T, strict=True)}
-        return Values(columns, np.column_stack([_translated(*own[c.key], c) for c in columns]))
+        own = {c.title: (c, values) for c, values in zip(self.columns, self.rows.T, strict=True)}
+        return Values(columns, np.column_stack([_translated(*own[c.title], c) for c in columns]))
 
 
 def with_fills(columns: Sequence[Column], rows: np.ndarray) -> tuple[Column, ...]:
@@ -68,7 +68,7 @@ def with_observations(data: E, values: Values) -> E:
 def with_actions(data: E, own: Sequence[Column], columns: tuple[Column, ...]) -> E:
     """With actions that are values of `own` as `columns` of the same names have them."""
     values = Values(tuple(own), data.actions.reshape(data.steps, -1))
-    for column, target in ((c, t) for c in own for t in columns if c.key == t.key):
+    for column, target in ((c, t) for c in own for t in columns if c.title == t.title):
         used = np.unique(values.rows[:, own.index(column)]) if column.categories else ()
         taken = [column.categories[int(position)] for position in used]
         if new := set(in_order([*target.categories, *taken])) - set(target.categories):
@@ -89,11 +89,15 @@ def with_actions(data: E, own: Sequence[Column], columns: tuple[Column, ...]) ->
 
 def recoded(data: E, schema: Schema | None) -> E:
     """With its columns in the order of a policy's `schema`, and its categories numbered so."""
-    own = data.schema
-    if own is None or schema is None:
+    own = _schema_of(data)
+    if schema is None:
         return data
     if _must_match(own.observations, schema.observations):
+        space, titles = data.observation_space, [column.title for column in own.observations]
         data = with_observations(data, Values.of(data, own).under(schema.observations))
+        if isinstance(space, Box) and not (own.is_encoded or schema.is_encoded):
+            order = [titles.index(column.title) for column in schema.observations]
+            data = data.replace(observation_space=Box(space.low[order], space.high[order]))
     if data.actions is not None and _must_match(own.actions, schema.actions):
         data = with_actions(data, own.actions, schema.actions)
     return data
@@ -101,7 +105,7 @@ def recoded(data: E, schema: Schema | None) -> E:
 
 def agreed(parts: Sequence[E]) -> tuple[Sequence[E], Schema | None]:
     """The parts under one schema, which has the categories and the gaps of them all."""
-    schemas = [part.schema or Schema() for part in parts]
+    schemas = [_schema_of(part) for part in parts]
     if all(schema == schemas[0] for schema in schemas):
         return parts, parts[0].schema if parts else None
     observations, actions = (
@@ -116,18 +120,26 @@ def agreed(parts: Sequence[E]) -> tuple[Sequence[E], Schema | None]:
     return [recoded(part, shared) for part in parts], shared
 
 
+def _schema_of(data: "Episodes") -> Schema:
+    """As far as it still holds, since `Episodes.replace` checks nothing."""
+    arrays = (data.observations, data.actions)
+    shapes = (array.shape[1:] if isinstance(array, np.ndarray) else None for array in arrays)
+    return (data.schema or Schema()).fitting(*shapes)
+
+
 def _united(sides: Sequence[tuple[Column, ...]]) -> tuple[Column, ...]:
     """Empty if their names differ, which they may only if they all hold plain numbers."""
-    by_key = [{column.key: column for column in columns} for columns in sides]
-    if odd := [own for own in by_key if own.keys() != by_key[0].keys()]:
+    by_title = [{column.title: column for column in columns} for columns in sides]
+    if odd := [own for own in by_title if own.keys() != by_title[0].keys()]:
         if any(Schema(columns).is_encoded for columns in sides):
             raise _misfit(tuple(odd[0].values()), sides[0])
         return ()
 
     def united(column: Column) -> Column:
-        each = [own[column.key].categories for own in by_key]
-        labels = each[0] if len(set(each)) == 1 else in_order(sum(each, ()))
-        return dataclasses.replace(column, categories=labels, fill=None)
+        labels = in_order(label for own in by_title for label in own[column.title].categories)
+        is_ordered = column.ordered and len(labels) == len(column.categories)
+        labels = column.categories if is_ordered else labels
+        return dataclasses.replace(column, categories=labels, ordered=is_ordered, fill=None)
 
     return tuple(map(united, sides[0]))
 
@@ -136,7 +148,7 @@ def _must_match(own: tuple[Column, ...], wanted: tuple[Column, ...]) -> bool:
     """Plain numbers under other names are taken as they stand."""
     if not own or not wanted or own == wanted:
         return False
-    if {column.key for column in wanted} <= {column.key for column in own}:
+    if {column.title for column in wanted} <= {column.title for column in own}:
         return True
     if Schema(own + wanted).is_encoded:
         raise _misfit(own, wanted)

@@ -1,7 +1,6 @@
 """The policy that every algorithm returns: an encoder, a torso and a head."""
 
 import dataclasses
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
@@ -14,7 +13,7 @@ from tacit.compat import spellings
 from tacit.core import modules, spaces, trees, values
 from tacit.core.arrays import Array, Randomness
 from tacit.core.errors import SettingError, TacitWarning
-from tacit.core.schema import Column, Schema
+from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
 from tacit.nn.agent import FrameStack
@@ -264,15 +263,8 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
 
     def with_schema(self, schema: Schema | None) -> Self:
         """With as much of it as fits the spaces."""
-        if schema is None:
-            return self
-
-        def fitting(columns: tuple[Column, ...], size: int, space: Space) -> tuple[Column, ...]:
-            return columns if space.shape is not None and math.prod(space.shape) == size else ()
-
-        observations = fitting(schema.observations, len(schema.features), self.observation_space)
-        actions = fitting(schema.actions, len(schema.actions), self.action_space)
-        return dataclasses.replace(self, schema=Schema(observations, actions))
+        shapes = self.observation_space.shape, self.action_space.shape
+        return dataclasses.replace(self, schema=schema.fitting(*shapes)) if schema else self
 
     def from_features(self, rows: np.ndarray, *, single: bool) -> np.ndarray:
         shaped = rows.reshape(len(rows), *(self.observation_space.shape or ()))

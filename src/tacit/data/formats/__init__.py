@@ -11,6 +11,7 @@ from tacit.core.wording import warn
 from tacit.data import inference, splitting
 from tacit.data.episodes import Episodes
 from tacit.data.formats import containers, files, splits
+from tacit.data.tables import rewards
 from tacit.data.tables.roles import OPTIONS, ROLES, Keyed, Selector, without_actions
 
 
@@ -82,6 +83,7 @@ def load(
     if not isinstance(listed[0], Episodes):
         data = data.with_time_limit(None) if data.unrecorded else data
         warn(splitting.note_on_single_steps(data.lengths))
+        rewards.warn_of_repeats(data.rewards, data.lengths)
     if without_actions(hints):
         data = data.replace(actions=None, action_space=None)
     if observation_space is not None:

@@ -218,7 +218,7 @@ def _name(label: Any) -> str:
 
 
 def _column(series: Any) -> Column:
-    if str(series.dtype).startswith("Struct"):
+    if str(series.dtype).startswith("Struct") or getattr(series.dtype, "time_zone", None):
         return list(series.to_list())
     array = series.to_numpy()
     if array.dtype.kind in "biuf":

@@ -241,6 +241,7 @@ class _File:
                 library.ConvertOptions(
                     column_types={str(index): label for index in labels},
                     null_values=[""],
+                    timestamp_parsers=["none"],  # Arrow would lose the hour that a cell shows.
                     decimal_point=self.dialect.decimal,
                 ),
             )
@@ -398,7 +399,8 @@ def _reading(text: str, separator: str) -> _Reading:
         names = [str(index) for index in range(width)]
     else:  # Words under the header are units. Anything else is a row, and is held to that.
         names, start = _names(header, data, width), rows.index(header) + 1
-        start = next((i for i in range(start, first) if _is_step(rows, i)), first)
+        later = (i for i in range(start, first) if not data or _is_step(rows[i], rows[i + 1 :]))
+        start = next(later, first)
     cells = [cell for row in data for cell in row.filled]
     share = sum(row.values for row in data) / max(len(cells), 1)
     fits = header is not None and len(names) == width > 1
@@ -429,13 +431,13 @@ def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell)) and not _INDEXED.fullmatch(cell)
 
 
-def _is_step(rows: list[_Row], index: int) -> bool:
-    """A row of words alone is one if a later row repeats one of them, as none does a unit."""
-    row = rows[index]
-    pairs = (
-        pair for below in rows[index + 1 :] for pair in zip(row.cells, below.cells, strict=False)
-    )
-    return bool(row.values) or any(own and own == other for own, other in pairs)
+def _is_step(row: _Row, below: list[_Row]) -> bool:
+    """A row of words alone holds no units if they stand above words, and some come again."""
+    if row.values:
+        return True
+    pairs = [pair for other in below for pair in zip(row.cells, other.cells, strict=False)]
+    filled = [(own, other) for own, other in pairs if own]
+    return any(own == other for own, other in filled) and not any(_is_value(c) for _, c in filled)
 
 
 def _may_be_header(rows: list[_Row], index: int, width: int) -> bool:

@@ -19,6 +19,7 @@ import numpy as np
 
 from tacit.core import cells, storage
 from tacit.core.errors import DataError, FileError
+from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 from tacit.core.wording import listed
 from tacit.data import fields, memory
@@ -41,10 +42,10 @@ from tacit.data.formats import (
     trajectories,
     zarr_store,
 )
-from tacit.data.tables import roles
+from tacit.data.tables import roles, stacking
 from tacit.data.tables.roles import Hints
 from tacit.data.tables.steps import gather
-from tacit.data.tables.table import Column
+from tacit.data.tables.table import Column, Table
 
 _SUFFIXES = ".csv .tsv .jsonl .ndjson .parquet .arrow .feather .npz .npy .h5 .hdf5 .pkl .pickle"
 _SUFFIXES += " .xlsx .xlsm .ods"
@@ -82,7 +83,7 @@ def read(paths: Sequence[PathLike], hints: Hints, split: str | None = None) -> E
     found, hints = [locate(path) for path in paths], roles.SharedHints(hints)
     if split is None and (parts := _side_by_side(found, hints)):
         return _read_side_by_side(parts, hints)
-    return _join([(path, _read_path(path, hints, split)) for path in found])
+    return _read_all(found, found, hints, split, paths[0])
 
 
 def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
@@ -110,19 +111,60 @@ def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
     certain = [entry for entry in entries if _must_open(entry)]
     if split is None and (parts := _side_by_side(certain, hints) or _side_by_side(entries, hints)):
         return _read_side_by_side(parts, hints)
+    return _read_all(entries, certain, hints, split, path)
+
+
+def _read_all(
+    paths: Sequence[Path],
+    certain: Sequence[Path],
+    hints: Hints,
+    split: str | None,
+    folder: PathLike,
+) -> Episodes:
+    """Each file by itself, unless it takes them all to tell what a column holds.
+
+    Those that aren't `certain` are passed over if they don't open.
+    """
     read, skipped = [], []
-    for entry in entries:
+    for path in paths:
         try:
-            read.append((entry, _read_path(entry, hints, split)))
+            read.append((path, _read_path(path, hints, split)))
         except (DataError, FileError):
-            if entry in certain:
+            if path not in certain:
+                skipped.append(path.name)
+            elif split is None and (tables := _alike_tables(certain)):
+                return _joined_in_order(stacking.read(tables, hints), certain)
+            else:
                 raise
-            skipped.append(entry.name)
     if not read:
-        raise FileError(f"The folder {path} holds no file of episodes. Check the path.")
-    data = _join(read)
+        raise FileError(f"The folder {folder} holds no file of episodes. Check the path.")
+    schemas = [part.schema or Schema() for _, part in read]
+    has_words = any(Schema(each.observations + each.actions).is_encoded for each in schemas)
+    is_uneven = len({part.rewards is None for _, part in read}) > 1
+    data = None
+    if (has_words or is_uneven) and (tables := _alike_tables(opened := [p for p, _ in read])):
+        with contextlib.suppress(DataError):
+            data = _joined_in_order(stacking.read(tables, hints), opened)
+    data = data or _join(read)
     notes = [f"Passed over, as holding no episodes: {listed(skipped)}."] * bool(skipped)
     return data.replace(notes=(*data.notes, *notes))
+
+
+def _alike_tables(paths: Sequence[Path]) -> dict[str, Table]:
+    """Their tables, if they are several text files with one header."""
+    if len(set(paths)) == len(paths) > 1 and all(
+        p.suffix.lower() in (".csv", ".tsv") for p in paths
+    ):
+        with contextlib.suppress(DataError, FileError):
+            tables = {str(path): delimited.open_table(path) for path in paths}
+            if len({tuple(table.names) for table in tables.values()}) == 1:
+                return tables
+    return {}
+
+
+def _joined_in_order(data: Episodes, paths: Iterable[Path]) -> Episodes:
+    joined = f"Joined, in this order: {listed(path.name for path in paths)}."
+    return data.replace(notes=(joined, *data.notes)).with_time_limit(None)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -150,9 +192,7 @@ def _join(parts: Sequence[tuple[Path, Episodes]]) -> Episodes:
     for path, part in parts:
         with naming(path):
             Episodes.concatenate([first[:1], part[:1]])
-    data = Episodes.concatenate([first, *others])
-    joined = f"Joined, in this order: {listed(path.name for path, _ in parts)}."
-    return data.replace(notes=(joined, *data.notes)).with_time_limit(None)
+    return _joined_in_order(Episodes.concatenate([first, *others]), (path for path, _ in parts))
 
 
 def _side_by_side(paths: Sequence[Path], hints: Hints) -> dict[str, Path]:

@@ -71,8 +71,7 @@ def assemble(
 
     data = columns.finish(_split(steps, labels, refuse_blank, notes))
     if data.rewards is not None:
-        data = data.replace(rewards=(found := rewards.weighted(data.rewards, chosen["reward"])))
-        rewards.warn_of_repeats(found, data.lengths)
+        data = data.replace(rewards=rewards.weighted(data.rewards, chosen["reward"]))
     # A clip of observations alone ends where the recording does.
     if (table.stopped or "action" not in steps) and not steps.keys() & set(_ENDINGS):
         never, note = np.zeros(len(data), bool), "No flag says why episodes end: all are truncated."
@@ -208,17 +207,11 @@ def _split(
 
     terminated, assumed = _reasons({role: flag[last] for role, flag in flags.items()}, ended[last])
     finals, has_final = _finals(steps, last, closed := np.isin(last, closing))
-    if outcomes is not None and len(outcomes.columns):
-        steps["reward"] = outcomes.paid(
-            steps["reward"], last, closed, lambda rows, column: refuse_blank(rows, "reward", column)
-        )
-        known = outcomes.known(last, closed)
-        if (marked is None and not flags) or known.mean() < 0.5 * (len(last) > 1):
-            refuse_blank(
-                np.flatnonzero(np.isnan(outcomes.cells[:, 0])), "reward", outcomes.columns[0]
-            )
-        if not flags:
-            terminated, assumed = known, False
+    if outcomes is not None:
+        if marked is None and not flags:  # Nothing shows that the last row ends an episode.
+            refuse_blank(np.flatnonzero(np.isnan(outcomes.cells).any(axis=1)), "reward")
+        steps["reward"], known = outcomes.added(steps["reward"], last, closed, refuse_blank)
+        terminated, assumed = (terminated, assumed) if flags else (known, False)
         notes.append(
             f"{known.sum():,} of {counted(len(last), 'episode')} have an outcome on their last row "
             f"alone, so empty rewards count as 0.{' Only those terminated.' * (not flags)}"

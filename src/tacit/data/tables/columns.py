@@ -11,7 +11,7 @@ from tacit.core import cells
 from tacit.core.cells import Label
 from tacit.core.errors import DataError, SettingError
 from tacit.core.schema import Column, Schema, in_order
-from tacit.core.wording import counted, listed, shown
+from tacit.core.wording import counted, listed, shown, warn
 from tacit.data import encoding
 from tacit.data.episodes import Episodes
 from tacit.data.tables import roles
@@ -69,6 +69,7 @@ class Columns:
         self._table, self.carries = table, "missing" in hints
         self._obs, self._actions = chosen["obs"], chosen.get("action", [])
         self._is_flat = isinstance(roles.arrange(self._obs), roles.Group)
+        self._readable = [*self._obs, *self._actions] if self._is_flat else self._actions
         following = chosen.get("next_obs", ())
         self._models = dict(zip(following, self._obs, strict=False))
         self._widths: dict[str, tuple[int, ...]] = {}
@@ -79,7 +80,7 @@ class Columns:
         }
         self._remedies = {
             **dict.fromkeys(chosen.get("reward", ()), _WEIGH_WORDS),
-            **dict.fromkeys([*self._obs * self._is_flat, *self._actions], _DECLARE),
+            **dict.fromkeys(self._readable, _DECLARE),
         }
         if idle := [name for name in self._words if name not in {*self._obs, *self._actions}]:
             raise SettingError(
@@ -98,7 +99,7 @@ class Columns:
 
     def inspect(self, chunk: Chunk) -> None:
         """Tell from the first rows which columns hold words or times."""
-        for name in [*self._obs * self._is_flat, *self._actions]:
+        for name in self._readable:
             if name in self._words or cells.is_numeric(column := chunk[name]):
                 continue
             if name in self._obs and (clocks := _clocks(name, column)):
@@ -126,6 +127,8 @@ class Columns:
             except cells.CellError as error:
                 raise self._table.fault(first_row + error.args[0], name, error.args[1]) from None
             return np.column_stack([found[own.clock] for own in self._clocks[model]])
+        if self.carries and name in self._obs and isinstance(column, list) and _says_none(column):
+            warn(f"In '{shown(name)}', 'none' is taken for a gap. If it means 0, write that.")
         return self._table.numbers(column, name, first_row, self._remedies.get(name, ""))
 
     def saw(self, name: str, array: np.ndarray) -> None:
@@ -186,6 +189,10 @@ class Columns:
         return tuple(map(ordered, columns))
 
 
+def _says_none(column: list[Any]) -> bool:
+    return any(isinstance(cell, str) and cell.strip().lower() == "none" for cell in column)
+
+
 def _holds_single_cells(column: Any) -> bool:
     if isinstance(column, np.ndarray) and column.dtype != object:
         return bool(column.size == len(column))
@@ -209,7 +216,7 @@ def _holds_words(column: Any, decimal: str) -> bool:
         else:
             if re.search(r"\d", label):
                 return False
-    amounts = sum(bool(re.match(r"\W*\d", word)) for word in words)
+    amounts = sum(bool(re.search(r"^\W*\d|\d[.,]\d", word)) for word in words)
     return any(re.search(r"[^\W\d]", word) for word in words) and amounts <= _MOST_DOSES
 
 

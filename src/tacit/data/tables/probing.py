@@ -1,6 +1,7 @@
 """What the first rows show of a table's columns, where their names don't tell."""
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,18 +14,22 @@ from tacit.core.trees import Tree
 from tacit.core.wording import listed
 from tacit.data import splitting
 from tacit.data.tables.columns import Columns
-from tacit.data.tables.roles import Hints, Roles
+from tacit.data.tables.roles import Hints, Roles, plain
 from tacit.data.tables.steps import Steps, gather
 from tacit.data.tables.table import Table
 
 ROWS = 40
+_STAMP = re.compile(r"((chart|event|record)_?|date_?)?time(_?stamp)?(_utc)?|date")
 
 FOUND = "found_next_obs"
 """The role of columns that repeat the following observation in the first rows."""
 
 
 def refined(chosen: Roles, table: Table, hints: Hints) -> Roles:
-    """Without an observation's parts that are words, and with a next one under any name."""
+    """Without an observation's parts that are words, and with what only the cells reveal.
+
+    That is a next observation under any name, and dates that put an episode's rows in order.
+    """
     if "obs" not in hints and any("/" in name for name in chosen["obs"]):
         sample = _sample(table, chosen["obs"])
         words = [name for name in chosen["obs"] if name in sample and _is_words(sample[name])]
@@ -34,6 +39,10 @@ def refined(chosen: Roles, table: Table, hints: Hints) -> Roles:
             for role in ("obs", "next_obs"):
                 if len(chosen.get(role, ())) == len(kept):
                     chosen[role] = [n for n, keep in zip(chosen[role], kept, strict=True) if keep]
+    if "episode" in hints and "episode" in chosen and "step" not in {*chosen, *hints}:
+        stamps = [name for name in table.names if _STAMP.fullmatch(plain(name))]
+        if len(stamps) == 1 and all(map(cells.is_date, _sample(table, stamps).get(stamps[0], "?"))):
+            chosen["step"] = stamps
     used = {name for names in chosen.values() for name in names}
     unread = [name for name in table.names if name not in used]
     if "next_obs" not in {*chosen, *hints} and len(unread) >= len(chosen["obs"]):

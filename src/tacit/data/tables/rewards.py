@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tacit.core.errors import DataError
 from tacit.core.wording import warn
 
 
@@ -22,42 +23,38 @@ class Outcomes:
     cells: np.ndarray
 
     @classmethod
-    def split(cls, rewards: np.ndarray, closing: np.ndarray) -> tuple[np.ndarray, Self]:
+    def split(cls, rewards: np.ndarray, closing: np.ndarray) -> tuple[np.ndarray, Self | None]:
         """The rewards without their outcomes, and those. The `closing` rows have no action."""
         table = rewards.reshape(len(rewards), -1)
         blank = np.isnan(table)
         columns = np.flatnonzero(np.delete(blank, closing, axis=0).any(axis=0))
-        found = cls(columns, table[:, columns])
-        if len(columns):
-            table = table.copy()
-            table[:, columns] = 0
-            table[np.ix_(closing, columns)] = np.nan
-        return table.reshape(rewards.shape), found
+        if not len(columns):
+            return rewards, None
+        rest = table.copy()
+        rest[:, columns] = 0
+        rest[closing] = np.where(rest[closing] == 0, np.nan, rest[closing])
+        return rest.reshape(rewards.shape), cls(columns, table[:, columns])
 
-    def paid(
-        self,
-        rewards: np.ndarray,
-        last: np.ndarray,
-        closed: np.ndarray,
-        refuse: Callable[[np.ndarray, int], None],
-    ) -> np.ndarray:
-        """The rewards, with each outcome on its episode's last action.
+    def added(
+        self, rewards: np.ndarray, last: np.ndarray, closed: np.ndarray, refuse: Callable[..., None]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rewards with each outcome on its episode's last action, and which episodes have one.
 
         `last` has each episode's last row, which holds no action where `closed`.
         """
-        table = rewards.reshape(len(rewards), -1)
-        for column, cells in zip(self.columns, self.cells.T, strict=True):
-            given = np.flatnonzero(~np.isnan(cells))
-            if not len(given) or len(np.setdiff1d(given, [*last, *last[closed] - 1])):
-                refuse(np.setdiff1d(np.flatnonzero(np.isnan(cells)), last[closed]), column)
-            before = np.where(closed, cells[last - 1], np.nan)
-            table[last - closed, column] = np.nan_to_num(np.fmax(cells[last], before))
-        return table.reshape(rewards.shape)
-
-    def known(self, last: np.ndarray, closed: np.ndarray) -> np.ndarray:
-        """Whether each episode has one."""
-        given = ~np.isnan(self.cells).all(axis=1)
-        return np.asarray(given[last] | (closed & given[last - 1]))
+        table, blank = rewards.reshape(len(rewards), -1), np.isnan(self.cells)
+        for column, cells, empty in zip(self.columns, self.cells.T, blank.T, strict=True):
+            if empty.all() or len(np.setdiff1d(np.where(~empty), [*last, *last[closed] - 1])):
+                refuse(np.setdiff1d(np.where(empty), last[closed]), "reward", column)
+            given = np.nan_to_num(cells)
+            table[last - closed, column] = given[last] + closed * given[last - 1]
+        known = ~blank[last].all(axis=1) | (closed & ~blank[last - 1].all(axis=1))
+        if known.mean() < 0.5:
+            raise DataError(
+                f"Only {known.sum():,} of {len(known):,} episodes have an outcome on their last "
+                "row. If an empty one means 0, write that. Otherwise leave those episodes out."
+            )
+        return table.reshape(rewards.shape), known
 
 
 def weighted(rewards: np.ndarray, names: Sequence[str]) -> np.ndarray:
@@ -66,9 +63,9 @@ def weighted(rewards: np.ndarray, names: Sequence[str]) -> np.ndarray:
     return rewards if None in weights else rewards.reshape(len(rewards), -1) @ np.array(weights)
 
 
-def warn_of_repeats(rewards: np.ndarray, lengths: np.ndarray) -> None:
+def warn_of_repeats(rewards: np.ndarray | None, lengths: np.ndarray) -> None:
     """An outcome that stands on every row would be earned at every step."""
-    if rewards.ndim > 1 or np.count_nonzero(lengths > 2) < 10:
+    if rewards is None or rewards.ndim > 1 or np.count_nonzero(lengths > 2) < 10:
         return
     firsts = rewards[np.cumsum(lengths) - lengths]
     if firsts.min() < firsts.max() and np.array_equal(rewards, np.repeat(firsts, lengths)):

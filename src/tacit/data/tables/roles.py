@@ -70,7 +70,6 @@ _ASIDE = re.compile(
 )
 """What follows a stem in columns that are about a vector, and not of it: `action_log_prob`."""
 _CLOCK = re.compile(r"(time(stamp)?|frame|date(time)?|seconds)([ _#]*\(?(m?s|sec)?\)?)", re.I)
-_STAMP = re.compile(r"(\w*time|timestamp|date)(_utc)?")
 _INDEXED = re.compile(r"(.+)\[ *(?:(-?\d+)|(-?\d+)? *: *(-?\d+)?) *\] *")
 
 
@@ -155,9 +154,6 @@ def assign(names: Sequence[str], hints: Hints) -> Roles:
         roles["next_obs"] = _successors(roles["obs"], free, roles["next_obs"])
     if "episode" not in hints:  # Parallel environments each count their own episodes.
         roles["episode"] += [name for name, meant in free.items() if meant.role == "stream"]
-    if "episode" in hints and "step" not in hints and roles["episode"] and not roles["step"]:
-        clocks = [name for name in free if _STAMP.fullmatch(plain(name))]
-        roles["step"] = clocks if len(clocks) == 1 else []
     needed = ["obs"] if without_actions(hints) else ["obs", "action"]
     if without_actions(hints) and not roles["obs"] and "obs" not in hints:
         spare = [name for name, meant in free.items() if meant.role is None]

@@ -71,7 +71,9 @@ def gather(table: Table, chosen: Roles, hints: Hints) -> tuple[Steps, Columns]:
         raise DataError("There are no steps under the columns' names. Give one row for each step.")
     for name in worded:
         if cells.key(name.word) not in map(cells.key, found := reader.outcomes[name].labels):  # type: ignore[attr-defined]
-            raise DataError(f"--reward asks for {roles.spelt(name)}. It holds: {listed(found)}.")
+            raise DataError(
+                f"--reward asks for {roles.spelt(name)}. It holds: {listed(found) or 'nothing'}."
+            )
     if "next_obs" in steps:
         steps["next_obs"] = Successors(*steps["next_obs"])
     if reader.clock and not np.isnan(times := steps["step"]).any():
