@@ -9,6 +9,7 @@ import tacit
 from tacit.imitation.adversarial import logistic_loss
 from tacit.imitation.airl import shaped
 from tacit.rl.algorithm import Problem
+from tacit.runs.spec import RunSpec
 from tests.probes import Corridor, Quiz, bits, on_host
 
 SMALL = {
@@ -36,6 +37,14 @@ def test_shaping_by_hand():
 def test_each_terminated_step_counts_as_one_more_step_in_the_absorbing_state():
     loss = logistic_loss(jnp.zeros(3), jnp.array([False, False, True]), jnp.log(3.0))
     assert loss == pytest.approx((3 * np.log(2) + np.log(4 / 3)) / 4)
+
+
+@pytest.mark.parametrize(("quits", "after"), [(1, [-3, -0.5]), (0, [-0.5, -0.5])])
+def test_a_crash_does_not_earn_what_the_experts_ending_does(quits, after):
+    env = Corridor(time_limit=20)
+    spec = RunSpec.prepare(tacit.DAC(), env=env, data=tacit.collect(lambda _: quits, env, 1))
+    found = spec.algorithm.reward_after_end(jnp.array(-0.5), jnp.array([-3.0, 1.0]))
+    assert np.broadcast_to(found, 2).tolist() == after
 
 
 @both

@@ -30,6 +30,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "layer_norm": False,
     "actions": True,
     "columns": [],
+    "endings": False,
     "cap": None,
     "fall": 0.5,
     "steepness": 10.0,

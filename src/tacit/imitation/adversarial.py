@@ -199,8 +199,13 @@ class Adversarial(Observing[State]):
         model, batch = self.reward_model, self.encoded(state, steps)
         rewards = model.rewards(model.logits(state.weights.networks, batch), batch.offset)
         absorbing = model.rewards(absorbing_logit(state.weights), jnp.mean(batch.offset))
-        total = rewards + steps.terminated * self.value_after_end(absorbing)
+        after = self.value_after_end(self.reward_after_end(absorbing, rewards))
+        total = rewards + steps.terminated * after
         return total, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
+
+    def reward_after_end(self, absorbing: Array, last: Array) -> Array:
+        """What each step earns after a termination on a step with the reward `last`."""
+        return absorbing
 
     @property
     def needs_next(self) -> bool:

@@ -4,6 +4,7 @@ import functools
 from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 
 from tacit.core.arrays import Array
 from tacit.core.settings import MOST, setting
@@ -33,11 +34,17 @@ class DAC(Adversarial):
         0.25, "The expert's steps that enter the learner's replay, for each of its own.", at_least=0
     )
     cloning: float = cloning_setting(3.0)
+    endings: bool | None = setting(
+        None,
+        "After a termination, earn no more than on the step that ended the episode. Default: if a "
+        "demonstration terminates.",
+    )
 
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **SAC.metrics, **CLONING_METRICS}
 
     def resolve(self, problem: Problem) -> Self:
-        resolved = super().resolve(problem)
+        terminates = problem.data is None or bool(problem.data.terminated.any())
+        resolved = super().resolve(problem).fill(endings=terminates)
         return resolved if resolved.actions else resolved.replace(rehearsal=0.0, cloning=0.0)
 
     def cadence(self, problem: Problem) -> Cadence:
@@ -51,6 +58,10 @@ class DAC(Adversarial):
     def needs_next(self) -> bool:
         """The learner replays the expert's steps too."""
         return True
+
+    def reward_after_end(self, absorbing: Array, last: Array) -> Array:
+        """A crash leads to the same absorbing state as the expert's landing, and sooner."""
+        return jnp.minimum(absorbing, last) if self.endings else absorbing
 
     def update_generator(
         self, state: State, batch: Transitions, shown: Any, key: jax.Array, progress: Array
