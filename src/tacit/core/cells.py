@@ -15,6 +15,8 @@ from tacit.core.wording import shown
 Label: TypeAlias = str | int | float
 
 NO_NUMBER = "which is not a number. Correct it"
+HOUR = 3600e6
+"""In microseconds, as times are."""
 
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "null", "nan", "nat"}
 _SLASHED = re.compile(r"^(\d\d?)[/-](\d\d?)[/-](\d{4})")
@@ -24,7 +26,6 @@ _NAMED_MONTH = re.compile(
     r"(?P<year>\d{4}),?"
 )
 _HALF_DAY = re.compile(r"(\d\d?)((?::\d\d)+(?:\.\d+)?) ?([ap])m$", re.IGNORECASE)
-_HOUR = 3600e6
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["true", "t", "yes", "y", "np.true_", "wahr", "vrai", "verdadero"], True),
     **dict.fromkeys(["false", "f", "no", "n", "np.false_", "falsch", "faux", "falso"], False),
@@ -81,7 +82,7 @@ def label(cell: Any, decimal: str = ".") -> Label | None:
 
 
 def key(text: Any) -> str:
-    """What two spellings of a label or of a name share."""
+    """What two spellings of a label share."""
     return str(text if (found := label(text)) is None else found).casefold()
 
 
@@ -123,7 +124,7 @@ def clock(column: Any, day_first: bool | None) -> dict[str, np.ndarray]:
     for row, cell in enumerate(column):
         if label(cell) is not None:
             try:
-                hours[row] = _moment(cell, day_first, zones=False) / _HOUR
+                hours[row] = _moment(cell, day_first, zones=False) / HOUR
             except ValueError:
                 problem = f"holds '{shown(cell)}', which is no plain time. Write 2024-03-31 14:05"
                 raise CellError(row, problem) from None

@@ -120,9 +120,8 @@ class Schema:
         return [name for column in self.observations for name in column.features]
 
     @property
-    def is_encoded(self) -> bool:
-        """Whether an observation is anything but its columns' own numbers."""
-        return any(c.categories or c.clock or c.fill is not None for c in self.observations)
+    def columns(self) -> tuple[Column, ...]:
+        return self.observations + self.actions
 
     def fitting(self, observation: Any, action: Any) -> Self:
         """Without a side whose values have another shape by now, or none."""
@@ -142,7 +141,7 @@ class Schema:
             return None
         table, single = found
         if lacking := [c.name for c in self.observations if c.name not in table]:
-            if self.is_encoded or isinstance(given, Mapping | list):
+            if any_encoded(self.observations) or isinstance(given, Mapping | list):
                 raise DataError(
                     f"The policy reads the columns {listed(c.name for c in self.observations)}, "
                     f"and these are not given: {listed(dict.fromkeys(lacking))}."
@@ -176,6 +175,11 @@ class Schema:
             for row in actions.reshape(len(actions), -1).tolist()
         ]
         return rows if self.actions[1:] else [row[self.actions[0].name] for row in rows]
+
+
+def any_encoded(columns: Iterable[Column]) -> bool:
+    """Whether their features are anything but their cells' own numbers."""
+    return any(c.categories or c.clock or c.fill is not None for c in columns)
 
 
 def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from tacit.core.errors import DataError
-from tacit.core.schema import NO_CATEGORY, Column, Schema, in_order
+from tacit.core.schema import NO_CATEGORY, Column, Schema, any_encoded, in_order
 from tacit.core.wording import listed, shown
 from tacit.data import memory
 
@@ -95,7 +95,7 @@ def recoded(data: E, schema: Schema | None) -> E:
     if _must_match(own.observations, schema.observations):
         space, titles = data.observation_space, [column.title for column in own.observations]
         data = with_observations(data, Values.of(data, own).under(schema.observations))
-        if isinstance(space, Box) and not (own.is_encoded or schema.is_encoded):
+        if isinstance(space, Box) and not any_encoded(own.observations + schema.observations):
             order = [titles.index(column.title) for column in schema.observations]
             data = data.replace(observation_space=Box(space.low[order], space.high[order]))
     if data.actions is not None and _must_match(own.actions, schema.actions):
@@ -112,7 +112,7 @@ def agreed(parts: Sequence[E]) -> tuple[Sequence[E], Schema | None]:
         _united([getattr(schema, side) for schema in schemas])
         for side in ("observations", "actions")
     )
-    if any(schema.is_encoded for schema in schemas):
+    if any(any_encoded(schema.observations) for schema in schemas):
         each = map(Values.of, parts, schemas)
         rows = np.concatenate([values.under(observations).rows for values in each])
         observations = with_fills(observations, rows)
@@ -131,7 +131,7 @@ def _united(sides: Sequence[tuple[Column, ...]]) -> tuple[Column, ...]:
     """Empty if their names differ, which they may only if they all hold plain numbers."""
     by_title = [{column.title: column for column in columns} for columns in sides]
     if odd := [own for own in by_title if own.keys() != by_title[0].keys()]:
-        if any(Schema(columns).is_encoded for columns in sides):
+        if any(map(any_encoded, sides)):
             raise _misfit(tuple(odd[0].values()), sides[0])
         return ()
 
@@ -150,7 +150,7 @@ def _must_match(own: tuple[Column, ...], wanted: tuple[Column, ...]) -> bool:
         return False
     if {column.title for column in wanted} <= {column.title for column in own}:
         return True
-    if Schema(own + wanted).is_encoded:
+    if any_encoded(own + wanted):
         raise _misfit(own, wanted)
     return False
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from tacit.core import cells, storage
 from tacit.core.errors import DataError, FileError
-from tacit.core.schema import Schema
+from tacit.core.schema import any_encoded
 from tacit.core.storage import PathLike
 from tacit.core.wording import listed
 from tacit.data import fields, memory
@@ -138,8 +138,7 @@ def _read_all(
                 raise
     if not read:
         raise FileError(f"The folder {folder} holds no file of episodes. Check the path.")
-    schemas = [part.schema or Schema() for _, part in read]
-    has_words = any(Schema(each.observations + each.actions).is_encoded for each in schemas)
+    has_words = any(part.schema and any_encoded(part.schema.columns) for _, part in read)
     is_uneven = len({part.rewards is None for _, part in read}) > 1
     data = None
     if (has_words or is_uneven) and (tables := _alike_tables(opened := [p for p, _ in read])):

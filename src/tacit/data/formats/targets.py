@@ -9,7 +9,7 @@ import numpy as np
 
 from tacit.core import storage
 from tacit.core.errors import DataError, SettingError
-from tacit.core.schema import Schema
+from tacit.core.schema import any_encoded
 from tacit.core.wording import counted
 from tacit.data.episodes import Episodes
 from tacit.data.formats import arrow, delimited, hdf5, minari
@@ -51,7 +51,7 @@ def write(data: Episodes, path: Path, target: Target, *, fill: bool = False) -> 
         raise DataError(f"The {target} format needs actions. Choose tacit, parquet or csv.")
     data, notes = _completed(data, target, fill)
     notes += ["It has no actions, so open it with --action none."] * (data.actions is None)
-    if (schema := data.schema) and Schema(schema.observations + schema.actions).is_encoded:
+    if data.schema and any_encoded(data.schema.columns):
         notes.append("Categories are written as numbers. Only Tacit's own file keeps their words.")
     if data.end_assumed.any():
         notes.append("The assumed reasons for the episodes' ends are written as facts.")

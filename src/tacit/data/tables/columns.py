@@ -68,6 +68,7 @@ class Columns:
     def __init__(self, table: Table, chosen: Roles, hints: Hints) -> None:
         self._table, self.carries = table, "missing" in hints
         self._obs, self._actions = chosen["obs"], chosen.get("action", [])
+        self._observed = set(self._obs)
         self._is_flat = isinstance(roles.arrange(self._obs), roles.Group)
         self._readable = [*self._obs, *self._actions] if self._is_flat else self._actions
         following = chosen.get("next_obs", ())
@@ -86,7 +87,7 @@ class Columns:
             raise SettingError(
                 f"--categorical names {listed(idle)}, which neither --obs nor --action does."
             )
-        if not self._is_flat and (self.carries or self._words.keys() & set(self._obs)):
+        if not self._is_flat and (self.carries or self._words.keys() & self._observed):
             raise SettingError(
                 "Gaps and categories can't stand in a Dict. Give --obs without keys."
             )
@@ -102,7 +103,7 @@ class Columns:
         for name in self._readable:
             if name in self._words or cells.is_numeric(column := chunk[name]):
                 continue
-            if name in self._obs and (clocks := _clocks(name, column)):
+            if name in self._observed and (clocks := _clocks(name, column)):
                 self._clocks[name] = clocks
             elif _holds_words(column, self._table.decimal):
                 self._words[name] = Vocabulary(name)
@@ -127,7 +128,7 @@ class Columns:
             except cells.CellError as error:
                 raise self._table.fault(first_row + error.args[0], name, error.args[1]) from None
             return np.column_stack([found[own.clock] for own in self._clocks[model]])
-        if self.carries and name in self._obs and isinstance(column, list) and _says_none(column):
+        if self.carries and name in self._observed and _says_none(column):
             warn(f"In '{shown(name)}', 'none' is taken for a gap. If it means 0, write that.")
         return self._table.numbers(column, name, first_row, self._remedies.get(name, ""))
 
@@ -137,7 +138,7 @@ class Columns:
     def finish(self, data: Episodes) -> Episodes:
         """With its words numbered in order, its gaps filled, and its columns' names."""
         notes = []
-        if self._is_flat and (self.carries or {*self._words, *self._clocks} & set(self._obs)):
+        if self._is_flat and (self.carries or {*self._words, *self._clocks} & self._observed):
             own = tuple(column for name in self._obs for column in self._columns(name))
             parts = (data.observations, data.padded_finals())
             rows = np.concatenate([part.reshape(len(part), -1) for part in parts], dtype=np.float64)
@@ -189,8 +190,10 @@ class Columns:
         return tuple(map(ordered, columns))
 
 
-def _says_none(column: list[Any]) -> bool:
-    return any(isinstance(cell, str) and cell.strip().lower() == "none" for cell in column)
+def _says_none(column: Any) -> bool:
+    return isinstance(column, list) and any(
+        isinstance(cell, str) and cell.strip().lower() == "none" for cell in column
+    )
 
 
 def _holds_single_cells(column: Any) -> bool:

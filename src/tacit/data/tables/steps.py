@@ -23,7 +23,6 @@ from tacit.data.tables.table import Chunk, Column, Table
 BLANK = -1
 """A flag whose cell is empty. In any other role, NaN marks one."""
 
-_HOUR = 3600e6
 _CARRY = ". With --missing carry, gaps are marked and take the episode's latest value"
 
 
@@ -78,10 +77,10 @@ def gather(table: Table, chosen: Roles, hints: Hints) -> tuple[Steps, Columns]:
         steps["next_obs"] = Successors(*steps["next_obs"])
     if reader.clock and not np.isnan(times := steps["step"]).any():
         if reader.clock == "date":
-            times = _unwound(times, steps.get("episode"), _HOUR)
+            times = _unwound(times, steps.get("episode"), cells.HOUR)
             steps["step"] = times.astype(np.int64).view("M8[us]")
         elif "episode" in steps:
-            steps["step"] = _unwound(times, steps["episode"], 24 * _HOUR)
+            steps["step"] = _unwound(times, steps["episode"], 24 * cells.HOUR)
     if "episode" in steps:
         order = sorted(reader.labels, key=lambda label: [cells.natural(part) for part in label])
         steps["episode"] = np.argsort([reader.labels[label] for label in order])[steps["episode"]]
@@ -99,9 +98,9 @@ def _unwound(times: np.ndarray, episode: np.ndarray | None, turn: float) -> np.n
     for way in (1, -1):
         back, forward = way * rises < 0, way * rises > 0
         longest, at_night = turn / 2, True
-        if turn == _HOUR:
+        if turn == cells.HOUR:
             longest = 2 * np.median(abs(rises[forward])) if forward.sum() > 2 * back.sum() else 0
-            at_night = (times[rows[1:][back]] % (24 * _HOUR) < 4 * _HOUR).all()
+            at_night = (times[rows[1:][back]] % (24 * cells.HOUR) < 4 * cells.HOUR).all()
         gaps = turn - abs(rises[back])
         if at_night and ((gaps > 0) & (gaps <= longest)).all():
             return times + way * turn * np.append(0, np.cumsum(back))[np.argsort(rows)]
