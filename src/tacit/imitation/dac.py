@@ -22,11 +22,16 @@ class DAC(Adversarial):
     learner: SAC = setting(
         SAC(gamma=0.98, n_step=5, updates=32), "The learner that maximises the learnt reward."
     )
-    hidden: tuple[int, ...] = setting(
-        (128, 128), "Widths of the discriminator's layers.", at_least=1
+    hidden: tuple[int, ...] | None = setting(  # type: ignore[assignment]
+        None,
+        "Widths of the discriminator's layers. Default: 64 64, or 128 128 without actions.",
+        at_least=1,
     )
-    gradient_penalty: float = setting(
-        0.02, "The weight of the penalty on the logit's slope in its inputs.", at_least=0
+    gradient_penalty: float | None = setting(  # type: ignore[assignment]
+        None,
+        "The weight of the penalty on the logit's slope in its inputs. Default: 0.1, or 0.02 "
+        "without actions.",
+        at_least=0,
     )
     reward_form: RewardForm = setting("logit", REWARD_FORMS)
     updates: int = setting(4, "The discriminator's updates in a round.", at_least=1, at_most=MOST)
@@ -45,7 +50,11 @@ class DAC(Adversarial):
     def resolve(self, problem: Problem) -> Self:
         terminates = problem.data is None or bool(problem.data.terminated.any())
         resolved = super().resolve(problem).fill(endings=terminates)
-        return resolved if resolved.actions else resolved.replace(rehearsal=0.0, cloning=0.0)
+        if resolved.actions:
+            return resolved.fill(hidden=(64, 64), gradient_penalty=0.1)
+        # With no action to clone, the reward alone must tell a near miss from the real thing.
+        sharper = resolved.fill(hidden=(128, 128), gradient_penalty=0.02)
+        return sharper.replace(rehearsal=0.0, cloning=0.0)
 
     def cadence(self, problem: Problem) -> Cadence:
         return super().cadence(problem)._replace(steps=400_000)
