@@ -50,9 +50,12 @@ if TYPE_CHECKING:
     from tacit.offline.estimation import Estimate as Estimate
     from tacit.offline.estimation import estimate as estimate
     from tacit.offline.fqe import FQE as FQE
+    from tacit.offline.improve import Improve as Improve
+    from tacit.offline.improve import improve as improve
     from tacit.offline.iql import IQL as IQL
     from tacit.offline.selection import TopShare as TopShare
     from tacit.offline.td3bc import TD3BC as TD3BC
+    from tacit.offline.td3bc import ReBRAC as ReBRAC
     from tacit.partners.cross_play import cross_play as cross_play
     from tacit.partners.cross_play import distance_to_optimal as distance_to_optimal
     from tacit.partners.maml import MAML as MAML
@@ -97,6 +100,7 @@ _HOMES = {
     "nn.reward": ["Reward"],
     "offline.estimation": ["Estimate", "estimate"],
     "offline.fqe": ["FQE"],
+    "offline.improve": ["improve"],
     "partners.cross_play": ["cross_play", "distance_to_optimal"],
     "partners.modular": ["join"],
     "rl.algorithm": ["Algorithm"],

@@ -1,10 +1,12 @@
 """Tiny logs whose right answers are known, and settings that are quick on them."""
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
-from tacit import Episodes
+from tacit import FQE, Episodes
 from tacit.core import registry
 
+SMALL = FQE(gamma=0.9, hidden=(16,), batch=64, learning_rate=0.01)
 QUICK = {
     "hidden": (16,),
     "batch": 64,
@@ -33,6 +35,20 @@ def bandit():
         lengths=np.ones(512),
         terminated=True,
         final_observations=states[:, None],
+    )
+
+
+def lottery(seed, episodes=600):
+    """Episodes of one step, in 60 states with 4 actions. Every reward is mere noise around 0."""
+    rng = np.random.default_rng(seed)
+    return Episodes.from_lengths(
+        rng.integers(60, size=episodes),
+        rng.integers(4, size=episodes),
+        rng.standard_normal(episodes),
+        lengths=np.ones(episodes),
+        terminated=True,
+        observation_space=Discrete(60),
+        action_space=Discrete(4),
     )
 
 

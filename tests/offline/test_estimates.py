@@ -7,10 +7,8 @@ from gymnasium.spaces import Box
 import tacit
 from tacit import Episodes, TacitWarning
 from tacit.core.errors import DataError, SpaceError
-from tests.offline.logs import bandit, fork, quick
+from tests.offline.logs import SMALL, bandit, fork, quick
 from tests.probes import OneState
-
-SMALL = tacit.FQE(gamma=0.9, hidden=(16,), batch=64, learning_rate=0.01)
 
 
 def two_steps():
@@ -49,7 +47,7 @@ def test_it_is_the_policy_that_is_judged_and_not_the_log(action, value):
 
 @pytest.mark.parametrize(("ends_after", "value", "logged"), [(-1, 10, 2.71), (1, 1, 1)])
 def test_it_looks_past_a_time_limit_but_not_past_an_end(ends_after, value, logged):
-    data = tacit.collect(always_zero, OneState(ends_after=ends_after, time_limit=3), 5)
+    data = tacit.collect(always_zero, OneState(ends_after=ends_after, time_limit=3), 10)
     with pytest.warns(TacitWarning, match="constant"):
         found = tacit.estimate(always_zero, data, SMALL)
     assert (found.mean, found.log_return_continued) == pytest.approx((value, value), rel=0.01)

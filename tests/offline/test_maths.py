@@ -10,7 +10,7 @@ from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
 from tacit.offline.estimation import Support
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
 from tacit.offline.selection import automatic_cap, best_of_each_band, merits, scores, threshold
-from tacit.offline.td3bc import policy_loss
+from tacit.offline.td3bc import pulls, weighted_value
 from tacit.rl.algorithm import Problem
 from tacit.rl.critic import polyak_update, td_target
 
@@ -86,9 +86,16 @@ def test_iql_scales_rewards_by_the_range_of_the_returns():
 
 
 def test_td3bc_weighs_q_by_its_size():
-    loss = policy_loss(np.float32([-30, 10]), np.float32([[1], [2]]), alpha=2.5)
-    assert loss == pytest.approx(2.5 * 10 / 20 + 2.5)
-    assert policy_loss(np.zeros(2), np.zeros(2), alpha=2.5) == 0
+    assert weighted_value(np.float32([-30, 10]), alpha=2.5) == pytest.approx(-2.5 * 10 / 20)
+    assert weighted_value(np.zeros(2), alpha=2.5) == 0
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_pulls_have_a_mean_length_and_a_limit_whatever_the_scale(scale):
+    slopes = scale * np.float32([[3, -4], [0, 0], [0, 0], [0, 35]])
+    expected = np.array([[0.12, -0.16], [0, 0], [0, 0], [0, 0.8]])
+    assert np.asarray(pulls(slopes, 0.4)) == pytest.approx(expected)
+    assert not pulls(0 * slopes, 0.4).any()
 
 
 def test_targets():

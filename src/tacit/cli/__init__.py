@@ -17,7 +17,8 @@ from tacit.core.version import __version__
 
 COMMANDS = {
     "train": "Train a policy with one of the algorithms.",
-    "evaluate": "Score a policy in an environment, or from a log.",
+    "improve": "Learn from a log a policy that can be shown to beat it.",
+    "evaluate": "Score policies in an environment, or from a log.",
     "collect": "Record a policy's episodes to a file.",
     "front": "List a run's Pareto front, or pick a policy from it.",
     "play": "Take the partner's seat in a game.",

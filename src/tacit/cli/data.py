@@ -51,6 +51,8 @@ class DataFlags:
     """A label that the steps of an episode share."""
     step: Column = None
     """A counter that starts again in each episode, or a time."""
+    propensity: Column = None
+    """The probability, or the density, with which the logged action was chosen."""
     categorical: Columns = None
     """Columns whose numbers are codes. dose=none,low,high also gives the categories' order."""
     missing: Annotated[str | None, tyro.conf.arg(metavar="carry", help_behavior_hint="")] = None

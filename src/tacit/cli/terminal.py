@@ -16,12 +16,12 @@ def print_json(content: Mapping[str, Any]) -> None:
     print(json.dumps(content, allow_nan=False))
 
 
-def print_rows(rows: Iterable[tuple[str, Any]]) -> None:
-    """Names and values in two columns."""
+def print_rows(rows: Iterable[tuple[Any, ...]]) -> None:
+    """Names and their values, in columns."""
     listed = list(rows)
-    width = max(len(name) for name, _ in listed) + 2
-    for name, value in listed:
-        print(f"{name:<{width}}{value}")
+    widths = [max(len(str(cell)) for cell in column) + 2 for column in zip(*listed, strict=True)]
+    for *cells, last in listed:
+        print(*map(str.ljust, map(str, cells), widths), last, sep="")
 
 
 def note(message: str) -> None:

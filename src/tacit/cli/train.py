@@ -166,16 +166,18 @@ def _planned(options: Any, flags: list[str], out: str, own: list[str]) -> list[A
 def _summary(run: Run) -> list[tuple[str, str]]:
     result, config = run.result, run.config
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
-    rows = [("trained", f"{took}, on the {result['path']} path ({config['device']})")]
+    sections = [registry.SECTIONS.find(name)() for name in config["sections"]]
+    rows = [("verdict", verdict) for each in sections if (verdict := each.verdict(result))]
+    rows.append(("trained", f"{took}, on the {result['path']} path ({config['device']})"))
     reported = [key for key in config["metric_docs"] if key in result]
     rows += [(key.replace("_", " "), f"{result[key]:.4g}") for key in reported]
     if run.score is not None:
         episodes = counted(result["episodes"], "episode")
         rows += score_rows(run.score, run._spec.scored_in, f" over {episodes}")
-    if config["expert_return"] is not None:
+    if config["expert_return"] is not None and (run.score or "verdict" not in result):
         rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
-    for name in config["sections"]:
-        rows += registry.SECTIONS.find(name)().rows(result, config)
+    for section in sections:
+        rows += section.rows(result, config)
     if run.reward is not None:
         rows.append(("reward", f"{run.folder}/reward"))
     return [*rows, ("policy", f"{run.folder}/policy"), ("report", f"{run.folder}/report.html")]

@@ -34,6 +34,9 @@ ADDED_SETTINGS: dict[str, Any] = {
     "cap": None,
     "fall": 0.5,
     "steepness": 10.0,
+    "median": False,
+    "sharpness": 1.0,
+    "pull": 0.4,
 }
 """Each setting that a stored run may lack, with the value that behaves as that run did."""
 
@@ -73,7 +76,10 @@ _CHECKPOINT_PATHS = {
 def module(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
     """The description of a policy, a reward or a front."""
     content = header["content"]
-    return _module(content, arrays) if header["format_version"] == 1 else content
+    content = _module(content, arrays) if header["format_version"] == 1 else content
+    if content["module"] in ("policy", "chunked-policy"):  # It may have seen any log.
+        content["fields"].setdefault("provenance", {"checksums": None, "recipe": None})
+    return content
 
 
 def config(stored: dict[str, Any]) -> dict[str, Any]:

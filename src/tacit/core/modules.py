@@ -5,6 +5,7 @@ but take their fields, whose names are part of the file format.
 """
 
 import dataclasses
+import json
 from typing import Any
 
 import equinox as eqx
@@ -13,6 +14,7 @@ import numpy as np
 from tacit.compat import migrations
 from tacit.core import spaces, storage
 from tacit.core.errors import FileError
+from tacit.core.provenance import Provenance
 from tacit.core.registry import STORED
 from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
@@ -55,6 +57,9 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"space": spaces.to_json(value.space)}
     if isinstance(value, Schema):
         return {"schema": value.to_json()}
+    if isinstance(value, Provenance):
+        checksums = _describe(value.checksums, path, arrays)
+        return {"checksums": checksums, "recipe": value.recipe and json.loads(value.recipe)}
     if isinstance(value, tuple):
         return [_describe(item, f"{path}.{index}", arrays) for index, item in enumerate(value)]
     if eqx.is_array(value):
@@ -72,6 +77,8 @@ def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
             return spaces.Frozen(spaces.from_json(space))
         case {"schema": schema}:
             return Schema.from_json(schema)
+        case {"checksums": checksums, "recipe": recipe}:
+            return Provenance.of(_build(checksums, arrays), recipe)
         case {"array": name}:
             return arrays[name]
         case dict():

@@ -49,6 +49,7 @@ class Episodes:
         unrecorded: What the source has no place for: `"boundaries"` of episodes, apart from its
             flags, or `"truncations"`. Only then may a time limit overrule it.
         schema: The names and categories of the columns, if the source was a table.
+        propensities: The probability, or the density, with which each step's action was chosen.
     """
 
     observations: Tree
@@ -66,6 +67,7 @@ class Episodes:
     time_limit: int | None = None
     unrecorded: frozenset[str] = frozenset()
     schema: Schema | None = None
+    propensities: np.ndarray | None = None
 
     @classmethod
     def from_arrays(
@@ -145,7 +147,7 @@ class Episodes:
         `finite` says that the caller has looked for NaN already.
         """
         found = fields.shaped(observations, actions, rewards, final_observations, lengths)
-        for name in () if finite else (*fields.PER_STEP, "final_observations"):
+        for name in () if finite else ("observations", "actions", "rewards", "final_observations"):
             values.check_finite(found[name], name.replace("_", " "))
         if has_final is None:
             has_final = found["final_observations"] is not None
@@ -314,7 +316,8 @@ class Episodes:
         """A SHA-256 of the numbers and the episodes' ends."""
         digest = hashlib.sha256()
         steps = (self.observations, self.actions, self.rewards)
-        content = (*steps, self._recorded_finals(), self.lengths, self.terminated)
+        ends = (self._recorded_finals(), self.lengths, self.terminated)
+        content = (*steps, *ends, self.propensities)
         for name, leaf in trees.named_leaves(content):
             digest.update(f"{name}{leaf.dtype}{leaf.shape}".encode())
             for piece in frames.pieces(leaf):

@@ -17,7 +17,7 @@ from tacit.data.frames import Frames
 if TYPE_CHECKING:
     from tacit.data.episodes import Episodes
 
-PER_STEP = ("observations", "actions", "rewards")
+PER_STEP = ("observations", "actions", "rewards", "propensities")
 PER_EPISODE = ("lengths", "terminated", "final_observations", "has_final", "end_assumed")
 SPACES = ("observation_space", "action_space")
 
@@ -70,7 +70,7 @@ def joined(parts: Sequence["Episodes"]) -> dict[str, Any]:
         for other in recorded[1:]:
             check_alike(recorded[0], other, f"another part's {name}")
     notes = [note for part in parts for note in part.notes]
-    for name in ("actions", "rewards"):
+    for name in PER_STEP[1:]:
         if len({held is None for held in each[name]}) > 1:
             each[name] = [None]
             notes.append(f"Only some parts have {name}, so all {name} are left out.")
@@ -189,10 +189,11 @@ def write(path: PathLike, fields: dict[str, Any]) -> None:
 def read(path: PathLike) -> dict[str, Any]:
     header, arrays = storage.read_archive(path, "dataset")
     with storage.damaged(path):
+        layout = {"propensities": None, **header["layout"]}
         return {
             "notes": tuple(header["notes"]),
             "schema": header.get("schema") and Schema.from_json(header["schema"]),
-            **{name: _unpack(header["layout"][name], arrays) for name in PER_STEP + PER_EPISODE},
+            **{name: _unpack(layout[name], arrays) for name in PER_STEP + PER_EPISODE},
             **{name: header[name] and spaces.from_json(header[name]) for name in SPACES},
         }
 

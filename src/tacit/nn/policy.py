@@ -13,6 +13,7 @@ from tacit.compat import spellings
 from tacit.core import modules, spaces, trees, values
 from tacit.core.arrays import Array, Randomness
 from tacit.core.errors import SettingError, TacitWarning
+from tacit.core.provenance import Provenance
 from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
 from tacit.core.trees import Tree
@@ -38,13 +39,15 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
     """Maps observations to actions. It carries its own normaliser, history and action bounds.
 
     The methods that algorithms use take a batch of `obs`, which with history are windows.
-    If it learnt from a table, `schema` has the names and categories of its columns.
+    If it learnt from a table, `schema` has the names and categories of its columns. If Tacit
+    trained it, `provenance` tells on which episodes.
     """
 
     encoder: Encoder
     torso: Torso
     head: Head
     schema: Schema | None = eqx.field(static=True, default=None, kw_only=True)
+    provenance: Provenance | None = eqx.field(static=True, default=None, kw_only=True)
 
     @classmethod
     def create(

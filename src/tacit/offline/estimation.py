@@ -1,42 +1,35 @@
-"""Evaluating a policy from a log alone, and whether that log has tried what it would do."""
+"""What a log says that a policy would earn, how sure that is, and whether to trust it."""
 
 import dataclasses
+import itertools
+import math
 import os
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import compilation, imports, seeds, spaces, trees
-from tacit.core.errors import DivergedError, SettingError, TacitWarning
-from tacit.core.modules import Module
+from tacit.core import compilation, imports, spaces
+from tacit.core.errors import DataError, SettingError, TacitWarning
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data import encoding
 from tacit.data.episodes import Episodes
-from tacit.data.sampler import Sampler
 from tacit.envs import agents
-from tacit.envs.agents import PolicyAgent, PolicyLike
+from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory
-from tacit.nn import Agent, Encoder, GaussianHead, Policy
-from tacit.offline.fqe import FQE, drift, value_bounds
-from tacit.offline.learner import bootstrappable, check_log
+from tacit.nn import Agent, Policy
+from tacit.offline import uncertainty, valuation
+from tacit.offline.evidence import Evidence, Kind, Refit, gather
+from tacit.offline.fqe import FQE
+from tacit.offline.learner import bootstrappable, check_discount, check_log
 from tacit.offline.monte_carlo import continued_returns, discounted_returns
+from tacit.offline.support import Support
 from tacit.runs import inputs
 from tacit.runs.progress import progress_bar
 
 _NAME = "Fitted Q evaluation"
-_BLOCK = 16_384
-_SAMPLE = 32_768
-"""The steps by which an estimate's soundness is checked."""
-
-_MOST_UNTRIED = 0.2
-_MOST_DRIFT = 0.5
-"""In units of the deviation of the log's returns."""
-_PROBES, _NEIGHBOURS = 512, 16
-_NEAR_ENOUGH = 0.1
-"""A miss this small, where ±1 spans the actions' bounds, is taken for the same action."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -44,15 +37,21 @@ class Estimate:
     """What a log says that a policy would earn. Every return here is discounted by `gamma`.
 
     Attributes:
-        values: The policy's estimated return from the first state of each of the log's episodes.
+        values: The policy's estimated return from the first state of each episode that counted.
             It looks past time limits.
         log_return: The mean return of those episodes themselves.
-        log_return_continued: The same if the episodes that were cut had gone on as they were
-            going. Compare the estimate with this one.
+        log_return_continued: The same if the episodes that were cut had gone on. Compare the
+            estimate with this one.
         action_distance: The root mean square distance from the policy's actions to the logged
             ones, where ±1 spans their bounds. For discrete actions, the share that differ.
         untried: The share of states around which the log has nothing like the policy's action.
         doubts: The reasons not to trust the estimate, if there are any.
+        interval: Where the policy's return lies, at 95%.
+        gain_interval: The same for its `gain`.
+        estimators: The two estimates, `fqe` and `doubly_robust`.
+        evidence: Which episodes counted. All, for a log that is `unseen`; those that were
+            `held-out` from training; or all, `cross-fitted`, by refits that each left some out.
+            If the policy has `seen` them or that is `unknown`, there is a doubt.
     """
 
     values: np.ndarray
@@ -62,10 +61,19 @@ class Estimate:
     action_distance: float
     untried: float
     doubts: tuple[str, ...]
+    interval: tuple[float, float] = (-math.inf, math.inf)
+    gain_interval: tuple[float, float] = (-math.inf, math.inf)
+    estimators: dict[str, float] = dataclasses.field(default_factory=dict)
+    evidence: Kind = "unknown"
 
     @property
     def mean(self) -> float:
         return float(self.values.mean())
+
+    @property
+    def gain(self) -> float:
+        """Over the log's own return."""
+        return self.mean - self.log_return_continued
 
     @property
     def trusted(self) -> bool:
@@ -80,14 +88,18 @@ class Estimate:
             "length_mean": None,
             "episodes": len(self.values),
             **dict.fromkeys(("success_rate", "success_interval", "max_reward", "max_reward_std")),
-            **{name: getattr(self, name) for name in named},
+            "interval": list(self.interval),
+            "gain": self.gain,
+            "gain_interval": list(self.gain_interval),
+            **{name: getattr(self, name) for name in (*named, "estimators", "evidence")},
             "trusted": self.trusted,
             "doubts": list(self.doubts),
         }
 
     def __repr__(self) -> str:
-        doubt = "" if self.trusted else ", not to be trusted"
-        return f"<Estimate: {self.mean:.5g}, where the log has {self.log_return:.5g}{doubt}>"
+        (low, high), doubt = self.interval, "" if self.trusted else ", not to be trusted"
+        found = f"{self.mean:.5g} [{low:.5g}, {high:.5g}]"
+        return f"<Estimate: {found}, where the log has {self.log_return_continued:.5g}{doubt}>"
 
 
 def estimate(
@@ -97,83 +109,116 @@ def estimate(
     *,
     seed: int = 0,
     deterministic: bool = True,
+    unseen: bool = False,
     progress: bool = True,
 ) -> Estimate:
     """Estimate a policy's discounted return from a log, with no environment.
 
-    It warns if the estimate is not to be trusted.
+    Episodes that the policy was trained on don't count. If there are too few others, it is trained
+    again several times, each without some. It warns if the estimate is not to be trusted.
 
     Args:
         policy: A policy, its file, a run folder, or a function from an observation to an action.
         data: Episodes with rewards, or the path of a file of them.
         method: The settings, such as `tacit.FQE(gamma=0.9)`.
-        seed: Decides the fit, and the actions if they are drawn.
+        seed: Decides the fits, and the actions if they are drawn.
         deterministic: Evaluate the policy's most likely actions, instead of drawn ones.
+        unseen: Your word that an older policy, which doesn't remember, never saw this log.
         progress: Show a progress bar, if standard error is a terminal.
     """
     method, seed = checked("method", method or FQE(), FQE), checked("seed", seed, int, at_least=0)
-    data = inputs.episodes(data, None)
+    data, unseen = inputs.episodes(data, None), checked("unseen", unseen, bool)
     check_log(data, _NAME)
     agent, data = _matched(policy, data, deterministic)
-    found = evaluate_on_log(agent, data, method, seed, progress=progress)
+    found = evaluate_on_log(agent, data, method, seed, progress=progress, unseen=unseen)
     for doubt in found.doubts:
         warnings.warn(f"Don't trust this estimate. {doubt}", TacitWarning, stacklevel=2)
     return found
 
 
 def evaluate_on_log(
-    agent: Agent, data: Episodes, method: FQE, seed: int, *, progress: bool
+    agent: Agent,
+    data: Episodes,
+    method: FQE,
+    seed: int,
+    *,
+    progress: bool,
+    unseen: bool = False,
+    refit: Refit | None = None,
 ) -> Estimate:
     """`estimate`, for a log that has been checked and fits the agent's spaces."""
     compilation.enable_cache()
-    history = agent.policy.history if isinstance(agent, PolicyAgent) else 1
-    method, steps = method.resolve(data), bootstrappable(data, history, _NAME)
-    rng = seeds.generator(seed, "estimate")
-    chosen, last = np.split(_actions_along(agent, data, rng), [data.steps])
-    shifted = data.replace(observations=chosen, final_observations=last).transitions()
-    upcoming = shifted.next_observation
-    with progress_bar("fitted Q evaluation", method.iterations or 0, show=progress) as show:
-        critic = method.fit(data, steps, upcoming, seeds.derive(seed, "q"), lambda n: show(n, ""))
-    starts = Sampler.of(data, history)[data.starts].observation
-    values = critic(starts, chosen[data.starts]).clip(*value_bounds(steps.rows, method.gamma))
-    if not np.isfinite(values).all():
-        raise DivergedError(f"{_NAME} diverged. Lower its learning rate.")
-
-    rows, outcomes = (rng.permutation(count)[:_SAMPLE] for count in (data.steps, steps.size))
-    tried = Support.of(data, rows, chosen[rows])
-    unsettled = drift(critic, steps[outcomes], upcoming[outcomes], method.gamma)
-    logged = float(discounted_returns(data, method.gamma)[data.starts].mean())
-    continued = float(continued_returns(data, method.gamma)[data.starts].mean())
-    doubts = _doubts(tried, unsettled, float(critic.scale))
-    return Estimate(values.astype(np.float64), method.gamma, logged, continued, *tried, doubts)
+    check_judgeable(data, method.gamma, _NAME)
+    method = method.resolve(data)
+    assert method.folds is not None
+    assert method.iterations is not None
+    with progress_bar("estimating", valuation.FITS * method.iterations, show=progress) as show:
+        evidence = gather(agent, data, method.gamma, method.folds, seed, unseen=unseen, refit=refit)
+        done = itertools.count(1)
+        fits = valuation.policy_fits(evidence, method, seed, lambda: show(next(done), ""))
+    return _concluded(evidence, fits, method, seed)
 
 
-def _actions_along(agent: Agent, data: Episodes, rng: np.random.Generator) -> np.ndarray:
-    """What the agent would do at each step of the log, and then after each episode's last."""
-    obs = trees.concatenate([data.observations, data.padded_finals()])
-    actions = np.zeros((data.steps + len(data), *data.actions.shape[1:]), np.float32)
-    if agent.initial_state(1) is None:
-        for rows in (np.s_[first : first + _BLOCK] for first in range(0, len(actions), _BLOCK)):
-            actions[rows] = agent.step(None, trees.take(obs, rows), rng)[1]
-        return spaces.clip(data.action_space, actions).astype(data.actions.dtype)
-    # A user's function with a memory sees one episode after another.
-    for going in np.split(np.arange(len(data)), 1 if isinstance(agent, Module) else len(data)):
-        state, time = agent.initial_state(len(going)), 0
-        while len(going):
-            left = time < data.lengths[going]
-            at = np.where(left, data.starts[going] + time, data.steps + going)
-            state, actions[at] = agent.step(state, trees.take(obs, at), rng)
-            going, state, time = going[left], trees.take(state, left), time + 1
-    return spaces.clip(data.action_space, actions).astype(data.actions.dtype)
+def check_judgeable(data: Episodes, gamma: float, reader: str) -> None:
+    check_discount(data, gamma)
+    bootstrappable(data, 1, reader)
+    chances = None if isinstance(data.spaces()[1], Box) else data.propensities
+    if chances is not None and chances.max() > 1 + 1e-6:
+        raise DataError(
+            f"A propensity is {chances.max():g}, but that of a choice is a probability. Give "
+            "numbers from 0 to 1."
+        )
+
+
+def _concluded(evidence: Evidence, fits: list[valuation.Fit], method: FQE, seed: int) -> Estimate:
+    data, gamma, support = evidence.data, method.gamma, Support.of(evidence, method, seed)
+    least, most = method.value_bounds(data.transitions(need_next=False))
+    values = np.mean([fit.corrected.starts for fit in fits], axis=0)
+    # The correction is right on average, and need not be for each start.
+    values += np.clip(values.mean(), least, most) - values.mean()
+    log, typical = valuation.log_value(data, gamma), continued_returns(data, gamma)
+    mean, logged = float(values.mean()), float(log.starts.mean())
+    horizon = 1 / (1 - gamma * (1 - data.terminated.sum() / data.steps))
+    spread = max(typical.std(), 0.1 * abs(typical.mean()))
+    allowed = float(uncertainty.allowance(mean - logged, support, horizon, spread))
+    refitted = evidence.kind == "cross-fitted"
+    alone, paired = (
+        allowed + uncertainty.margin(fits, baseline, refitted=refitted)
+        for baseline in (0, log.influence)
+    )
+    if support.untried == 1:
+        alone = paired = math.inf
+
+    def around(margin: float, zero: float) -> tuple[float, float]:
+        return max(mean - margin, least) - zero, min(mean + margin, most) - zero
+
+    return Estimate(
+        values,
+        gamma,
+        float(discounted_returns(data, gamma)[data.starts].mean()),
+        logged,
+        support.distance,
+        support.untried,
+        tuple(uncertainty.doubts(evidence, fits, support, spread)),
+        interval=around(alone, 0),
+        gain_interval=around(paired, logged),
+        estimators={"fqe": float(np.mean([fit.fitted for fit in fits])), "doubly_robust": mean},
+        evidence=evidence.kind,
+    )
+
+
+def opened(policy: PolicyLike) -> Any:
+    """What a file holds, or the function that `module:function` names."""
+    if isinstance(policy, str) and imports.names_function(policy):
+        return imports.function("function", policy)
+    return agents.as_policy(policy) if isinstance(policy, str | os.PathLike) else policy
 
 
 def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, Episodes]:
     """The policy as an agent, and the log in its spaces."""
     data.check_actions("An estimate")
     obs_space, action_space = data.spaces()
-    if isinstance(policy, str | os.PathLike) and not imports.names_function(str(policy)):
-        policy = agents.as_policy(policy)
-    if isinstance(policy, Policy):
+    if isinstance(policy := opened(policy), Policy):
         data = encoding.recoded(data, policy.schema)
         obs_space, action_space = policy.observation_space, policy.action_space
         if policy.settings.get("execute", 1) > 1:
@@ -196,67 +241,3 @@ def _matched(policy: Any, data: Episodes, deterministic: bool) -> tuple[Agent, E
         )
     stand_in = EnvFactory("the log", obs_space, action_space, None, None, make=NotImplemented)
     return agents.as_agent(policy, stand_in, deterministic=deterministic), data
-
-
-class Support(NamedTuple):
-    """How a policy's actions compare with the logged ones.
-
-    Attributes:
-        distance: The root mean square of their difference, where ±1 spans the bounds. For
-            discrete actions, the share that differ.
-        untried: The share of states around which the log has nothing like the policy's action.
-    """
-
-    distance: float
-    untried: float
-
-    @classmethod
-    def of(cls, data: Episodes, rows: np.ndarray, chosen: np.ndarray) -> Self:
-        """From the actions that the policy has `chosen` in some `rows`, which are shuffled.
-
-        Distance alone proves little, as a noisy log lies far from every policy and covers many.
-        What counts is whether the logged actions in similar states lie around the policy's, or
-        to one side of them.
-        """
-        obs_space, action_space = data.spaces()
-        obs = trees.take(data.observations, rows)
-        near = _neighbours(Encoder.create(obs_space).updated(obs)(obs))
-        misses = (data.actions[rows] - chosen).reshape(len(rows), -1)
-        if not isinstance(action_space, Box):
-            differs = misses.any(axis=1)
-            return cls(float(differs.mean()), float(differs[near].all(axis=1).mean()))
-        misses = misses / GaussianHead.create(action_space, data.actions).radius
-        offset, spread = _size(misses[near].mean(axis=1)), _size(misses[near].std(axis=1))
-        untried = offset > np.maximum(spread, _NEAR_ENOUGH)
-        return cls(float(_size(misses.ravel())), float(untried.mean()))
-
-
-def _neighbours(features: np.ndarray) -> np.ndarray:
-    """For each of the first rows, the numbers of the rows that are nearest to it."""
-    count = min(_NEIGHBOURS, len(features))
-    lengths = np.square(features).sum(axis=1)
-    nearest = [
-        np.argpartition(lengths - features @ (2 * probe), count - 1)[:count].copy()
-        for probe in features[:_PROBES]
-    ]
-    return np.array(nearest)
-
-
-def _size(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(vectors).mean(axis=-1))
-
-
-def _doubts(tried: Support, unsettled: float, scale: float) -> tuple[str, ...]:
-    doubts = []
-    if tried.untried > _MOST_UNTRIED:
-        doubts.append(
-            f"Around {tried.untried:.0%} of its states, the log never tried what the policy would "
-            "do, so the outcome is a guess unless the policy keeps clear of those states. Log more "
-            "varied actions."
-        )
-    if abs(unsettled) > _MOST_DRIFT * scale:
-        doubts.append(
-            f"The fit has not settled: its values would move by about {unsettled:+.3g} more. "
-            "Give it more iterations or updates, or a lower discount."
-        )
-    return tuple(doubts)

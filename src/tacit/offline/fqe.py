@@ -15,7 +15,8 @@ from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn import MLP, Architecture
-from tacit.offline.learner import critic_for
+from tacit.offline import threads
+from tacit.offline.learner import critic_for, discount_setting
 from tacit.rl import OptState, QCritic, optimiser, td_target
 from tacit.rl.critic import critic_network_setting
 from tacit.rl.optimiser import minibatches, optimiser_setting
@@ -24,6 +25,8 @@ _TOLERANCE = 0.01
 """Iterations go on until the discount has shrunk the first guess's error to this share."""
 
 _FEWEST_ITERATIONS = 100
+LARGE_LOG = 60_000
+"""From so many steps on, a policy loses little by learning from only a part of them."""
 
 
 class _Task(NamedTuple):
@@ -39,13 +42,20 @@ class _Task(NamedTuple):
 class FQE(Settings):
     """Fitted Q evaluation: learn a policy's Q function from a log, by repeated regression."""
 
-    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    gamma: float = discount_setting()
+    folds: int | None = setting(
+        None,
+        "Refits of a policy that is judged by its own training log. Default: 4, or 2 from "
+        f"{LARGE_LOG:,} steps on.",
+        at_least=2,
+        at_most=20,
+    )
     iterations: int | None = setting(
         None, "Regressions, each of which looks one step further. Default: by gamma.", at_least=1
     )
     updates: int | None = setting(
         None,
-        "Gradient updates in each. Default: 8 to 40, by the log's size.",
+        "Gradient updates in each. Default: 4 to 20, by the log's size.",
         at_least=1,
         at_most=MOST,
     )
@@ -56,28 +66,36 @@ class FQE(Settings):
     optimiser: Code = optimiser_setting()
 
     def resolve(self, data: Episodes) -> Self:
-        needed = math.ceil(math.log(_TOLERANCE) / math.log(self.gamma)) if self.gamma else 1
-        updates = 8 * min(1 + data.steps // 4096, 5)
-        return self.fill(iterations=max(needed, _FEWEST_ITERATIONS), updates=updates)
+        needed = math.log(_TOLERANCE) / math.log(self.gamma) if 0 < self.gamma < 1 else math.inf
+        if data.terminated.all() or not self.gamma:  # A better policy may last longer.
+            needed = min(needed, 3 * np.quantile(data.lengths, 0.99) * bool(self.gamma))
+        return self.fill(
+            iterations=max(math.ceil(needed), _FEWEST_ITERATIONS),
+            updates=4 * min(1 + data.steps // 4096, 5),
+            folds=4 if data.steps < LARGE_LOG else 2,
+        )
+
+    def first_guess(
+        self, data: Episodes, history: int, rng: np.random.Generator, *, layer_norm: bool = False
+    ) -> QCritic:
+        architecture = Architecture(self.hidden, network=self.critic_network, layer_norm=layer_norm)
+        return critic_for(data, history, self.gamma, architecture, 1, rng)
 
     def fit(
         self,
-        data: Episodes,
+        critic: QCritic,
         steps: Sampler,
         next_actions: Array,
-        seed: int,
-        report: Callable[[int], None],
+        rng: np.random.Generator,
+        report: Callable[[], None],
     ) -> QCritic:
-        """The Q function of a policy that would take `next_actions` after the log's `steps`.
+        """The Q function of a policy that would take `next_actions` after the rows of `steps`.
 
         The policy enters through its actions alone, so any two share their compiled code.
-        `report` is told how many iterations are done.
+        `report` is called after each iteration.
         """
         assert self.iterations is not None
-        rng = np.random.default_rng(seed)
-        architecture = Architecture(self.hidden, network=self.critic_network)
-        critic = critic_for(data, steps.history, self.gamma, architecture, 1, rng)
-        numbers = np.array([self.gamma, *value_bounds(steps.rows, self.gamma)], np.float32)
+        numbers = np.array([self.gamma, *self.value_bounds(steps.rows)], np.float32)
         steps = steps.padded()
         task = _Task(steps, np.resize(next_actions, steps.rows.action.shape), *numbers)
         opt_state = optimiser.init(critic.networks, self.optimiser)
@@ -86,24 +104,20 @@ class FQE(Settings):
             rate = np.float32(self.learning_rate * (1 - done / self.iterations))
             shape, key = (self.updates, self.batch), seeds.draw_key(rng)
             critic, opt_state = _regress(shape, critic, opt_state, task, key, rate)
-            report(done + 1)
+            report()
+            threads.heed_stop()
         return arrays.to_host(critic)
 
-
-def value_bounds(steps: Transitions, gamma: float) -> tuple[float, float]:
-    """The least and the most that any policy can earn from rewards like these."""
-    rewards = [steps.reward.min(), steps.reward.max()]
-    extremes = [reward / (1 - gamma) for reward in rewards]
-    if steps.terminated.any():
-        extremes += rewards
-    return min(extremes), max(extremes)
-
-
-def drift(critic: QCritic, steps: Transitions, next_actions: Array, gamma: float) -> float:
-    """About how far more iterations would move the values: the mean error, made at every step."""
-    next_values = critic(steps.next_observation, next_actions).clip(*value_bounds(steps, gamma))
-    targets = td_target(steps.reward, next_values, steps.terminated, gamma)
-    return float((targets - critic(steps.observation, steps.action)).mean() / (1 - gamma))
+    def value_bounds(self, steps: Transitions) -> tuple[float, float]:
+        """The least and the most that any policy can earn from rewards like these."""
+        ending, going = (steps.reward[steps.terminated == ends] for ends in (True, False))
+        last = [ending.min(), ending.max()] if len(ending) else []
+        each = [going.min(), going.max()] if len(going) else []
+        if self.gamma < 1:
+            extremes = [*last, *(reward / (1 - self.gamma) for reward in each)]
+        else:
+            extremes = [*last, *(end + r * self.iterations for end in last for r in each)]
+        return float(min(extremes)), float(max(extremes))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -119,7 +133,8 @@ def _regress(
         return critic.using(networks).loss(*minibatch)
 
     drawn = task.steps.draw(arrays.as_key(key), math.prod(shape))
-    steps, next_actions = task.steps[drawn], task.next_actions[drawn]
+    chosen: Array = task.steps.chosen
+    steps, next_actions = task.steps[drawn], task.next_actions[chosen[drawn]]
     # Without the bounds, errors at actions that the log lacks could feed on each other for ever.
     next_values = critic(steps.next_observation, next_actions).clip(task.least, task.most)
     targets = td_target(steps.reward, next_values, steps.terminated, task.gamma)

@@ -61,7 +61,14 @@ class IQL(Bootstrapping[State]):
     expectile: float = setting(
         0.7, "How far a state's value leans to its best actions: 0.5 is the mean.", above=0, below=1
     )
-    temperature: float = setting(3.0, "How sharply advantages weigh the actions.", at_least=0)
+    sharpness: float = setting(
+        1.0, "How sharply advantages weigh the actions, in units of their own spread.", at_least=0
+    )
+    temperature: float | None = setting(
+        None,
+        "In place of `sharpness`, the paper's β, such as 3. Its unit is the range of the returns.",
+        at_least=0,
+    )
     max_weight: float = setting(100.0, "The most that an action can weigh.", at_least=1)
 
     metrics: ClassVar = {
@@ -92,8 +99,7 @@ class IQL(Bootstrapping[State]):
         def loss(weights: Weights, minibatch: tuple[Any, ...]) -> tuple[Array, Metrics]:
             steps, q, q_target = minibatch
             advantages = q - value_of(weights.value, steps.observation)
-            scaled = jax.lax.stop_gradient(advantages) * state.reward_scale
-            emphasis = advantage_weights(scaled, self.temperature, self.max_weight)
+            emphasis = self._weights(jax.lax.stop_gradient(advantages), state.reward_scale)
             inputs = target.inputs(steps.observation, steps.action)
             losses = {
                 "loss": weighted_mean(
@@ -116,6 +122,12 @@ class IQL(Bootstrapping[State]):
         policy = policy.with_params(actor).with_std(least=LEAST_CLONED_STD)
         state = State(policy, critics, value, target, opt_state, state.reward_scale)
         return state, {**metrics, "q": q.mean()}
+
+    def _weights(self, advantages: Array, scale: Array) -> Array:
+        if self.temperature is not None:
+            return advantage_weights(advantages * scale, self.temperature, self.max_weight)
+        centred = advantages - advantages.mean()
+        return advantage_weights(centred / (centred.std() + 1e-30), self.sharpness, self.max_weight)
 
     def learnt(self, state: State) -> Policy:
         return state.policy

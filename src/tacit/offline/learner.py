@@ -2,18 +2,20 @@
 
 import abc
 import warnings
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.core import spaces
 from tacit.core.arrays import Array
-from tacit.core.errors import DataError, TacitWarning
+from tacit.core.errors import DataError, SettingError, TacitWarning
 from tacit.core.settings import Code, checked, setting
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
+from tacit.data.transitions import Transitions
 from tacit.imitation.cloning import Cloning
 from tacit.nn import Activation, Architecture, Encoder, Policy
 from tacit.offline.monte_carlo import continued_returns
@@ -45,6 +47,12 @@ class OfflineAlgorithm(Cloning[S]):
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
 
+    median: bool = setting(
+        True,
+        "Of continuous actions, clone the median and not the mean. Stray actions and clipping at "
+        "the bounds don't shift it.",
+    )
+
     inputs: ClassVar = Inputs(data=True, reward=True, own=(ESTIMATE,))
     sections: ClassVar = ("learning", "log")
 
@@ -54,10 +62,16 @@ class OfflineAlgorithm(Cloning[S]):
 
     def resolve(self, problem: Problem) -> Self:
         check_log(log_of(problem), type(self).__name__)
+        check_discount(log_of(problem), getattr(self, "gamma", 0))
         return self
 
     def cadence(self, problem: Problem) -> Cadence:
         return Cadence(steps=UPDATES, horizon=ROUND)
+
+    def loss(self, policy: Policy, steps: Transitions, key: Any) -> Array:
+        if not (self.median and isinstance(policy.action_space, Box)):
+            return super().loss(policy, steps, key)
+        return jnp.abs(misses(policy, steps)).sum(axis=1)
 
     def policy(self, state: S) -> Policy:
         """With a narrow spread.
@@ -66,6 +80,11 @@ class OfflineAlgorithm(Cloning[S]):
         from it would see the policy fail as the log did, and unlearn what was gained here.
         """
         return self.learnt(state).with_std(most=_MOST_FINAL_STD)
+
+
+def misses(policy: Policy, steps: Transitions) -> Array:
+    """From the logged actions to the policy's, where ±1 spans the bounds."""
+    return policy.head.encode(policy.mode(steps.observation)) - policy.head.encode(steps.action)
 
 
 def log_of(problem: Problem) -> Episodes:
@@ -92,6 +111,20 @@ def check_log(data: Episodes, reader: str) -> None:
         )
     for doubt in filter(None, (_about_episodes(data), _about_rewards(data, data.rewards))):
         warnings.warn(doubt, TacitWarning, stacklevel=2)
+
+
+def discount_setting() -> float:
+    return setting(
+        0.99, "The discount. It can be 1 if all episodes terminate.", at_least=0, at_most=1
+    )
+
+
+def check_discount(data: Episodes, gamma: float) -> None:
+    if gamma == 1 and (cut := int(data.truncated.sum())):
+        raise SettingError(
+            f"gamma can be 1 only if all episodes terminate, and {cut:,} of {len(data):,} were cut "
+            "short. Lower it, or if they did end, say so with --terminated."
+        )
 
 
 def bootstrappable(data: Episodes, history: int, reader: str) -> Sampler:
@@ -149,7 +182,7 @@ def critic_for(
 class Bootstrapping(OfflineAlgorithm[S]):
     """What IQL and TD3+BC share: twin Q critics, which learn by temporal differences."""
 
-    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    gamma: float = discount_setting()
     target_rate: float = target_rate_setting(0.02)
     critic_network: Code = critic_network_setting()
 

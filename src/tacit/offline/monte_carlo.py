@@ -45,6 +45,8 @@ def continued_returns(data: Episodes, gamma: float) -> np.ndarray:
     A value that is learnt by bootstrapping looks past a time limit too, so these are its like.
     """
     assert data.rewards is not None
+    if data.terminated.all():
+        return discounted_returns(data, gamma)
     left = _steps_left(data)
     half = (data.lengths + 1) // 2
     late = np.where(left <= np.repeat(half, data.lengths), data.rewards, 0)

@@ -4,15 +4,17 @@ import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tacit.core import arrays, storage
 from tacit.core.errors import TacitWarning
+from tacit.core.wording import counted
 from tacit.data.episodes import Episodes
 from tacit.envs.agents import PolicyAgent
 from tacit.offline.estimation import evaluate_on_log
+from tacit.offline.evidence import has_seen, refitting
 from tacit.offline.fqe import FQE
 from tacit.offline.learner import log_of
 from tacit.offline.selection import Selecting
@@ -27,6 +29,13 @@ SELECTION = "selection.npz"
 _MOST_POINTS = 4000
 _BINS = 50
 _KEPT, _DROPPED = COLOURS[1], "#9aa5b1"
+_EVIDENCE = {
+    "unseen": "episodes that the policy is not known to have seen",
+    "held-out": "only the episodes that the policy wasn't trained on",
+    "cross-fitted": "each episode judges a refit of the policy that wasn't trained on it",
+    "seen": "episodes that the policy was trained on",
+    "unknown": "episodes that the policy may have been trained on",
+}
 
 
 class LogSection(Section):
@@ -44,8 +53,11 @@ class LogSection(Section):
         has_outcomes = (data.terminated | data.has_final | (data.lengths > 1)).any()
         if problem.inputs.get("estimate", folder is not None) and has_outcomes:
             method = FQE(gamma=getattr(algorithm, "gamma", FQE.gamma))
-            agent = PolicyAgent(outcome.policy)
-            estimate = evaluate_on_log(agent, data, method, outcome.seed, progress=outcome.progress)
+            judging = PolicyAgent(outcome.policy), data, method, outcome.seed
+            # No fold can be left out of what came from the whole log.
+            is_tied = "returns" in problem.inputs or has_seen(problem.init, data)
+            refit = None if is_tied else refitting(algorithm, outcome.steps, problem.init)
+            estimate = evaluate_on_log(*judging, progress=outcome.progress, refit=refit)
             for doubt in estimate.doubts:
                 warnings.warn(f"Don't trust the estimate. {doubt}", TacitWarning, stacklevel=1)
             found["estimate"] = estimate.to_dict()
@@ -80,18 +92,47 @@ def write_selection(folder: Path, data: Episodes, **columns: Any) -> None:
         np.savez(file, **content)
 
 
-def estimate_rows(estimate: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """An estimate in words, for a page or a terminal."""
+def interval_of(estimate: Mapping[str, Any], name: Literal["return_mean", "gain"]) -> str:
+    low, high = estimate["gain_interval" if name == "gain" else "interval"]
+    style = "+.3g" if name == "gain" and max(-low, high) < 999 else ".4g"
+    return f"{estimate[name]:{style}} [{low:{style}}, {high:{style}}]"
+
+
+def estimate_rows(estimate: Mapping[str, Any]) -> Rows:
+    """An estimate in words, for a page or a terminal. An older run's has no intervals."""
     logged, continued = estimate["log_return"], estimate["log_return_continued"]
+    is_older = "interval" not in estimate
+    value = f"{estimate['return_mean']:.4g}" if is_older else interval_of(estimate, "return_mean")
     rows = [
-        ("estimated return", f"{estimate['return_mean']:.5g}, discounted by {estimate['gamma']}"),
-        ("the log's own", f"{logged:.5g}, over its {estimate['episodes']:,} episodes"),
+        ("estimated return", f"{value}, discounted by {estimate['gamma']}"),
+        ("the log's own", f"{logged:.4g}, over {counted(estimate['episodes'], 'episode')}"),
     ]
-    if not math.isclose(logged, continued, rel_tol=0.01):
-        rows.append(("the log's, with no time limit", f"{continued:.5g}; compare with this one"))
+    if not math.isclose(logged, continued, rel_tol=0.001):
+        rows.append(("the log's, with no time limit", f"{continued:.4g}; compare with this one"))
+    if not is_older:
+        each = "fitted Q evaluation {fqe:.4g}, doubly robust {doubly_robust:.4g}"
+        rows.append(("gain", f"{interval_of(estimate, 'gain')}; intervals are at 95%"))
+        rows.append(("estimators", each.format(**estimate["estimators"])))
     tried = f"{estimate['action_distance']:.3g}; untried in {estimate['untried']:.0%} of states"
-    verdict = "no reason for doubt was found" if estimate["trusted"] else "not to be trusted"
-    return [*rows, ("action distance", tried), ("verdict", verdict)]
+    evidence = _EVIDENCE[estimate.get("evidence", "seen")]
+    trust = "no reason for doubt was found" if estimate["trusted"] else "not to be trusted"
+    return [*rows, ("evidence", evidence), ("action distance", tried), ("trust", trust)]
+
+
+def ranking(estimates: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:
+    """A header, and a row for each policy, from the best lower bound down."""
+    rows: list[tuple[str, ...]] = [("Policy", "Estimated return", "Gain over the log", "Trust")]
+    for name in by_lower_bound(estimates):
+        if "interval" not in (own := estimates[name]):
+            rows.append((name, "none", "none", "diverged"))
+            continue
+        trust = "trusted" if own["trusted"] else "not to be trusted"
+        rows.append((name, interval_of(own, "return_mean"), interval_of(own, "gain"), trust))
+    return rows
+
+
+def by_lower_bound(estimates: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return sorted(estimates, key=lambda name: -estimates[name].get("interval", [-math.inf])[0])
 
 
 def show_estimate(page: Page, estimate: Mapping[str, Any]) -> None:
@@ -99,17 +140,27 @@ def show_estimate(page: Page, estimate: Mapping[str, Any]) -> None:
     figures = {
         "Estimated discounted return": f"{estimate['return_mean']:.4g}",
         "The log's, from the same starts": f"{estimate['log_return_continued']:.4g}",
-        "States where its action is untried": f"{estimate['untried']:.0%}",
     }
+    if "interval" in estimate:
+        figures["Gain, at 95%"] = interval_of(estimate, "gain")
+    else:
+        page.warning("This estimate may flatter. `tacit evaluate --data` makes a fairer one.")
     page.headline(figures.items())
     for doubt in estimate["doubts"]:
         page.warning(f"Don't trust this estimate. {doubt}")
     page.table(estimate_rows(estimate))
+    show_limits(page, estimate)
+
+
+def show_limits(page: Page, estimate: Mapping[str, Any]) -> None:
+    gamma = estimate["gamma"]
     page.text(
-        "This is fitted Q evaluation, from the log alone. It ranks policies better than it "
-        "predicts their returns, so read a small difference as none. It sees about "
-        f"{1 / (1 - estimate['gamma']):,.0f} steps ahead, and a later failure hardly shows in it."
+        "No estimate can see a cause that the log didn't record. If whoever chose the actions "
+        "knew something that no column holds, the gain may be false, however narrow its interval."
     )
+    if gamma < 1:
+        ahead = counted(round(1 / (1 - gamma)), "step")
+        page.text(f"It sees about {ahead} ahead, and a later failure hardly shows in it.")
 
 
 def show_selection(page: Page, folder: Path) -> None:

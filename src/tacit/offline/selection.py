@@ -16,7 +16,14 @@ from tacit.data.formats import text
 from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import Clone
 from tacit.nn import Policy
-from tacit.offline.learner import ESTIMATE, ROUND, OfflineAlgorithm, log_of, time_limit
+from tacit.offline.learner import (
+    ESTIMATE,
+    ROUND,
+    OfflineAlgorithm,
+    discount_setting,
+    log_of,
+    time_limit,
+)
 from tacit.offline.monte_carlo import augmented_returns, discounted_returns
 from tacit.rl import Input, Inputs, Metrics, Problem
 
@@ -108,7 +115,7 @@ RETURNS = Input("returns", "Each step's return: an .npy file, or one number a li
 
 
 class BestActions(OfflineAlgorithm[S], Selecting[S]):
-    gamma: float = setting(0.99, "The discount.", at_least=0, below=1)
+    gamma: float = discount_setting()
     augment: bool = setting(True, "Carry on the returns of episodes that were cut short.")
     standardise: bool = setting(
         True, "In carrying on, compare states in units of each column's spread. The paper doesn't."

@@ -25,6 +25,9 @@ class Page:
     def text(self, text: str) -> None:
         self._body.append(_tag("p", text))
 
+    def lead(self, text: str) -> None:
+        self._body.append(_tag("p", text, "lead"))
+
     def warning(self, text: str) -> None:
         self._body.append(_tag("p", text, "warning"))
 

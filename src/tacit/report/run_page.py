@@ -40,6 +40,8 @@ def draw_run(folder: Path) -> Path:
                 sections.append(SECTIONS.find(name)())
             except SettingError:
                 page.warning(f"The part {name!r} is left out, as its package is not installed.")
+        for verdict in filter(None, (section.verdict(result) for section in sections)):
+            page.lead(verdict)
         figures = [(k.capitalize(), v) for each in sections for k, v in each.headline(result)]
         page.headline(figures + _headline(config, result))
         for section in sections:
@@ -69,7 +71,9 @@ def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str,
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
-    if config["expert_return"] is not None:
+    if config["expert_return"] is not None and (
+        "return_mean" in result or not result.get("verdict")
+    ):
         found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     reported = [name for name in config["metric_docs"] if name in result]
     found += [(_title(name), f"{result[name]:.3g}") for name in reported]

@@ -16,6 +16,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         problem: With the sampler that the run drew on.
+        steps: The run's length, as it was asked for.
         folder: Where a section may keep files of its own, if the run has one.
         episodes: How many the user asked for in an evaluation, if any.
         progress: Whether slow work may show a progress bar.
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     problem: Problem
     state: Any
     policy: Policy
+    steps: int
     seed: int
     folder: Path | None
     episodes: int | None
@@ -43,6 +45,10 @@ class Section:
     def conclude(self, outcome: Outcome) -> dict[str, Any]:
         """Entries for `result.json`, at the end of the run."""
         return {}
+
+    def verdict(self, result: Mapping[str, Any]) -> str | None:
+        """What the user is to read before anything else."""
+        return None
 
     def headline(self, result: Mapping[str, Any]) -> Rows:
         """Labelled figures for the top of the report."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import re
 import shlex
@@ -17,6 +18,7 @@ import numpy as np
 from tacit.compat import migrations
 from tacit.core import arrays, imports
 from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
+from tacit.core.provenance import Provenance
 from tacit.core.registry import ALGORITHMS, SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
@@ -144,7 +146,7 @@ class Driver:
                 step = number * trainer.round_steps
                 rows.append({"round": number, "step": step, "seconds": self._seconds, **metrics})
         self._rows += rows
-        if trainer.done % self._stride == 0 and not trainer.finished:
+        if rows and trainer.done % self._stride == 0 and not trainer.finished:
             rows[-1] |= self._interim_score()
         return rows
 
@@ -173,7 +175,9 @@ class Driver:
         env, state = spec.scored_in, arrays.to_host(trainer.state)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))
         if self._recording is not None:
-            self._recording.save()
+            self._provenance = spec.provenance(self._recording.save())
+            if self._folder is not None:
+                self.policy.save(self._folder.path / "policy")
         outcome, found = self._outcome(state, progress), spec.algorithm.summary(state)
         for section in self.sections:
             found |= section.conclude(outcome)
@@ -211,7 +215,13 @@ class Driver:
         policy: Policy = arrays.to_host(self._spec.algorithm.policy(self.trainer.state))
         problem = self.trainer.problem
         policy = policy.with_schema(problem.schema)
+        if policy.provenance is None or problem.init is not None:  # Else it is an inner run's.
+            policy = dataclasses.replace(policy, provenance=self._provenance)
         return policy.replace(head=policy.head.expecting_masks()) if problem.masked else policy
+
+    @functools.cached_property
+    def _provenance(self) -> Provenance:
+        return self._spec.provenance()
 
     @property
     def _seconds(self) -> float:
@@ -293,7 +303,7 @@ class Driver:
     def _outcome(self, state: Any, progress: bool = False) -> Outcome:
         spec = self._spec
         problem = spec.problem.replace(sampler=self.trainer.sampler)
-        how = spec.seed, self.path, self._episodes, progress
+        how = spec.steps, spec.seed, self.path, self._episodes, progress
         return Outcome(spec.algorithm, problem, state, self.policy, *how, artifacts={})
 
     def _evaluate(self, episodes: int) -> Score:

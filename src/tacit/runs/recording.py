@@ -11,6 +11,7 @@ import numpy as np
 from tacit.core import arrays, storage, trees, values
 from tacit.core.errors import FileError, RunError, SettingError
 from tacit.core.storage import PathLike
+from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs.rollouts import as_episodes
 from tacit.runs.spec import RunSpec
@@ -66,7 +67,7 @@ class Recording:
         del self._rounds[rounds:]
         self._saved = rounds
 
-    def save(self) -> None:
+    def save(self) -> Episodes:
         """The episodes, in the order in which they ended. Any left open count as truncated."""
         steps = trees.concatenate(self._rounds)
         # A simulator that couldn't be resumed has dropped its episode, with no flag to say so.
@@ -76,7 +77,9 @@ class Recording:
             steps.truncated[:-1] |= jumped & ~steps.terminated[:-1]
         length, width = steps.terminated.shape
         data = as_episodes(self._env, [trees.take(steps, np.s_[:, i]) for i in range(width)])
-        data[np.argsort((data.starts + data.lengths - 1) % length, kind="stable")].save(self._path)
+        data = data[np.argsort((data.starts + data.lengths - 1) % length, kind="stable")]
+        data.save(self._path)
+        return data
 
     def _was_written_by(self, folder: Path) -> bool:
         if not (first := _part(folder := folder.expanduser(), 0)).exists():

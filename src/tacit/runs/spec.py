@@ -12,9 +12,11 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import seeds, spaces, storage
+from tacit.core.provenance import Provenance
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.version import __version__
+from tacit.data import overlap
 from tacit.data.episodes import Episodes
 from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, PolicyAgent
@@ -140,6 +142,22 @@ class RunSpec:
             "expert_env": expert and expert.env.name,
             **_fingerprint(hashed, rename),
         }
+
+    def provenance(self, recorded: Episodes | None = None) -> Provenance:
+        """The policy's. Steps of its own that were `recorded` are training data too."""
+        algorithm, problem = self.algorithm, self.problem
+        logs = [data for data in (problem.data, recorded) if data and data.actions is not None]
+        checksums = [np.zeros(0, np.uint32), *map(overlap.checksums, logs)]
+        if problem.init is not None and problem.init.provenance is not None:
+            if (inherited := problem.init.provenance.checksums) is None:
+                return Provenance()
+            checksums.append(np.setdiff1d(inherited, np.concatenate(checksums)))
+        name, inputs = ALGORITHMS.name_of(type(algorithm)), algorithm.inputs
+        own = [each for each in inputs.own if each.decides and each.name in problem.inputs]
+        needs = (inputs.env, inputs.model, problem.init, own, *algorithm.code().values())
+        recipe = {"algorithm": name, "settings": algorithm.to_dict(), "steps": self.steps}
+        repeatable = bool(logs) and name in ALGORITHMS and not any(needs)
+        return Provenance.of(np.concatenate(checksums), recipe if repeatable else None)
 
     def description(self) -> dict[str, Any]:
         """What a reader of the run wants to know besides."""

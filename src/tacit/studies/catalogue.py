@@ -21,6 +21,7 @@ STUDIES = {
     "one-demonstration": "tacit.studies.shipped.one_demonstration:OneDemonstration",
     "people": "tacit.studies.shipped.people:People",
     "bail": "tacit.studies.shipped.learning_from_logs:LearningFromLogs",
+    "improve": "tacit.studies.shipped.improving:Improving",
     "few-shot-jungle": "tacit.studies.shipped.few_shot_jungle:FewShotJungle",
     "meta-airl": "tacit.studies.shipped.related_tasks:MetaAIRLStudy",
     "conventions-arms": "tacit.studies.shipped.conventions_games:ConventionsArms",

@@ -28,6 +28,7 @@ def load(
     start: Selector | None = None,
     episode: Selector | None = None,
     step: Selector | None = None,
+    propensity: Selector | None = None,
     categorical: Selector | Mapping[str, Sequence[Any]] | None = None,
     missing: Literal["carry"] | None = None,
     sheet: str | None = None,
@@ -56,6 +57,7 @@ def load(
         start: A flag on an episode's first step.
         episode: A label that the steps of an episode share.
         step: A counter that starts again in each episode.
+        propensity: The probability, or the density, with which the logged action was chosen.
         categorical: Columns of the observation or the action whose numbers are codes, and not
             amounts. A dict lists each one's categories, in the order in which they are numbered.
         missing: `"carry"` marks each gap in the observations, and fills it with the episode's
@@ -67,7 +69,7 @@ def load(
         action_space: The same for actions.
     """
     given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
-    named = zip((*ROLES, *OPTIONS), (*given, categorical, missing, sheet), strict=True)
+    named = zip((*ROLES, *OPTIONS), (*given, propensity, categorical, missing, sheet), strict=True)
     hints = {name: hint for name, hint in named if hint is not None}
     if missing not in (None, "carry"):
         raise SettingError(f"--missing can only be carry, not {missing!r}.")

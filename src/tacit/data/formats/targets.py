@@ -53,6 +53,8 @@ def write(data: Episodes, path: Path, target: Target, *, fill: bool = False) -> 
     notes += ["It has no actions, so open it with --action none."] * (data.actions is None)
     if data.schema and any_encoded(data.schema.columns):
         notes.append("Categories are written as numbers. Only Tacit's own file keeps their words.")
+    if data.propensities is not None:
+        notes.append("The propensities are left out. Only Tacit's own file keeps them.")
     if data.end_assumed.any():
         notes.append("The assumed reasons for the episodes' ends are written as facts.")
     stated = [space is not None for space in (data.observation_space, data.action_space)]

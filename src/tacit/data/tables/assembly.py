@@ -216,7 +216,9 @@ def _split(
             f"{known.sum():,} of {counted(len(last), 'episode')} have an outcome on their last row "
             f"alone, so empty rewards count as 0.{' Only those terminated.' * (not flags)}"
         )
-    parts = (observations, steps.get("action"), steps.get("reward"))
+    if "propensity" in steps:
+        refuse_blank(np.setdiff1d(blank_rows(steps["propensity"]), closing), "propensity")
+    parts = (observations, *map(steps.get, ("action", "reward", "propensity")))
     if len(closing):
         fields.check_lengths(count, observations, "observations")
         parts = frames.take(parts, np.delete(np.arange(count), closing))
@@ -227,7 +229,8 @@ def _split(
         "truncations": "terminated" in flags and "truncated" not in flags,
     }
     return Episodes.from_lengths(
-        *parts,
+        *parts[:3],
+        propensities=parts[3],
         lengths=np.diff(ends, prepend=0) - closed,
         terminated=terminated,
         end_assumed=assumed,

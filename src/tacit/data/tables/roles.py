@@ -30,9 +30,9 @@ Hints: TypeAlias = Mapping[str, Any]
 Roles: TypeAlias = dict[str, list[str]]
 
 FLAGS = ("terminated", "truncated", "done", "start")
-ROLES = ("obs", "action", "reward", "next_obs", *FLAGS, "episode", "step")
+ROLES = ("obs", "action", "reward", "next_obs", *FLAGS, "episode", "step", "propensity")
 OPTIONS = ("categorical", "missing", "sheet")
-_SINGLE = (*FLAGS, "step")
+_SINGLE = (*FLAGS, "step", "propensity")
 
 TUPLE_PART = "_index_"
 """As in Minari, `obs/_index_0` is the first part of a Tuple observation."""

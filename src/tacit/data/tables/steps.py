@@ -140,6 +140,8 @@ class _Reader:
                 steps[role] = self._codes(names, chunk)
             elif role == "step":
                 steps[role] = self._counter(chunk[names[0]])
+            elif role == "propensity":
+                steps[role] = self._propensities(names[0], chunk)
             elif role in roles.FLAGS:
                 steps[role] = self._flags(role, names[0], chunk)
             else:
@@ -252,6 +254,18 @@ class _Reader:
             problem += f", or if the column is no flag, give {roles.flag(role)} none"
             raise self.table.fault(self.offset + int(bad.argmax()), name, problem)
         return (array == 1).view(np.int8) + BLANK * blank.view(np.int8)
+
+    def _propensities(self, name: str, chunk: Chunk) -> np.ndarray:
+        array = self._numbers(name, chunk).astype(np.float64)
+        if array.size != len(array):
+            problem = "holds several values. Give only the probability of the action that was taken"
+            raise self.table.fault(self.offset, name, problem)
+        array = array.reshape(-1)
+        if (bad := (array <= 0) | np.isinf(array)).any():
+            problem = f"holds {array[bad.argmax()]:g}, but an action that was taken had a chance "
+            problem += "above 0. Give its probability, and not the logarithm"
+            raise self.table.fault(self.offset + int(bad.argmax()), name, problem)
+        return array
 
     def _codes(self, names: Sequence[str], chunk: Chunk) -> np.ndarray:
         """A number for each row's episode, whose label may be text and span several columns."""

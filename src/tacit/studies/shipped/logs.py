@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 import tacit
-from tacit.core import seeds, trees
+from tacit.core import arrays, seeds, trees
+from tacit.core.arrays import Array
+from tacit.core.modules import Module
 from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 from tacit.envs import agents, factory
@@ -22,7 +25,10 @@ from tacit.nn.torsos import MLP
 from tacit.offline import estimation
 from tacit.offline.fqe import FQE
 from tacit.offline.monte_carlo import discounted_returns
+from tacit.rl import Algorithm
 from tacit.rl.ppo import PPO
+
+_SPELL, _LAPSES = 10, 0.6
 
 
 def noisy_agent(policy: Policy | PathLike, env: EnvFactory, noise: float) -> Agent:
@@ -39,10 +45,38 @@ def noisy_log(expert: Any, env: str, noises: Sequence[float], steps: int, seed: 
     return as_episodes(found, segments)
 
 
-def replay_log(env: str, steps: int, seed: int) -> Episodes:
-    """What PPO saw in its first steps. Its rounds are of 2,000, so that they add up."""
+class _Spells(Module):
+    """In six spells of ten, it holds one random action in place of the agent's."""
+
+    agent: Agent
+    low: Array
+    high: Array
+
+    def initial_state(self, copies: int) -> Tree:
+        held = np.zeros((copies, len(self.low)), np.float32)
+        return np.zeros(copies, np.int32), np.zeros(copies, bool), held
+
+    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
+        time, lapsed, held = state
+        draws = arrays.uniform(key, (len(held), 1 + len(self.low)))
+        xp, begins = arrays.namespace(draws), time % _SPELL == 0
+        lapsed = xp.where(begins, draws[:, 0] < _LAPSES, lapsed)
+        held = xp.where(begins[:, None], self.low + (self.high - self.low) * draws[:, 1:], held)
+        _, own = self.agent.step(None, obs, key)
+        return (time + 1, lapsed, held), xp.where(lapsed[:, None], held, own)
+
+
+def spells_log(expert: Any, env: str, steps: int, seed: int) -> Episodes:
+    found = factory.resolve(env)
+    bounds: Any = found.action_space
+    agent = _Spells(noisy_agent(expert, found, 0), bounds.low, bounds.high)
+    return as_episodes(found, _first_steps(play(found, agent, steps, seed), steps))
+
+
+def replay_log(env: str, steps: int, seed: int, learner: Algorithm[Any] | None = None) -> Episodes:
+    """What a learner saw in its first steps. PPO's rounds are of 2,000, so that they add up."""
     with tempfile.TemporaryDirectory() as folder:
-        path, learner = Path(folder) / "log", PPO(horizon=125, epochs=10)
+        path, learner = Path(folder) / "log", learner or PPO(horizon=125, epochs=10)
         tacit.train(learner, env, steps=steps, seed=seed, record=path, evaluations=0, episodes=1)
         return tacit.load(path)
 
@@ -85,11 +119,22 @@ def judge(
     """A worsened expert's discounted return: as the log has it, and as the environment does."""
     found = factory.resolve(env)
     agent = noisy_agent(_damaged(agents.as_policy(expert), damage, seed), found, noise)
-    rollouts = as_episodes(found, list(play(found, agent, episodes, seed)))
-    true = discounted_returns(rollouts, method.gamma)[rollouts.starts].mean()
+    true = _discounted(agent, found, method.gamma, episodes, seed)
     log = log.fitted_to(found.observation_space, found.action_space, env)
     estimate = estimation.evaluate_on_log(agent, log, method, seed, progress=False)
-    return {"true": true, "estimated": estimate.mean, "trusted": float(estimate.trusted)}
+    figures = {"estimated": estimate.mean, "lower bound": estimate.interval[0]}
+    return {"true": true, **figures, "trusted": float(estimate.trusted)}
+
+
+def true_value(policy: Policy, env: str, gamma: float, episodes: int, seed: int) -> float:
+    """The discounted return past any time limit, until a step counts for under 1%."""
+    found = factory.resolve(f"{env},max_episode_steps={round(5 / (1 - gamma))}")
+    return _discounted(agents.as_agent(policy, found), found, gamma, episodes, seed)
+
+
+def _discounted(agent: Agent, env: EnvFactory, gamma: float, episodes: int, seed: int) -> float:
+    rollouts = as_episodes(env, list(play(env, agent, episodes, seed)))
+    return float(discounted_returns(rollouts, gamma)[rollouts.starts].mean())
 
 
 def _damaged(policy: Policy, damage: float, seed: int) -> Policy:
@@ -99,8 +144,8 @@ def _damaged(policy: Policy, damage: float, seed: int) -> Policy:
     return policy.replace(torso=dataclasses.replace(body, weights=weights))
 
 
-def rank_correlation(judged: list[dict[str, float]]) -> float:
+def rank_correlation(judged: list[dict[str, float]], by: str = "estimated") -> float:
     """Spearman's, in which equal values share a rank. If all are equal, nothing is ranked."""
-    sides = (np.array([each[name] for each in judged]) for name in ("true", "estimated"))
+    sides = (np.array([each[name] for each in judged]) for name in ("true", by))
     true, estimated = (np.sign(side[:, None] - side).sum(axis=1) for side in sides)
     return float(true @ estimated / (np.linalg.norm(true) * np.linalg.norm(estimated) or 1))
