@@ -60,6 +60,7 @@ nav:
           - algorithms/sqil.md
           - algorithms/density.md
       - Logs:
+          - algorithms/improve.md
           - algorithms/bail.md
           - algorithms/bail-progressive.md
           - algorithms/top-share.md

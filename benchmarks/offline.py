@@ -6,7 +6,7 @@
 
     rates    Updates a second on one core, at d3rlpy's network sizes.
     scores   Returns after 50,000 updates, on a GPU if there is one. Without, it is slow.
-    time     Default IQL on one core, against the time that d3rlpy's 50,000 updates take there.
+    time     IQL's 20,000 updates on one core, against the time of d3rlpy's 50,000 there.
     million  The time and memory of `tacit train bail` on a million steps, on one core.
 
 Each measurement is a new process, timed by CPU time. Tacit's caches start empty. It needs Linux.
@@ -56,13 +56,20 @@ def make_log(expert: str, steps: str, path: str) -> None:
     data.save(path)
 
 
+def published(method: str) -> Any:
+    """With the paper's losses, as the peer has them."""
+    from tacit.core import registry
+
+    losses = {"iql": {"temperature": 3, "median": False}, "td3bc": {"alpha": 2.5}}
+    return registry.find(method)().replace(**losses.get(method, {}))
+
+
 def rate(method: str, path: str) -> float:
     """Updates a second in the loop that `tacit.train` runs, once it has compiled."""
-    from tacit.core import registry
     from tacit.rl.loop import Loop
     from tacit.runs.spec import RunSpec
 
-    chosen = registry.find(method)().replace(hidden=(256, 256), activation="relu", batch=256)
+    chosen = published(method).replace(hidden=(256, 256), activation="relu", batch=256)
     if method == "bc":
         chosen = chosen.replace(validation=0, weight_decay=0, squash=False, opening=1)
     spec = RunSpec.prepare(chosen, data=path)
@@ -73,11 +80,9 @@ def rate(method: str, path: str) -> float:
 
 
 def trained(method: str, path: str, seed: str, steps: str = "0") -> dict[str, float]:
-    """A run with the default settings, and this process's CPU time up to its end."""
-    from tacit.core import registry
-
+    """A run at the default sizes, and this process's CPU time up to its end."""
     options = {"seed": int(seed), "steps": int(steps) or None}
-    policy = tacit.train(registry.find(method)(), data=path, **options).policy
+    policy = tacit.train(published(method), data=path, **options).policy
     return {"seconds": time.process_time(), "return": tacit.evaluate(policy, ENV, EPISODES).mean}
 
 
@@ -135,7 +140,7 @@ class Benchmark:
     def time(self) -> None:
         ours, theirs = alone(trained, "iql", self._log(), 0), UPDATES / self._peer_rate("iql")
         print(
-            f"Default IQL earns {ours['return']:,.0f} after {ours['seconds']:.0f} s, which is "
+            f"IQL earns {ours['return']:,.0f} after {ours['seconds']:.0f} s, which is "
             f"{ours['seconds'] / theirs:.3f} of the {theirs:,.0f} s that d3rlpy's rate implies."
         )
 

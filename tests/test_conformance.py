@@ -64,13 +64,11 @@ ENOUGH = {"dagger": 2, "bail-progressive": 2, "nsga2": 4, "meta-airl": 40, "td3b
 
 UNFIT = {
     "meta-airl": {"state_only": False},
-    "td3bc": {"gamma": 0.3},
     "flow-bc": {"chunk": 1, "history": 1},
 }
 """The defaults that can't learn a quiz.
 
-Its reward is for actions, and not for states. And TD3+BC weighs Q by its size, which a long horizon
-makes far larger than the gap between two answers. A chunk can't foresee the next cues.
+Its reward is for actions, and not for states. A chunk can't foresee the next cues.
 """
 
 WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
@@ -86,12 +84,24 @@ SPACES = [
 QUICK = ("ppo", "sac", "bc", "gail", "iql", "mce-irl")
 """One of each kind. Each algorithm compiles anew, so the others' mechanics are slow tests."""
 
-BUILT_ON_OTHERS = ("bail-progressive", "maml", "meta-airl", "modular-ppo", "sqil", "td3bc")
+BUILT_ON_OTHERS = (
+    "bail-progressive",
+    "maml",
+    "meta-airl",
+    "modular-ppo",
+    "rebrac",
+    "sqil",
+    "td3bc",
+)
 """Even their first test is slow."""
 
 
+LEARNERS = [name for name in registry.ALGORITHMS if name != "improve"]
+"""That one has no updates of its own, and only runs some of the others."""
+
+
 def slow_for(names):
-    cases = [pytest.param(n, marks=[pytest.mark.slow] * (n in names)) for n in registry.ALGORITHMS]
+    cases = [pytest.param(n, marks=[pytest.mark.slow] * (n in names)) for n in LEARNERS]
     return pytest.mark.parametrize("name", cases)
 
 

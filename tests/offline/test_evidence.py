@@ -1,11 +1,11 @@
 """No estimate counts the episodes that a policy was trained on."""
 
 import dataclasses
-import json
 
+import jax
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 import tacit
 from tacit import Episodes, TacitWarning
@@ -30,17 +30,20 @@ def test_its_own_log_judges_refits_and_not_its_luck(lucky, tmp_path):
     fair = tacit.estimate(tmp_path / "policy", lottery(0), WIDE)
     assert fair.evidence == "cross-fitted"
     assert fair.interval[0] < 0 < fair.interval[1]
-    flattered = tacit.estimate(lucky.predict, lottery(0), WIDE)
+    assert tacit.estimate(lucky.predict, lottery(0), WIDE).mean == fair.mean
+    flattered = tacit.estimate(lambda state: lucky.predict(state), lottery(0), WIDE)
     assert flattered.interval[0] > 0
 
 
-def test_unseen_episodes_count_alone(lucky):
-    fresh = tacit.estimate(lucky, lottery(1), WIDE)
-    both = tacit.estimate(lucky, Episodes.concatenate([lottery(0), lottery(1)]), WIDE)
+def test_unseen_episodes_count_alone():
+    old, new = (
+        walk(seed).replace(rewards=np.random.default_rng(seed).random(2000)) for seed in (0, 1)
+    )
+    policy = tacit.train(quick("top-share", share=1.0), data=old, steps=100).policy
+    fresh = tacit.estimate(policy, new, SMALL)
+    both = tacit.estimate(policy, Episodes.concatenate([old, new]), SMALL)
     assert (fresh.evidence, both.evidence) == ("unseen", "held-out")
-    assert both.log_return == pytest.approx(fresh.log_return, abs=0.1)
-    assert len(both.values) == len(fresh.values)
-    assert both.interval[0] < 0 < both.interval[1]
+    assert (both.log_return, len(both.values)) == (fresh.log_return, 40)
 
 
 def test_a_policy_that_cannot_be_trained_again_says_so():
@@ -63,8 +66,8 @@ def test_an_older_file_may_have_seen_any_log(lucky, tmp_path):
 
 
 def test_a_recipe_is_never_code(lucky):
-    recipe = json.loads(lucky.provenance.recipe) | {"algorithm": "os:system"}
-    forged = dataclasses.replace(lucky.provenance, recipe=json.dumps(recipe))
+    recipe = lucky.provenance.recipe | {"algorithm": "os:system"}
+    forged = dataclasses.replace(lucky.provenance, recipe=recipe)
     with pytest.warns(TacitWarning, match="was trained on these episodes"):
         tacit.estimate(lucky.replace(provenance=forged), lottery(0), WIDE)
 
@@ -72,22 +75,65 @@ def test_a_recipe_is_never_code(lucky):
 def test_a_learner_remembers_the_steps_that_it_recorded(tmp_path):
     path = tmp_path / "log"
     tacit.train(tacit.PPO(), "CartPole-v1", steps=1, record=path, out=tmp_path / "run", episodes=1)
-    known = tacit.load_policy(tmp_path / "run").provenance.checksums
-    assert overlap.shared(overlap.checksums(tacit.load(path)), known).all()
+    known = tacit.load_policy(tmp_path / "run").provenance
+    assert overlap.seen(tacit.load(path), known).all()
 
 
-def test_a_log_is_known_in_any_order_and_with_other_rewards():
-    data, rng = lottery(0), np.random.default_rng(0)
-    changed = data[rng.permutation(len(data))[:100]].replace(rewards=None)
-    assert overlap.shared(overlap.checksums(changed), overlap.checksums(data)).all()
+def walk(seed):
+    """40 episodes of 50 steps, no two of which are alike."""
+    rows = np.random.default_rng(seed).random((2000, 3), np.float32)
+    data = Episodes.from_lengths(rows[:, :2], rows[:, 2:], lengths=[50] * 40, terminated=False)
+    return data.replace(action_space=Box(0, 1, (1,)))
 
 
-@pytest.mark.parametrize("kinds", [4, 300, 3000, 10**9])
-def test_episodes_that_recur_by_chance_are_not_taken_for_seen(kinds):
-    known, fresh = np.random.default_rng(0).integers(kinds, size=(2, 1000)).astype(np.uint32)
-    assert not overlap.shared(fresh, known).any()
-    both = np.concatenate([fresh, known])
-    assert sorted(both[~overlap.shared(both, known)]) == sorted(fresh)
+def test_distinct_episodes_are_known_in_any_order_and_company():
+    known, order = overlap.provenance(walk(0)[:30]), np.random.default_rng(0).permutation(80)
+    mixed = Episodes.concatenate([walk(0), walk(1)])[order]
+    assert (overlap.seen(mixed, known) == (order < 30)).all()
+    assert overlap.seen(walk(0)[3], known).all()
+
+
+def test_the_same_steps_are_known_when_they_are_cut_otherwise():
+    ends = {"terminated": np.zeros(1, bool), "has_final": np.zeros(1, bool)}
+    recording = walk(0).replace(lengths=np.array([2000]), **ends)
+    assert overlap.seen(walk(0), overlap.provenance(recording)).all()
+    assert not overlap.seen(walk(1), overlap.provenance(recording)).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_episodes_that_recur_by_chance_are_told_from_an_overlap(seed):
+    data, order = lottery(seed, 4000), np.random.default_rng(seed).permutation(900)
+    for training, given, overlaps in [
+        (np.s_[:600], np.s_[600:1200], False),
+        (np.s_[:3800], np.s_[3800:], False),
+        (np.s_[:200], np.s_[200:], False),
+        (np.s_[:600], np.s_[100:700], True),
+        (order[:600], np.s_[:900], True),
+    ]:
+        assert (overlap.seen(data[given], overlap.provenance(data[training])) == overlaps).all()
+
+
+def test_stored_checksums_stay_valid():
+    known = overlap.provenance(fork()[:13].replace(action_space=Discrete(2)))
+    assert (known.episodes[0], known.windows[0]) == (355289145, 2587650932)
+
+
+def test_refits_do_not_stand_for_a_policy_that_they_are_unlike(lucky, tmp_path):
+    def stop(row):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tacit.train(quick("top-share"), data=fork(), out=tmp_path, callback=stop)
+    good = tacit.train(quick("top-share"), data=fork(), steps=500).policy
+    spoilt = good.replace(torso=good.torso.rescaled(-1, 0))
+    for policy, data in [(tmp_path, fork()), (spoilt, fork()), (lucky, lottery(0)[:200])]:
+        with pytest.warns(TacitWarning, match="was trained on these episodes"):
+            assert tacit.estimate(policy, data, SMALL).evidence == "seen"
+
+
+def test_policies_of_different_logs_are_trees_of_one_structure(lucky):
+    other = lucky.replace(provenance=overlap.provenance(lottery(1)))
+    assert jax.tree.structure(lucky) == jax.tree.structure(other)
 
 
 def test_one_long_recording_is_cut_into_stretches():

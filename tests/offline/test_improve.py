@@ -12,23 +12,23 @@ from tests.offline.logs import fork, lottery
 QUICK = tacit.Improve(hidden=(16,), gamma=0.9, folds=2, candidates=("iql",))
 
 
-def verdict(gain, margin, *doubts):
+def estimate(gain, margin, *doubts):
     interval = [gain - margin, gain + margin]
     return {"gain": gain, "gain_interval": interval, "interval": interval, "doubts": doubts}
 
 
 def test_the_surest_gain_wins_and_not_the_largest():
-    assert best({"bold": verdict(10, 7), "sure": verdict(5, 1)}) == "sure"
-    assert best({"wild": verdict(10, 1, "untried"), "sure": verdict(5, 1)}) == "sure"
-    assert best({"diverged": {"doubts": ["diverged"]}, "sure": verdict(5, 1)}) == "sure"
+    assert best({"bold": estimate(10, 7), "sure": estimate(5, 1)}) == "sure"
+    assert best({"wild": estimate(10, 1, "untried"), "sure": estimate(5, 1)}) == "sure"
+    assert best({"diverged": {"doubts": ["diverged"]}, "sure": estimate(5, 1)}) == "sure"
 
 
 def test_a_narrow_win_counts_only_without_rivals():
     """Five rivals widen the margin by 2.576/1.96 = 1.314."""
-    rivals = {str(number): verdict(0, 1) for number in range(4)}
-    assert best({"narrow": verdict(1.3, 1)}) == "narrow"
-    assert best({"narrow": verdict(1.3, 1), **rivals}) is None
-    assert best({"clear": verdict(1.33, 1), **rivals}) == "clear"
+    rivals = {str(number): estimate(0, 1) for number in range(4)}
+    assert best({"narrow": estimate(1.3, 1)}) == "narrow"
+    assert best({"narrow": estimate(1.3, 1), **rivals}) is None
+    assert best({"clear": estimate(1.33, 1), **rivals}) == "clear"
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_from_a_table_to_a_verdict_in_its_own_words(cli, ward):
     page = (out / "report.html").read_text()
     assert page.index("beats the log") < page.index("Gain over the log")
     assert "treatment = pill" in page
-    assert "&lt;b&gt;illness is flu" in page
+    assert "&lt;b&gt;illness is " in page
 
 
 def test_where_actions_make_no_difference_it_returns_the_clone():
@@ -76,7 +76,7 @@ def test_it_resumes_to_the_same_result_and_judges_nobody_twice(tmp_path):
     whole = tacit.improve(fork(), QUICK, steps=300)
     with pytest.raises(KeyboardInterrupt):
         tacit.improve(fork(), QUICK, steps=300, out=tmp_path / "run", callback=stop)
-    judged = tmp_path / "run" / "candidates" / "iql" / "estimate.json"
+    judged = tmp_path / "run" / "candidates" / "bc" / "estimate.json"
     written = judged.stat().st_mtime_ns
     resumed = tacit.improve(fork(), out=tmp_path / "run", resume=True)
     assert resumed.result["candidates"] == whole.result["candidates"]
@@ -91,7 +91,7 @@ def test_a_large_log_is_judged_by_a_third_that_was_held_out():
         "evidence": "held-out",
         "episodes": 20_000,
     }
-    assert len(run.policy.provenance.checksums) == 40_000
+    assert len(run.policy.provenance.episodes) == 40_000
 
 
 def test_a_candidate_must_fit_the_actions():

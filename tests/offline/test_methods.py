@@ -8,11 +8,14 @@ import tacit
 from tacit import Episodes, TacitWarning
 from tacit.core import registry
 from tacit.core.errors import DataError, SettingError, SpaceError
+from tacit.offline.learner import OfflineAlgorithm
 from tacit.studies.code import Code
 from tests.offline.logs import QUICK, bandit, fork, quick
 from tests.probes import bits
 
-METHODS = [name for name in registry.ALGORITHMS if registry.find(name).inputs.log]
+METHODS = [
+    name for name in registry.ALGORITHMS if issubclass(registry.find(name), OfflineAlgorithm)
+]
 STATES = np.float32([[0], [1]])
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -25,6 +28,24 @@ def test_actions_of_two_are_reached_with_no_environment(name):
     policy = tacit.train(quick(name, **sharp), data=bandit(), steps=1000).policy
     assert policy.predict(STATES)[:, 0] == pytest.approx([-2, 2], abs=0.25)
     assert np.exp(policy.head.log_std) <= 0.1001
+
+
+@pytest.mark.parametrize(("median", "expected"), [(True, 1), (False, 0.4)])
+def test_stray_actions_shift_the_mean_and_not_the_median(median, expected):
+    actions = np.tile([[1.0], [1], [1], [0], [-1]], (100, 1))
+    data = Episodes.from_lengths(0 * actions, actions, actions, lengths=[5] * 100, terminated=True)
+    policy = tacit.train(quick("top-share", median=median), data=data, steps=1000).policy
+    assert policy.predict([0.0]) == pytest.approx([expected], abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["td3bc", pytest.param("rebrac", marks=pytest.mark.slow)])
+def test_a_pull_moves_the_action_to_its_quantile_at_any_level_of_reward(name):
+    """The logged actions are uniform from −1 to 1, so a pull of 0.5 leads to 0.5."""
+    actions = np.linspace(-1, 1, 512)[:, None]
+    data = bandit().replace(actions=actions, rewards=actions[:, 0] / 100 - 5, action_space=None)
+    data = data.replace(observations=0 * data.observations)
+    policy = tacit.train(quick(name, pull=0.5), data=data, steps=1000).policy
+    assert policy.predict([0.0]) == pytest.approx([0.5], abs=0.1)
 
 
 @pytest.mark.slow

@@ -41,6 +41,7 @@ def main(arguments: Sequence[str]) -> None:
     options, flags = parse(Improving, "improve", arguments), list(arguments)
     if not (options.log or options.resume):
         raise SettingError("Name the log, as in: tacit improve log.csv")
-    for path in options.log:
-        flags.remove(path)
+    for path in options.log:  # A flag's value may be the same word.
+        places = [index for index, word in enumerate(flags) if word == path]
+        del flags[min(places, key=lambda index: index > 0 and flags[index - 1].startswith("--"))]
     train.main(["improve", *["--data"] * bool(options.log), *options.log, *flags])

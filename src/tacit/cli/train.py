@@ -168,13 +168,14 @@ def _summary(run: Run) -> list[tuple[str, str]]:
     took = f"{result['steps']:,} {config['step_unit']} in {result['seconds']:.1f} s"
     sections = [registry.SECTIONS.find(name)() for name in config["sections"]]
     rows = [("verdict", verdict) for each in sections if (verdict := each.verdict(result))]
+    with_teacher = not rows or run.score is not None
     rows.append(("trained", f"{took}, on the {result['path']} path ({config['device']})"))
     reported = [key for key in config["metric_docs"] if key in result]
     rows += [(key.replace("_", " "), f"{result[key]:.4g}") for key in reported]
     if run.score is not None:
         episodes = counted(result["episodes"], "episode")
         rows += score_rows(run.score, run._spec.scored_in, f" over {episodes}")
-    if config["expert_return"] is not None and (run.score or "verdict" not in result):
+    if with_teacher and config["expert_return"] is not None:
         rows.append((f"{config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     for section in sections:
         rows += section.rows(result, config)

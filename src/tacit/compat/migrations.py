@@ -78,7 +78,7 @@ def module(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
     content = header["content"]
     content = _module(content, arrays) if header["format_version"] == 1 else content
     if content["module"] in ("policy", "chunked-policy"):  # It may have seen any log.
-        content["fields"].setdefault("provenance", {"checksums": None, "recipe": None})
+        content["fields"].setdefault("provenance", {"provenance": {}, "recipe": None})
     return content
 
 

@@ -5,7 +5,6 @@ but take their fields, whose names are part of the file format.
 """
 
 import dataclasses
-import json
 from typing import Any
 
 import equinox as eqx
@@ -58,8 +57,9 @@ def _describe(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, Schema):
         return {"schema": value.to_json()}
     if isinstance(value, Provenance):
-        checksums = _describe(value.checksums, path, arrays)
-        return {"checksums": checksums, "recipe": value.recipe and json.loads(value.recipe)}
+        named = ("episodes", "windows", "steps")
+        parts = {name: _describe(getattr(value, name), f"{path}.{name}", arrays) for name in named}
+        return {"provenance": parts, "recipe": value.recipe}
     if isinstance(value, tuple):
         return [_describe(item, f"{path}.{index}", arrays) for index, item in enumerate(value)]
     if eqx.is_array(value):
@@ -77,8 +77,8 @@ def _build(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
             return spaces.Frozen(spaces.from_json(space))
         case {"schema": schema}:
             return Schema.from_json(schema)
-        case {"checksums": checksums, "recipe": recipe}:
-            return Provenance.of(_build(checksums, arrays), recipe)
+        case {"provenance": parts, "recipe": recipe}:
+            return Provenance(**{k: _build(v, arrays) for k, v in parts.items()}, recipe=recipe)
         case {"array": name}:
             return arrays[name]
         case dict():

@@ -1,35 +1,24 @@
 """What a policy was trained on, and how, so that it is never judged by its own training data."""
 
 import dataclasses
-import json
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 
 @dataclasses.dataclass(frozen=True)
 class Provenance:
-    """Held as text and bytes, since JAX compares and hashes it.
+    """All are equal, so that JAX takes policies from different logs for trees of one structure.
 
     Attributes:
-        episodes: A 32-bit checksum of each training episode. None if nobody kept them.
-        recipe: As JSON, the algorithm's name, its settings and the steps. None unless those and
-            the episodes are all that training took.
+        episodes: A checksum of each training episode. None if nobody kept them.
+        windows: Checksums of some runs of steps, wherever their episodes begin and end.
+        steps: How many there were in all.
+        recipe: The algorithm's name, its settings and its updates. None unless those and the
+            episodes are all that training took.
     """
 
-    episodes: bytes | None = None
-    recipe: str | None = None
-
-    @classmethod
-    def of(cls, checksums: np.ndarray | None, recipe: Mapping[str, Any] | None) -> Self:
-        episodes = None if checksums is None else np.sort(checksums).astype("<u4").tobytes()
-        return cls(episodes, None if recipe is None else json.dumps(recipe))
-
-    @property
-    def checksums(self) -> np.ndarray | None:
-        return None if self.episodes is None else np.frombuffer(self.episodes, "<u4")
-
-    def __repr__(self) -> str:
-        count = "unknown" if self.checksums is None else f"{len(self.checksums):,}"
-        return f"<Provenance: {count} episodes>"
+    episodes: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
+    windows: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
+    steps: int = dataclasses.field(default=0, compare=False)
+    recipe: dict[str, Any] | None = dataclasses.field(default=None, compare=False, repr=False)

@@ -81,6 +81,7 @@ class Episodes:
         *,
         observation_space: Space | None = None,
         action_space: Space | None = None,
+        propensities: Any = None,
     ) -> Self:
         """Episodes from arrays with one row a step. The arrays are never changed.
 
@@ -109,6 +110,9 @@ class Episodes:
         ends, notes = splitting.close((terminated | truncated) & ~stuck, broken)
         if stuck.any():
             notes.append(splitting.note_on_inner_flags(stuck))
+        if propensities is not None:
+            propensities = fields.rows(propensities, "propensities").reshape(-1)
+            fields.check_lengths(steps, propensities, "propensities")
         is_bare = next_observations is None and not truncated.any()
         data = cls.from_lengths(
             observations,
@@ -119,6 +123,7 @@ class Episodes:
             final_observations=trees.take(next_observations, ends - 1),
             observation_space=observation_space,
             action_space=action_space,
+            propensities=propensities,
             notes=tuple(notes),
             unrecorded=frozenset(["boundaries"] * is_bare),
         )

@@ -82,6 +82,10 @@ class Head(Module):
         """A cloning loss that leaves the spread of continuous actions to another to choose."""
         return self.loss(outputs, mask, actions)
 
+    def absolute_error(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+        """Like `error`, but least at the median of continuous actions, and not at their mean."""
+        return self.loss(outputs, mask, actions)
+
     @property
     def params(self) -> Any:
         """The head's own trained arrays, if it has any."""
@@ -192,6 +196,9 @@ class GaussianHead(Head):
 
     def error(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
         return jnp.square(self.distribution(outputs).mode() - self.encode(actions)).sum(axis=1)
+
+    def absolute_error(self, outputs: Array, mask: Array | None, actions: Array) -> Array:
+        return jnp.abs(self.distribution(outputs).mode() - self.encode(actions)).sum(axis=1)
 
     @property
     def params(self) -> Array:

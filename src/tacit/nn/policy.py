@@ -179,6 +179,9 @@ class Policy(modules.Module, spellings.ReleasedPolicy):
     def error(self, obs: Tree, actions: Array) -> Array:
         return self.head.error(self._outputs(self.encoder(obs)), self.mask(obs), actions)
 
+    def absolute_error(self, obs: Tree, actions: Array) -> Array:
+        return self.head.absolute_error(self._outputs(self.encoder(obs)), self.mask(obs), actions)
+
     def _outputs(self, features: Array) -> Any:
         return self.head.read(features, self.torso(features))
 

@@ -112,7 +112,7 @@ class ProgressiveBAIL(BestActions[State]):
     steepness: float = setting(10.0, "How fast `sigmoid` falls.", above=0)
 
     metrics: ClassVar = {
-        "loss": "The negative log-likelihood of the selected actions.",
+        "loss": "The cloning loss of the selected actions.",
         "envelope_loss": "The envelope's training loss, on standardised returns.",
         "held_out_loss": "The same on held-out steps. The envelope with the lowest selects.",
         "selection_threshold": "The lowest ratio or margin that is selected.",

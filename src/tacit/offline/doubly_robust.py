@@ -16,7 +16,8 @@ from scipy import special
 
 _RIDGE = 0.1
 """Whatever would take ten horizons to settle is left uncorrected."""
-_STEPS_PER_FEATURE, _MOST_FEATURES = 40, 128
+_STEPS_PER_FEATURE, _MOST_FEATURES = 200, 128
+"""With more features, some stand for a handful of steps, whose weights then run away."""
 _MOST_RATIO = 100.0
 
 
@@ -32,7 +33,8 @@ class Basis(NamedTuple):
         mean = features.mean(axis=0, dtype=np.float64)
         variances, axes = np.linalg.eigh((features - mean).T @ (features - mean) / len(features))
         real = np.flatnonzero(variances > 1e-6 * variances[-1] + 1e-10 * (mean**2).mean())
-        kept = real[::-1][: min(int(steps / _STEPS_PER_FEATURE), _MOST_FEATURES)]
+        count = max(steps / _STEPS_PER_FEATURE, min(steps / 40, 4))
+        kept = real[::-1][: min(int(count), _MOST_FEATURES)]
         return cls(mean.astype("f4"), (axes[:, kept] / np.sqrt(variances[kept])).astype("f4"))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:

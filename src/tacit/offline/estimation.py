@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tacit.core import compilation, imports, spaces
-from tacit.core.errors import DataError, SettingError, TacitWarning
+from tacit.core.errors import SettingError, TacitWarning
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
 from tacit.data import encoding
@@ -21,7 +21,7 @@ from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory
 from tacit.nn import Agent, Policy
 from tacit.offline import uncertainty, valuation
-from tacit.offline.evidence import Evidence, Kind, Refit, gather
+from tacit.offline.evidence import EvaluationSet, Kind, Refit, gather
 from tacit.offline.fqe import FQE
 from tacit.offline.learner import bootstrappable, check_discount, check_log
 from tacit.offline.monte_carlo import continued_returns, discounted_returns
@@ -148,7 +148,8 @@ def evaluate_on_log(
 ) -> Estimate:
     """`estimate`, for a log that has been checked and fits the agent's spaces."""
     compilation.enable_cache()
-    check_judgeable(data, method.gamma, _NAME)
+    check_discount(data, method.gamma)
+    bootstrappable(data, 1, _NAME)
     method = method.resolve(data)
     assert method.folds is not None
     assert method.iterations is not None
@@ -159,18 +160,9 @@ def evaluate_on_log(
     return _concluded(evidence, fits, method, seed)
 
 
-def check_judgeable(data: Episodes, gamma: float, reader: str) -> None:
-    check_discount(data, gamma)
-    bootstrappable(data, 1, reader)
-    chances = None if isinstance(data.spaces()[1], Box) else data.propensities
-    if chances is not None and chances.max() > 1 + 1e-6:
-        raise DataError(
-            f"A propensity is {chances.max():g}, but that of a choice is a probability. Give "
-            "numbers from 0 to 1."
-        )
-
-
-def _concluded(evidence: Evidence, fits: list[valuation.Fit], method: FQE, seed: int) -> Estimate:
+def _concluded(
+    evidence: EvaluationSet, fits: list[valuation.Fit], method: FQE, seed: int
+) -> Estimate:
     data, gamma, support = evidence.data, method.gamma, Support.of(evidence, method, seed)
     least, most = method.value_bounds(data.transitions(need_next=False))
     values = np.mean([fit.corrected.starts for fit in fits], axis=0)
@@ -180,10 +172,12 @@ def _concluded(evidence: Evidence, fits: list[valuation.Fit], method: FQE, seed:
     mean, logged = float(values.mean()), float(log.starts.mean())
     horizon = 1 / (1 - gamma * (1 - data.terminated.sum() / data.steps))
     spread = max(typical.std(), 0.1 * abs(typical.mean()))
-    allowed = float(uncertainty.allowance(mean - logged, support, horizon, spread))
+    allowed = float(uncertainty.bias_allowance(mean - logged, support, horizon, spread))
+    # Up to 3 episodes in as many again may go as none of these did (the rule of three).
+    rare = 3 * float(np.ptp(log.starts)) / len(data)
     refitted = evidence.kind == "cross-fitted"
     alone, paired = (
-        allowed + uncertainty.margin(fits, baseline, refitted=refitted)
+        allowed + max(uncertainty.margin(fits, baseline, refitted=refitted), rare)
         for baseline in (0, log.influence)
     )
     if support.untried == 1:
@@ -208,7 +202,9 @@ def _concluded(evidence: Evidence, fits: list[valuation.Fit], method: FQE, seed:
 
 
 def opened(policy: PolicyLike) -> Any:
-    """What a file holds, or the function that `module:function` names."""
+    """The policy in a file or behind a `predict`, or the function that `module:function` names."""
+    if isinstance(owner := getattr(policy, "__self__", None), Policy) and policy == owner.predict:
+        return owner  # That knows what it was trained on.
     if isinstance(policy, str) and imports.names_function(policy):
         return imports.function("function", policy)
     return agents.as_policy(policy) if isinstance(policy, str | os.PathLike) else policy

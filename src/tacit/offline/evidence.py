@@ -5,16 +5,18 @@ luck again. So it is judged by episodes that it never saw, or else it is fitted 
 of the log left out at a time, and each refit is judged by its own fold (cross-fitting).
 """
 
-import json
+import contextlib
+import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from tacit.compat import migrations
 from tacit.core import seeds, spaces, trees
-from tacit.core.errors import TacitError
+from tacit.core.errors import RunError, TacitError
 from tacit.core.modules import Module
 from tacit.core.registry import ALGORITHMS
 from tacit.data import frames, overlap
@@ -31,11 +33,12 @@ Refit: TypeAlias = Callable[[Episodes, int], Policy]
 FEWEST_EPISODES = 10
 _LEAST_HELD_OUT = 0.2
 """With a smaller share of the log unseen, refitting tells more."""
+_LEAST_SIZE, _MOST_SIZE = 0.7, 1.6
 _BLOCK = 16_384
 _STRETCHES = 200
 
 
-class Evidence(NamedTuple):
+class EvaluationSet(NamedTuple):
     """Episodes, with an agent's actions at each step of them and then after each one's last.
 
     Attributes:
@@ -58,39 +61,38 @@ def gather(
     *,
     unseen: bool = False,
     refit: Refit | None = None,
-) -> Evidence:
+) -> EvaluationSet:
     """`unseen` is the user's word for a policy that has no record of its training."""
     policy = agent.policy if isinstance(agent, PolicyAgent) else None
-    history, rng = policy.history if policy else 1, seeds.generator(seed, "actions")
-    provenance, kind = policy and policy.provenance, "unseen"
-    if provenance and provenance.checksums is None and not unseen:
-        kind = "unknown"
-    if policy and provenance and provenance.checksums is not None:
-        seen = overlap.shared(overlap.checksums(data), provenance.checksums)
-        refit = refit or recalled(policy)
-        if refit and seen.mean() > 1 - _LEAST_HELD_OUT:
-            whole = in_stretches(data, gamma)
-            if len(whole) >= folds:
-                return _cross_fitted(agent, whole, refit, folds, seed)
+    known, data = (
+        policy and policy.provenance,
+        in_stretches(data, gamma) if len(data) == 1 else data,
+    )
+    kind: Kind = "unknown" if known and known.episodes is None and not unseen else "unseen"
+    if policy and known and known.episodes is not None:
+        seen, refit = overlap.seen(data, known), refit or _from_recipe(known.recipe)
+        # Refits stand for the policy only if they learn from about as much as it did.
+        is_its_log = _LEAST_SIZE <= data.steps / max(known.steps, 1) <= _MOST_SIZE
+        if refit and is_its_log and seen.mean() > 1 - _LEAST_HELD_OUT and len(data) >= folds:
+            with contextlib.suppress(TacitError):
+                return _cross_fitted(agent, data, refit, folds, seed)
         if seen.any():
             kind, data = ("seen", data) if seen.all() else ("held-out", data[~seen])
-    data = in_stretches(data, gamma)
-    return Evidence(kind, data, actions_along(agent, data, rng), history)  # type: ignore[arg-type]
+    actions = actions_along(agent, data, seeds.generator(seed, "actions"))
+    return EvaluationSet(kind, data, actions, policy.history if policy else 1)
 
 
 def has_seen(policy: Policy | None, data: Episodes) -> bool:
     """Whether it was trained on any of these episodes, or may have been."""
-    if policy is None or policy.provenance is None:
+    if policy is None or (known := policy.provenance) is None:
         return False
-    known = policy.provenance.checksums
-    return known is None or bool(overlap.shared(overlap.checksums(data), known).any())
+    return known.episodes is None or bool(overlap.seen(data, known).any())
 
 
-def recalled(policy: Policy) -> Refit | None:
-    """Training as the policy remembers it, if it does and this program has the algorithm."""
-    if policy.provenance is None or policy.provenance.recipe is None:
+def _from_recipe(recipe: Mapping[str, Any] | None) -> Refit | None:
+    """Training as a policy remembers it, if this program has the algorithm."""
+    if recipe is None:
         return None
-    recipe = json.loads(policy.provenance.recipe)
     try:
         default = ALGORITHMS.find(recipe["algorithm"])()
         settings = migrations.settings(recipe["settings"], default.to_dict())
@@ -111,7 +113,7 @@ def refitting(algorithm: Any, steps: int, init: Policy | None = None) -> Refit:
 def in_stretches(data: Episodes, gamma: float) -> Episodes:
     """A few long recordings, cut into enough episodes to be compared. Any other log as it is."""
     length = max(data.steps // _STRETCHES, round(1 / (1 - gamma)) if gamma < 1 else data.steps)
-    if len(data) >= 4 or data.steps < FEWEST_EPISODES * length:
+    if len(data) >= FEWEST_EPISODES or data.steps < FEWEST_EPISODES * length:
         return data
     pieces = np.maximum(data.lengths // length, 1)
     owner, lasts = np.repeat(np.arange(len(data)), pieces), np.cumsum(pieces) - 1
@@ -150,7 +152,7 @@ def _with_finals(data: Episodes) -> Any:
     return frames.concatenate([data.observations, data.padded_finals()])
 
 
-def _cross_fitted(agent: Any, data: Episodes, refit: Refit, folds: int, seed: int) -> Evidence:
+def _cross_fitted(agent: Any, data: Episodes, refit: Refit, folds: int, seed: int) -> EvaluationSet:
     rng = seeds.generator(seed, "folds")
     fold_of = rng.permutation(len(data)) % folds
     with warnings.catch_warnings(action="ignore"):  # They were given when the policy was trained.
@@ -158,10 +160,26 @@ def _cross_fitted(agent: Any, data: Episodes, refit: Refit, folds: int, seed: in
             lambda fold: refit(data[fold_of != fold], seeds.derive(seed, "refit", fold)),
             range(folds),
         )
+    _check_alike(agent.policy, refits, data)
     rows = np.append(np.repeat(fold_of, data.lengths), fold_of)
     actions, likeliest = np.zeros((2, len(rows), *data.actions.shape[1:]), data.actions.dtype)
     for fold, policy in enumerate(refits):
         own = data[fold_of == fold]
         likeliest[rows == fold] = actions_along(PolicyAgent(policy), own, rng)
         actions[rows == fold] = actions_along(PolicyAgent(policy, agent.deterministic), own, rng)
-    return Evidence("cross-fitted", data, actions, agent.policy.history, likeliest)
+    return EvaluationSet("cross-fitted", data, actions, agent.policy.history, likeliest)
+
+
+def _check_alike(policy: Policy, refits: list[Policy], data: Episodes) -> None:
+    """Raise if it is much further from its refits than they are from each other."""
+    some, rng = data[:: -(-data.steps // _BLOCK)], np.random.default_rng(0)
+    own, *others = (actions_along(PolicyAgent(each), some, rng) for each in (policy, *refits))
+
+    def distance(first: np.ndarray, second: np.ndarray) -> float:
+        if not isinstance(data.action_space, Box):
+            return float((first != second).mean())
+        return float((abs(first - second) / (data.actions.std(axis=0) + 1e-30)).mean())
+
+    among = max(itertools.starmap(distance, itertools.combinations(others, 2)))
+    if min(distance(own, other) for other in others) > 2 * among + 0.1:
+        raise RunError("Training again gives another policy.")

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,12 +24,15 @@ from tacit.envs.agents import PolicyAgent
 from tacit.nn import Policy
 from tacit.offline import evidence, threads
 from tacit.offline.bail import BAIL
-from tacit.offline.estimation import check_judgeable, evaluate_on_log
+from tacit.offline.estimation import evaluate_on_log
+from tacit.offline.evidence import Refit
 from tacit.offline.fqe import FQE, LARGE_LOG
 from tacit.offline.learner import (
     ROUND,
     UPDATES,
     OfflineAlgorithm,
+    bootstrappable,
+    check_discount,
     check_log,
     discount_setting,
     log_of,
@@ -42,7 +46,7 @@ Candidate: TypeAlias = Literal["rebrac", "iql", "td3bc", "bail"]
 """The slowest first, so that all cores finish at about the same time."""
 CLONE = "bc"
 
-Verdict: TypeAlias = dict[str, Any]
+Estimated: TypeAlias = dict[str, Any]
 """A candidate's estimate as JSON holds it, or only `doubts` if it has none."""
 
 
@@ -51,32 +55,32 @@ class State(Module):
 
     blank: Policy
     policies: dict[str, Policy]
-    verdicts: dict[str, Verdict] = eqx.field(static=True)
+    estimates: dict[str, Estimated] = eqx.field(static=True)
 
 
-def assured_gain(verdict: Verdict, candidates: int) -> float:
+def assured_gain(estimate: Estimated, candidates: int) -> float:
     """The gain's lower bound, lowered as the best of several would be lucky (Bonferroni)."""
     widening = special.ndtri(0.025 / candidates) / special.ndtri(0.025)
-    return float(verdict["gain"] - widening * (verdict["gain"] - verdict["gain_interval"][0]))
+    return float(estimate["gain"] - widening * (estimate["gain"] - estimate["gain_interval"][0]))
 
 
-def best(verdicts: Mapping[str, Verdict]) -> str | None:
+def best(estimates: Mapping[str, Estimated]) -> str | None:
     """Of those that are trusted and shown to beat the log, the one with the best lower bound."""
     shown = [
         name
-        for name, verdict in verdicts.items()
-        if not verdict["doubts"] and assured_gain(verdict, len(verdicts)) > 0
+        for name, estimate in estimates.items()
+        if not estimate["doubts"] and assured_gain(estimate, len(estimates)) > 0
     ]
-    return max(shown, key=lambda name: verdicts[name]["interval"][0], default=None)
+    return max(shown, key=lambda name: estimates[name]["interval"][0], default=None)
 
 
-class Tournament(Trainer):
+class CandidateTrainer(Trainer):
     """A round is one candidate. Each is a run of its own, and resumes from its own folder."""
 
     def start(self) -> None:
-        self.round_steps, self._names = self.rounds * ROUND, [*self.algorithm.candidates, CLONE]
+        self.round_steps, self._names = self.rounds * ROUND, [CLONE, *self.algorithm.candidates]
         self.rounds, self._resources = len(self._names), contextlib.ExitStack()
-        self._jobs: dict[str, concurrent.futures.Future[tuple[Policy | None, Verdict]]] = {}
+        self._jobs: dict[str, concurrent.futures.Future[tuple[Policy | None, Estimated]]] = {}
         super().start()
 
     def advance(self, rounds: int) -> list[dict[str, float]]:
@@ -85,9 +89,7 @@ class Tournament(Trainer):
             quiet = warnings.catch_warnings(action="ignore", category=TacitWarning)
             self._resources.enter_context(quiet)
             pool = self._resources.enter_context(threads.pool())
-            self._jobs = {
-                name: pool.submit(self._judged, name) for name in self._names[self.done :]
-            }
+            self._jobs = {name: pool.submit(self._run, name) for name in self._names[self.done :]}
         if concurrent.futures.wait([job := self._jobs[self._names[self.done]]], 0.5).not_done:
             return []
         self._take(*job.result())
@@ -105,33 +107,48 @@ class Tournament(Trainer):
     def close(self) -> None:
         self._resources.close()
 
-    def _take(self, policy: Policy | None, verdict: Verdict) -> None:
+    def _take(self, policy: Policy | None, estimate: Estimated) -> None:
         state, name = self._state, self._names[self.done]
         policies = state.policies | ({name: policy} if policy else {})
-        self._state = State(state.blank, policies, state.verdicts | {name: verdict})
+        self._state = State(state.blank, policies, state.estimates | {name: estimate})
         self.done += 1
 
-    def _judged(self, name: str) -> tuple[Policy | None, Verdict]:
+    def _run(self, name: str) -> tuple[Policy | None, Estimated]:
         if found := self._stored(name):
             return found
         improve, data, out = self.algorithm, log_of(self.problem), self._folder_of(name)
         method, steps = improve.method(name, self.round_steps), self.round_steps
         how: dict[str, Any] = {"steps": steps, "seed": self.seed, "resume": out is not None}
         how |= {"estimate": False, "progress": False, "callback": threads.heed_stop}
+        training, held_out = improve.split(data, self.seed)
         try:
-            policy = train(method, data=improve.training(data, self.seed), out=out, **how).policy
-            judging = PolicyAgent(policy), data, improve.judge, self.seed
-            refit = evidence.refitting(method, steps)
-            verdict = evaluate_on_log(*judging, progress=False, refit=refit).to_dict()
+            policy = train(method, data=training, out=out, **how).policy
+            estimate = self._estimate(policy, held_out, evidence.refitting(method, steps))
         except DivergedError as error:
             if name == CLONE:
                 raise
             return None, {"doubts": [str(error)]}
         if out is not None:
-            storage.write_json(out / "estimate.json", {"steps": steps, "estimate": verdict})
-        return policy, verdict
+            storage.write_json(out / "estimate.json", {"steps": steps, "estimate": estimate})
+        return policy, estimate
 
-    def _stored(self, name: str) -> tuple[Policy, Verdict] | None:
+    def _estimate(self, policy: Policy, held_out: Episodes | None, refit: Refit) -> Estimated:
+        improve = self.algorithm
+        method = FQE(gamma=improve.gamma, folds=improve.folds, hidden=improve.hidden)
+        if held_out is None:
+            data = evidence.in_stretches(log_of(self.problem), improve.gamma)
+            given = PolicyAgent(policy), data, method, self.seed
+            return evaluate_on_log(*given, progress=False, refit=refit).to_dict()
+        # No checksum need tell that it never saw these, and among short episodes none could.
+        given = (
+            PolicyAgent(dataclasses.replace(policy, provenance=None)),
+            held_out,
+            method,
+            self.seed,
+        )
+        return evaluate_on_log(*given, progress=False).to_dict() | {"evidence": "held-out"}
+
+    def _stored(self, name: str) -> tuple[Policy, Estimated] | None:
         if (out := self._folder_of(name)) is None or not (out / "estimate.json").exists():
             return None
         stored = storage.read_json(out / "estimate.json")
@@ -160,7 +177,7 @@ class Improve(NeuralAlgorithm[State]):
     hidden: tuple[int, ...] = setting((128, 128), "Widths of all hidden layers.", at_least=1)
 
     inputs: ClassVar = Inputs(data=True, reward=True)
-    trainer: ClassVar = Tournament
+    trainer: ClassVar = CandidateTrainer
     sections: ClassVar = ("improvement",)
 
     def takes(self, name: str) -> bool:
@@ -169,7 +186,8 @@ class Improve(NeuralAlgorithm[State]):
     def resolve(self, problem: Problem) -> Self:
         data, space = log_of(problem), problem.action_space
         check_log(data, "Improve")
-        check_judgeable(data, self.gamma, "Improve")
+        check_discount(data, self.gamma)
+        bootstrappable(data, 1, "Improve")
         able = [
             n for n in get_args(Candidate) if isinstance(space, ALGORITHMS.find(n).action_spaces)
         ]
@@ -190,7 +208,7 @@ class Improve(NeuralAlgorithm[State]):
         raise NotImplementedError("Its trainer runs the candidates' own updates.")
 
     def policy(self, state: State) -> Policy:
-        return state.policies.get(best(state.verdicts) or CLONE, state.blank)
+        return state.policies.get(best(state.estimates) or CLONE, state.blank)
 
     def method(self, name: str, steps: int) -> OfflineAlgorithm[Any]:
         """A candidate, with those of these settings that it has."""
@@ -201,15 +219,12 @@ class Improve(NeuralAlgorithm[State]):
         shared = ("gamma", "hidden", "history", "network", "float_images")
         return method.replace(**{key: getattr(self, key) for key in shared if hasattr(method, key)})
 
-    @property
-    def judge(self) -> FQE:
-        return FQE(gamma=self.gamma, folds=self.folds, hidden=self.hidden)
-
-    def training(self, data: Episodes, seed: int) -> Episodes:
-        """The episodes that the candidates learn from."""
+    def split(self, data: Episodes, seed: int) -> tuple[Episodes, Episodes | None]:
+        """The episodes that the candidates learn from, and any that are held out."""
         if self.folds or data.steps < LARGE_LOG or len(data) < 6 * evidence.FEWEST_EPISODES:
-            return data
-        return data[seeds.generator(seed, "held out").permutation(len(data)) % 3 > 0]
+            return data, None
+        held_out = seeds.generator(seed, "held out").permutation(len(data)) % 3 == 0
+        return data[~held_out], data[held_out]
 
 
 def improve(data: Episodes | PathLike, method: Improve | None = None, **options: Any) -> Run:

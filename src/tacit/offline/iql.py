@@ -72,7 +72,7 @@ class IQL(Bootstrapping[State]):
     max_weight: float = setting(100.0, "The most that an action can weigh.", at_least=1)
 
     metrics: ClassVar = {
-        "loss": "The weighted negative log-likelihood of the logged actions.",
+        "loss": "The weighted cloning loss of the logged actions.",
         "q_loss": "The critics' squared error, as a share of the variance of the log's returns.",
         "value_loss": "The state value's expectile loss, in the same units.",
         "q": "The mean value of the logged actions.",

@@ -69,22 +69,16 @@ class OfflineAlgorithm(Cloning[S]):
         return Cadence(steps=UPDATES, horizon=ROUND)
 
     def loss(self, policy: Policy, steps: Transitions, key: Any) -> Array:
-        if not (self.median and isinstance(policy.action_space, Box)):
-            return super().loss(policy, steps, key)
-        return jnp.abs(misses(policy, steps)).sum(axis=1)
+        loss = policy.absolute_error if self.median else policy.loss
+        return loss(steps.observation, steps.action)
 
     def policy(self, state: S) -> Policy:
         """With a narrow spread.
 
-        The spread that cloning fits is the noise of whatever made the log. A learner that went on
+        Any spread that cloning fits is the noise of whatever made the log. A learner that went on
         from it would see the policy fail as the log did, and unlearn what was gained here.
         """
         return self.learnt(state).with_std(most=_MOST_FINAL_STD)
-
-
-def misses(policy: Policy, steps: Transitions) -> Array:
-    """From the logged actions to the policy's, where ±1 spans the bounds."""
-    return policy.head.encode(policy.mode(steps.observation)) - policy.head.encode(steps.action)
 
 
 def log_of(problem: Problem) -> Episodes:
@@ -109,6 +103,13 @@ def check_log(data: Episodes, reader: str) -> None:
             f"{reader} needs one reward a step, and the data has {data.rewards[0].size}. "
             "Weight them, or name one column with --reward."
         )
+    if (chances := data.propensities) is not None:
+        most = np.inf if isinstance(data.spaces()[1], Box) else 1 + 1e-6
+        if len(bad := chances[~((chances > 0) & (chances < most))]):
+            raise DataError(
+                f"A propensity is {bad[0]:g}. Give the probability of each action that was taken, "
+                "above 0 and at most 1, or of a continuous one its density."
+            )
     for doubt in filter(None, (_about_episodes(data), _about_rewards(data, data.rewards))):
         warnings.warn(doubt, TacitWarning, stacklevel=2)
 

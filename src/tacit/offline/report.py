@@ -132,7 +132,12 @@ def ranking(estimates: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]
 
 
 def by_lower_bound(estimates: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return sorted(estimates, key=lambda name: -estimates[name].get("interval", [-math.inf])[0])
+    """The trusted ones first, as a bound that isn't trusted may be far too high."""
+
+    def rank(name: str) -> tuple[bool, float]:
+        return bool(estimates[name]["doubts"]), -estimates[name].get("interval", [-math.inf])[0]
+
+    return sorted(estimates, key=rank)
 
 
 def show_estimate(page: Page, estimate: Mapping[str, Any]) -> None:

@@ -164,7 +164,7 @@ class Kept(NamedTuple):
 
 
 class Filtering(OfflineAlgorithm[Clone], Selecting[Clone]):
-    metrics: ClassVar = {"loss": "The negative log-likelihood of the kept actions."}
+    metrics: ClassVar = {"loss": "The cloning loss of the kept actions."}
 
     @abc.abstractmethod
     def select(self, problem: Problem, rng: np.random.Generator) -> Selection: ...

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from tacit.core import seeds, trees
 from tacit.envs.agents import PolicyAgent
 from tacit.nn import Encoder, GaussianHead
-from tacit.offline.evidence import Evidence, actions_along, refitting
+from tacit.offline.evidence import EvaluationSet, actions_along, refitting
 from tacit.offline.fqe import FQE
 from tacit.offline.selection import TopShare
 
@@ -28,16 +28,16 @@ class Support(NamedTuple):
         distance: The root mean square of their difference, where ±1 spans the bounds. For
             discrete actions, the share that differ.
         untried: The share of states around which the log has nothing like the policy's action.
-        reach: How hard continuous actions push towards states that the log lacks. Each may have
-            been tried, and yet no episode kept to the same side for long.
+        extrapolation: How hard continuous actions push towards states that the log lacks. Each
+            may have been tried, and yet no episode kept to the same side for long.
     """
 
     distance: float
     untried: float
-    reach: float = 0.0
+    extrapolation: float = 0.0
 
     @classmethod
-    def of(cls, evidence: Evidence, method: FQE, seed: int) -> Self:
+    def of(cls, evidence: EvaluationSet, method: FQE, seed: int) -> Self:
         """Distance alone proves little, as a noisy log lies far from every policy and covers many.
 
         What counts is whether the logged actions in similar states lie around the policy's, or to
@@ -59,11 +59,11 @@ class Support(NamedTuple):
         offset, spread = _size(misses[near].mean(axis=1)), _size(misses[near].std(axis=1))
         untried = (offset > spread) & (_size(misses[near]).min(axis=1) > _NEAR_ENOUGH)
         gaps = np.median([_size(features[own] - features[at]) for at, own in enumerate(near)])
-        reach = min(gaps / _SPARSE, 1) * _divergence(evidence, radius, method, seed)
-        return cls(float(_size(misses.ravel())), float(untried.mean()), float(reach))
+        pushed = min(gaps / _SPARSE, 1) * _divergence(evidence, radius, method, seed)
+        return cls(float(_size(misses.ravel())), float(untried.mean()), float(pushed))
 
 
-def _divergence(evidence: Evidence, radius: np.ndarray, method: FQE, seed: int) -> float:
+def _divergence(evidence: EvaluationSet, radius: np.ndarray, method: FQE, seed: int) -> float:
     """About Σ (δ/σ)², for actions that lie δ from the middle of logged ones that scatter by σ.
 
     It is as much of the misses as a clone of them can foretell, in episodes that it never saw.

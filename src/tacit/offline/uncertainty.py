@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from scipy import special
 
 from tacit.core.wording import counted
-from tacit.offline.evidence import FEWEST_EPISODES, Evidence
+from tacit.offline.evidence import FEWEST_EPISODES, EvaluationSet
 from tacit.offline.support import Support
 from tacit.offline.valuation import Fit
 
@@ -16,7 +16,7 @@ _NORMAL = 1.96
 _SMOOTHING = 0.1
 """The share of a gain that may be the networks' doing, in a way that all fits have in common."""
 _DRIFT = 2.0
-"""The share of a gain that may be lost for each unit of `Support.reach`. It is empirical."""
+"""The share of a gain that may be lost for a unit of `Support.extrapolation`. It is empirical."""
 _MOST_UNTRIED = 0.2
 _MOST_MISCALIBRATION = 0.2
 
@@ -38,22 +38,22 @@ def margin(fits: Sequence[Fit], baseline: np.ndarray | float, *, refitted: bool)
     return math.sqrt(special.stdtrit(episodes - 1, 0.975) ** 2 * sampling + _NORMAL**2 * fitting)
 
 
-def allowance(gain: float, support: Support, horizon: float, spread: float) -> float:
+def bias_allowance(gain: float, support: Support, horizon: float, spread: float) -> float:
     """For errors that no resampling shows: what is extrapolated may be wrong by its own size.
 
     `horizon` is how many steps count in a return, and `spread` is the deviation of the returns.
     """
-    drifting = _DRIFT * support.reach * (1 - 1 / horizon)
+    drifting = _DRIFT * support.extrapolation * (1 - 1 / horizon)
     return abs(gain) * (_SMOOTHING + drifting) + support.untried * spread
 
 
 def doubts(
-    evidence: Evidence, fits: Sequence[Fit], support: Support, spread: float
+    evidence: EvaluationSet, fits: Sequence[Fit], support: Support, spread: float
 ) -> Iterator[str]:
     if evidence.kind == "seen":
         yield (
             "The policy was trained on these episodes, and can't be trained again without some, so "
-            "it gets credit for their luck. Judge it by other episodes."
+            "it gets credit for their luck. Judge it by other episodes, or by its whole log."
         )
     if evidence.kind == "unknown":
         yield (
@@ -85,7 +85,7 @@ def doubts(
         )
 
 
-def _miscalibration(evidence: Evidence) -> float | None:
+def _miscalibration(evidence: EvaluationSet) -> float | None:
     """The mean importance ratio, which should be 1, if it clearly isn't."""
     data = evidence.data
     if data.propensities is None or isinstance(data.action_space, Box):

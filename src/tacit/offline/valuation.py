@@ -15,7 +15,7 @@ from tacit.data.sampler import Sampler
 from tacit.nn import Encoder
 from tacit.offline import doubly_robust, threads
 from tacit.offline.doubly_robust import Basis
-from tacit.offline.evidence import Evidence
+from tacit.offline.evidence import EvaluationSet
 from tacit.offline.fqe import FQE
 from tacit.offline.monte_carlo import discounted_returns
 from tacit.rl import QCritic
@@ -61,7 +61,7 @@ class _Log:
 
 
 def policy_fits(
-    evidence: Evidence, method: FQE, seed: int, report: Callable[[], None]
+    evidence: EvaluationSet, method: FQE, seed: int, report: Callable[[], None]
 ) -> list[Fit]:
     """`report` is called after each iteration of each fit."""
     data, actions = _relative(evidence)
@@ -82,9 +82,8 @@ def policy_fits(
         _, latent = _read(critic, log, sample, data.actions)
         if not np.isfinite(latent).all():
             raise DivergedError("Fitted Q evaluation diverged. Lower its learning rate.")
-        read = functools.partial(
-            _read, critic, log, basis=Basis.of(latent, near.sum() / (near.max() or 1))
-        )
+        effective = near.sum() ** 2 / (np.square(near, dtype=float).sum() or 1)
+        read = functools.partial(_read, critic, log, basis=Basis.of(latent, effective))
         unbounded, at_start = read(data.starts, chosen)
         fitted = unbounded.clip(*bounds)
         if not near.any():
@@ -159,7 +158,7 @@ def _halves(log: _Log, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray
     return (log.known[first], log.known[~first]) if first.std() else (log.known, log.known)
 
 
-def _closeness(evidence: Evidence) -> np.ndarray:
+def _closeness(evidence: EvaluationSet) -> np.ndarray:
     """Whether each logged action is the policy's. For continuous ones, a kernel of the distance."""
     data = evidence.data
     misses = (data.actions - evidence.actions[: data.steps]).reshape(data.steps, -1)
@@ -171,7 +170,7 @@ def _closeness(evidence: Evidence) -> np.ndarray:
     )
 
 
-def _relative(evidence: Evidence) -> tuple[Episodes, np.ndarray]:
+def _relative(evidence: EvaluationSet) -> tuple[Episodes, np.ndarray]:
     """The log and the agent's actions, with all actions measured from their own fold's refit.
 
     One Q function then serves all folds. It can't tell which action a refit chose in a state, so

@@ -9,7 +9,7 @@ import numpy as np
 from tacit.envs.agents import PolicyAgent
 from tacit.offline.differences import differences
 from tacit.offline.evidence import actions_along
-from tacit.offline.improve import CLONE, Verdict, best
+from tacit.offline.improve import CLONE, Estimated, best
 from tacit.offline.learner import log_of
 from tacit.offline.report import estimate_rows, interval_of, ranking, show_limits
 from tacit.report import charts
@@ -24,8 +24,8 @@ _GREY = "#9aa5b1"
 
 class ImprovementSection(Section):
     def conclude(self, outcome: Outcome) -> dict[str, Any]:
-        verdicts, data, env = outcome.state.verdicts, log_of(outcome.problem), outcome.problem.env
-        winner, policies = best(verdicts), outcome.state.policies
+        estimates, data, env = outcome.state.estimates, log_of(outcome.problem), outcome.problem.env
+        winner, policies = best(estimates), outcome.state.policies
         outcome.artifacts["candidates"] = policies
         scores = {}
         if env is not None:
@@ -35,11 +35,11 @@ class ImprovementSection(Section):
                 scores[name] = {"true_return": score.mean}
         chosen = actions_along(PolicyAgent(outcome.policy), data, np.random.default_rng(0))
         return {
-            "verdict": _in_words(winner, verdicts),
+            "verdict": _in_words(winner, estimates),
             "improved": winner is not None,
             "chosen": winner or CLONE,
-            "estimate": verdicts[winner or CLONE],
-            "candidates": {name: own | scores.get(name, {}) for name, own in verdicts.items()},
+            "estimate": estimates[winner or CLONE],
+            "candidates": {name: own | scores.get(name, {}) for name, own in estimates.items()},
             "differences": differences(data, chosen),
         }
 
@@ -71,8 +71,8 @@ class ImprovementSection(Section):
         show_limits(page, result["estimate"])
 
 
-def _in_words(winner: str | None, verdicts: Mapping[str, Verdict]) -> str:
-    own = verdicts[winner or CLONE]
+def _in_words(winner: str | None, estimates: Mapping[str, Estimated]) -> str:
+    own = estimates[winner or CLONE]
     log = f"the log's {own['log_return_continued']:.4g}"
     units = "an episode" + f", discounted by {own['gamma']}" * (own["gamma"] < 1)
     if winner is not None:
@@ -81,12 +81,16 @@ def _in_words(winner: str | None, verdicts: Mapping[str, Verdict]) -> str:
             f"The new policy, by {winner}, beats the log. It gains {own['gain']:.3g} (at 95%, "
             f"{low:.3g} to {high:.3g}) on {log} {units}."
         )
-    trusted = [each for each in verdicts.values() if not each["doubts"]]
+    trusted = [each for each in estimates.values() if not each["doubts"]]
     if trusted:
         most = max(trusted, key=lambda each: each["gain_interval"][0])
-        why = f"The surest gain, {interval_of(most, 'gain')} on {log} {units}, may be luck."
+        why = f"The surest gain is {interval_of(most, 'gain')}, on {log} {units}."
     else:
         why = f"No estimate is to be trusted. {own['doubts'][0]}"
+    if not own["doubts"] and own["gain_interval"][1] < 0:
+        why += (
+            f" The clone is worse than the log, by {-own['gain']:.3g}: keep to what made the log."
+        )
     return f"No policy could be shown to beat the log, so this one is a clone of it. {why}"
 
 
@@ -105,7 +109,7 @@ def _show_differences(page: Page, found: Mapping[str, Any]) -> None:
         page.table(rows, header=("Where", "Steps", "Action", "The log", "The new policy"))
 
 
-def _show_candidates(page: Page, candidates: Mapping[str, Verdict], chosen: str) -> None:
+def _show_candidates(page: Page, candidates: Mapping[str, Estimated], chosen: str) -> None:
     header, *rows = ranking(candidates)
     page.heading("The candidates")
     page.charts(_gains_chart({row[0]: candidates[row[0]] for row in rows}, chosen))
@@ -118,7 +122,7 @@ def _show_candidates(page: Page, candidates: Mapping[str, Verdict], chosen: str)
             (page.warning if name == chosen else page.text)(f"{name}: {doubt}")
 
 
-def _gains_chart(candidates: Mapping[str, Verdict], chosen: str) -> Chart:
+def _gains_chart(candidates: Mapping[str, Estimated], chosen: str) -> Chart:
     traces = []
     for name, own in list(candidates.items())[::-1]:
         if "gain" in own:

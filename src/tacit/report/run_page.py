@@ -40,10 +40,13 @@ def draw_run(folder: Path) -> Path:
                 sections.append(SECTIONS.find(name)())
             except SettingError:
                 page.warning(f"The part {name!r} is left out, as its package is not installed.")
-        for verdict in filter(None, (section.verdict(result) for section in sections)):
+        verdicts = [verdict for section in sections if (verdict := section.verdict(result))]
+        for verdict in verdicts:
             page.lead(verdict)
         figures = [(k.capitalize(), v) for each in sections for k, v in each.headline(result)]
-        page.headline(figures + _headline(config, result))
+        # A verdict has the data's return in its own units. Only a score needs another.
+        with_teacher = not verdicts or "return_mean" in result
+        page.headline(figures + _headline(config, result, with_teacher))
         for section in sections:
             section.draw(page, folder, result)
         _learning_curve(page, config, rows, result)
@@ -66,14 +69,14 @@ def success_figures(result: dict[str, Any]) -> list[tuple[str, str]]:
     return found
 
 
-def _headline(config: dict[str, Any], result: dict[str, Any]) -> list[tuple[str, str]]:
+def _headline(
+    config: dict[str, Any], result: dict[str, Any], with_teacher: bool
+) -> list[tuple[str, str]]:
     found = [(name.capitalize(), figure) for name, figure in success_figures(result)]
     if isinstance(result.get("return_mean"), float):
         score = f"{result['return_mean']:.5g} ± {result['return_std']:.3g}"
         found.append((f"Return over {counted(result['episodes'], 'episode')}", score))
-    if config["expert_return"] is not None and (
-        "return_mean" in result or not result.get("verdict")
-    ):
+    if with_teacher and config["expert_return"] is not None:
         found.append((f"The {config['teacher']}'s return", f"{config['expert_return']:.5g}"))
     reported = [name for name in config["metric_docs"] if name in result]
     found += [(_title(name), f"{result[name]:.3g}") for name in reported]

@@ -216,7 +216,10 @@ class Driver:
         problem = self.trainer.problem
         policy = policy.with_schema(problem.schema)
         if policy.provenance is None or problem.init is not None:  # Else it is an inner run's.
-            policy = dataclasses.replace(policy, provenance=self._provenance)
+            # The recipe makes the final policy, and not this one.
+            recipe = self._provenance.recipe if self.trainer.finished else None
+            known = dataclasses.replace(self._provenance, recipe=recipe)
+            policy = dataclasses.replace(policy, provenance=known)
         return policy.replace(head=policy.head.expecting_masks()) if problem.masked else policy
 
     @functools.cached_property

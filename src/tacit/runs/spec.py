@@ -147,17 +147,13 @@ class RunSpec:
         """The policy's. Steps of its own that were `recorded` are training data too."""
         algorithm, problem = self.algorithm, self.problem
         logs = [data for data in (problem.data, recorded) if data and data.actions is not None]
-        checksums = [np.zeros(0, np.uint32), *map(overlap.checksums, logs)]
-        if problem.init is not None and problem.init.provenance is not None:
-            if (inherited := problem.init.provenance.checksums) is None:
-                return Provenance()
-            checksums.append(np.setdiff1d(inherited, np.concatenate(checksums)))
+        known = overlap.provenance(*logs, earlier=problem.init.provenance if problem.init else None)
         name, inputs = ALGORITHMS.name_of(type(algorithm)), algorithm.inputs
         own = [each for each in inputs.own if each.decides and each.name in problem.inputs]
         needs = (inputs.env, inputs.model, problem.init, own, *algorithm.code().values())
         recipe = {"algorithm": name, "settings": algorithm.to_dict(), "steps": self.steps}
         repeatable = bool(logs) and name in ALGORITHMS and not any(needs)
-        return Provenance.of(np.concatenate(checksums), recipe if repeatable else None)
+        return dataclasses.replace(known, recipe=recipe if repeatable else None)
 
     def description(self) -> dict[str, Any]:
         """What a reader of the run wants to know besides."""
