@@ -7,12 +7,14 @@ from gymnasium.spaces import Box, Discrete
 from tacit import Episodes
 from tacit.nn.torsos import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
-from tacit.offline.estimation import Support
+from tacit.offline.evidence import EvaluationSet
 from tacit.offline.iql import advantage_weights, expectile_loss, reward_scale
 from tacit.offline.selection import automatic_cap, best_of_each_band, merits, scores, threshold
+from tacit.offline.support import Support
 from tacit.offline.td3bc import pulls, weighted_value
 from tacit.rl.algorithm import Problem
 from tacit.rl.critic import polyak_update, td_target
+from tests.offline.logs import SMALL
 
 
 def log(rewards, lengths, terminated):
@@ -104,6 +106,20 @@ def test_targets():
     assert polyak_update(0.0, 8.0, rate=0.5, updates=2) == 6
 
 
+def support(data, chosen):
+    data = data.fitted_to(*data.spaces(), "itself")
+    return Support.of(EvaluationSet("unseen", data, chosen.astype(data.actions.dtype), 1), SMALL, 0)
+
+
+@pytest.mark.parametrize(("columns", "expected"), [(8, 0.2**2 / (0.3**2 + 0.1**2)), (1, 0)])
+def test_a_steady_push_extrapolates_only_among_sparse_states(columns, expected):
+    rng = np.random.default_rng(0)
+    states, actions = rng.normal(size=(8000, columns)), 0.3 * rng.normal(size=(8000, 1))
+    ends = np.arange(8000) % 40 == 39
+    data = Episodes.from_arrays(states, actions, states[:, 0], ends, action_space=Box(-1, 1, (1,)))
+    assert support(data, 0 * actions + 0.2).extrapolation == pytest.approx(expected, abs=0.07)
+
+
 @pytest.mark.parametrize(
     ("noise", "offset", "untried"), [(0.3, 0, 0), (0, 0, 0), (0, 0.4, 1), (0.1, 0.4, 1)]
 )
@@ -111,8 +127,8 @@ def test_noise_in_a_log_covers_the_policies_within_it(noise, offset, untried):
     rng = np.random.default_rng(0)
     states = rng.uniform(-0.5, 0.5, (2000, 2))
     actions = states + noise * rng.normal(size=states.shape)
-    data = Episodes.from_arrays(states, actions, action_space=Box(-1, 1, (2,)))
-    found = Support.of(data, np.arange(2000), states + offset)
+    data = Episodes.from_arrays(states, actions, states[:, 0], action_space=Box(-1, 1, (2,)))
+    found = support(data, states + offset)[:2]
     assert found == pytest.approx((math.hypot(noise, offset), untried), abs=0.01)
 
 
@@ -120,7 +136,7 @@ def test_a_choice_is_untried_where_no_similar_state_has_it():
     states = np.tile([[0.0], [1.0]], (100, 1))
     actions = np.where(states[:, 0], 0, np.arange(200) // 2 % 2)
     data = Episodes.from_arrays(states, actions, action_space=Discrete(2))
-    assert Support.of(data, np.arange(200), np.ones(200, int)) == (0.75, 0.5)
+    assert support(data, np.ones(200, int)) == (0.75, 0.5, 0)
 
 
 def test_every_height_of_the_envelope_keeps_its_best_steps():

@@ -30,9 +30,9 @@ def test_actions_of_two_are_reached_with_no_environment(name):
     assert np.exp(policy.head.log_std) <= 0.1001
 
 
-@pytest.mark.parametrize(("median", "expected"), [(True, 1), (False, 0.4)])
+@pytest.mark.parametrize(("median", "expected"), [(True, 1), (False, 0.5)])
 def test_stray_actions_shift_the_mean_and_not_the_median(median, expected):
-    actions = np.tile([[1.0], [1], [1], [0], [-1]], (100, 1))
+    actions = np.tile([[1.0], [1], [1], [0.5], [-1]], (100, 1))
     data = Episodes.from_lengths(0 * actions, actions, actions, lengths=[5] * 100, terminated=True)
     policy = tacit.train(quick("top-share", median=median), data=data, steps=1000).policy
     assert policy.predict([0.0]) == pytest.approx([expected], abs=0.05)
