@@ -40,6 +40,7 @@ nav:
       - demonstrations.md
       - logs.md
       - reward-inference.md
+      - routes.md
       - partners.md
       - tradeoffs.md
   - Using Tacit:

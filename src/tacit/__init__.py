@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tacit.envs.environment import Gauge as Gauge
     from tacit.envs.games.game import Game as Game
     from tacit.envs.games.seating import as_pettingzoo as as_pettingzoo
+    from tacit.envs.tabular.graph import Graph as Graph
     from tacit.envs.tabular.task import TabularTask as TabularTask
     from tacit.envs.wrappers import LearntReward as LearntReward
     from tacit.imitation.airl import AIRL as AIRL
@@ -92,6 +93,7 @@ _HOMES = {
     "envs.environment": ["Environment", "Gauge"],
     "envs.games.game": ["Game"],
     "envs.games.seating": ["as_pettingzoo"],
+    "envs.tabular.graph": ["Graph"],
     "envs.tabular.task": ["TabularTask"],
     "envs.wrappers": ["LearntReward"],
     "imitation.dagger": ["DAggerRounds"],

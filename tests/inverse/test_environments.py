@@ -6,9 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.distance import pdist
 
 import tacit
 from tacit.envs import factory
+from tacit.envs.builtin.billiards import State as BilliardsState
+from tacit.envs.builtin.billiards import billiards
 from tacit.envs.builtin.mountain_car_goals import State, mountain_car_goals
 
 CAR = "tacit/MountainCarGoals-v0"
@@ -120,3 +123,37 @@ def test_reachers_goal_is_fixed_by_the_task_and_hidden():
 def test_a_wrong_argument_is_named(env, message):
     with pytest.raises(tacit.TacitError, match=message):
         factory.resolve(env)
+
+
+def test_a_billiard_ball_gains_speed_against_its_damping_and_collects_a_worth():
+    env = billiards(task=3)
+    targets, present = np.float32([[0.5, 0.5]] * 3 + [[0.301, 0.2]]), np.arange(4) == 3
+    start = BilliardsState(np.float32([0.2, 0.2]), np.zeros(2, "f4"), targets, present)
+    state, reward, ended = env.step(start, np.float32([1, 0]), None)
+    assert np.asarray(state.velocity) == pytest.approx([1 - (1 - 0.01 / 0.524) ** 5, 0], 1e-5)
+    assert (float(reward), bool(ended)) == (pytest.approx(env.worths[3] - 0.1), True)
+    _, reward, ended = env.step(start, np.float32([-1, -1]), None)
+    assert (float(reward), bool(ended)) == (pytest.approx(-0.2), False)
+
+
+@pytest.mark.parametrize("targets", [1, 4])
+def test_billiard_balls_start_apart(targets):
+    data = tacit.collect(lambda _: [0, 0], f"tacit/Billiards-v0,targets={targets}", 50, max_steps=1)
+    for row in data.observations:
+        assert row[12:].sum() == targets
+        assert (row[4:12].reshape(4, 2)[row[12:] == 0] == 0.5).all()
+        balls = np.vstack([row[:2], row[4:12].reshape(4, 2)[row[12:] == 1]])
+        assert pdist(balls).min() >= 0.105
+        assert abs(balls - 0.5).max() <= 0.4475 + 1e-6
+
+
+@pytest.mark.parametrize("task", range(4))
+def test_an_arm_that_swings_round_hits_its_wall(task):
+    pytest.importorskip("mujoco")
+    env = f"tacit/ReacherWall-v0,task={task}"
+    still = tacit.collect(lambda _: [0, 0], f"{env},start=1", 20, max_steps=1)
+    assert not still.terminated.any()
+    assert np.ptp(still.observations[:, 4]) > 4
+    swung = tacit.collect(lambda _: [1, 0], env, 3)
+    assert swung.terminated.tolist() == [task > 0] * 3
+    assert (swung.rewards.min() < -20) == (task > 0)

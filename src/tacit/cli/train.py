@@ -20,7 +20,7 @@ from tacit.core import imports, registry, storage
 from tacit.core.errors import RunError, SettingError
 from tacit.core.settings import Settings, checked
 from tacit.core.wording import counted
-from tacit.inverse.related import holds_reward
+from tacit.inverse.related import holds_reward, split_env
 from tacit.nn import user_networks
 from tacit.runs.driver import Run
 from tacit.runs.training import planned, train_all
@@ -58,7 +58,8 @@ class Train:
     reward_file: str | None = None
     """A learnt reward, or the run that holds one, in place of the environment's."""
     related: tuple[str, ...] = ()
-    """For each related task: its episodes, or a reward file or run folder with its reward."""
+    """For each related task: its episodes, its reward file or its run. Episodes from other
+    dynamics name those: FILE,env=ENV."""
     returns: str | None = None
     """For BAIL, each step's return: an .npy file, or text with one number a line."""
     partners: tuple[str, ...] = ()
@@ -147,13 +148,18 @@ def _with_flags(cls: Any) -> Any:
 def _planned(options: Any, flags: list[str], out: str, own: list[str]) -> list[Any]:
     if not (options.data or options.related):
         options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
+    # Without flags, the run opens the files itself, as its environment may know their layout.
+    opened = list if options.reading == DataFlags() else options.reading.load
     specs = planned(
         _as_given(options.settings, flags),
         out=out,
         seeds=checked("seeds", options.seeds, int | None, at_least=1),
-        data=options.reading.load(options.data) if options.data else None,
+        data=opened(options.data) if options.data else None,
         reward=options.reward_file,
-        related=[p if holds_reward(p) else options.reading.load([p]) for p in options.related],
+        related=[
+            (path if holds_reward(path) else opened([path]), env)
+            for path, env in map(split_env, options.related)
+        ],
         partners=options.partners or None,
         estimate=False if options.no_estimate else None,
         **{name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS, *own)},

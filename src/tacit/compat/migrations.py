@@ -35,6 +35,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "fall": 0.5,
     "steepness": 10.0,
     "median": False,
+    "likelihood": False,
     "sharpness": 1.0,
     "pull": 0.4,
 }

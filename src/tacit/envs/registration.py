@@ -13,6 +13,7 @@ TWINS = {
 """Gymnasium's own environments that have a compiled twin."""
 
 OWN: dict[str, tuple[str, int | None]] = {
+    "tacit/Billiards-v0": ("tacit.envs.builtin.billiards:billiards", 200),
     "tacit/Epidemic-v0": ("tacit.envs.builtin.epidemic:epidemic", None),
     "tacit/FixedCartPole-v0": ("tacit.envs.builtin.classic:FixedCartPole", 500),
     "tacit/Jungle-v0": ("tacit.envs.builtin.jungle:jungle", 100),
@@ -26,6 +27,7 @@ OWN: dict[str, tuple[str, int | None]] = {
 
 HOSTED = {
     "tacit/ReacherGoal-v0": ("tacit.envs.builtin.reacher_goal:ReacherGoal", 50),
+    "tacit/ReacherWall-v0": ("tacit.envs.builtin.reacher_wall:ReacherWall", 50),
 }
 """Tacit's environments that are plain Gymnasium ones, each with its time limit."""
 

@@ -1,17 +1,24 @@
 """Multi-task maximum entropy IRL, and its pooled baseline (Gleave and Habryka 2018)."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+import dataclasses
+from collections.abc import Mapping, Sequence, Set
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tacit.core.errors import SettingError
+from tacit.core.errors import DataError, SettingError
 from tacit.core.settings import setting
+from tacit.core.wording import listed, shown
 from tacit.data.episodes import Episodes
-from tacit.inverse import demonstrations
-from tacit.inverse.matching import AcrossTasks, State, task_of
+from tacit.data.tables.roles import plain
+from tacit.envs.tabular.trips import Trips
+from tacit.inverse import demonstrations, lbfgs
+from tacit.inverse.fitting import Groups
+from tacit.inverse.likelihood import ChoiceModel
+from tacit.inverse.matching import NODES, TURNS, AcrossTasks, State, all_episodes, task_of
+from tacit.inverse.related import RELATED, Elsewhere, problem_of
 from tacit.nn import Policy, Reward
-from tacit.rl import Problem, exact, tabular
+from tacit.rl import Constant, Input, Inputs, Problem, exact, tabular
 
 _PRECISIONS = (0.3, 1.0, 3.0, 10.0)
 """The priors to choose from, as inverse variances of a state's reward.
@@ -24,6 +31,21 @@ _UNTESTED_PRECISION = 3.0
 """With one related task, there is none to hold out."""
 
 _REHEARSALS = 12
+
+
+def _groups(column: Any, problem: Problem) -> list[str]:
+    if not isinstance(trips := problem.data, Trips):
+        raise SettingError("--group names a column of the trips on a graph. Use --related here.")
+    found = [own for name, own in trips.details.items() if plain(name) == plain(str(column))]
+    if not found or "" in found[0]:
+        others = listed(trips.details) or "none"
+        raise DataError(
+            f"--group needs a column '{shown(column)}' with no gap. The trips have: {others}."
+        )
+    return [str(label) for label in found[0]]
+
+
+GROUP = Input("group", "On a graph, the column that says whose each trip is.", _groups)
 
 
 def divergence(policy: np.ndarray, imitation: np.ndarray, visits: np.ndarray) -> float:
@@ -42,6 +64,27 @@ class PopulationIRL(AcrossTasks):
         at_least=0,
     )
 
+    inputs: ClassVar = Inputs(
+        model=True, data=True, own=(RELATED._replace(required=False), GROUP, TURNS, NODES)
+    )
+
+    def check_given(self, given: Set[str]) -> None:
+        if not given & {"related", "group"}:
+            raise SettingError(
+                f"PopulationIRL needs --related (related=). {RELATED.help} On a graph, --group may "
+                "name a column of the trips instead."
+            )
+
+    def choice_model(self, problem: Problem) -> tuple[ChoiceModel, Groups]:
+        """Each related task is a group, and so is the data, unless a column parts it further."""
+        related = problem.inputs.get("related", ())
+        labels = [f"related {n}" for n, part in enumerate(related) for _ in range(len(part))]
+        own = problem.inputs.get("group") or ["data"] * len(problem.data or ())
+        names, codes = np.unique([*labels, *own], return_inverse=True)
+        members = [np.flatnonzero(codes == code) for code in range(len(names))]
+        chosen = int(codes[-1]) if len(set(own)) == 1 else None
+        return super().choice_model(problem)[0], Groups(names.tolist(), members, chosen)
+
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         rewards = [self._reward_of(related, problem) for related in problem.inputs["related"]]
         strength = self.regularisation
@@ -55,12 +98,12 @@ class PopulationIRL(AcrossTasks):
 
     def handed_over(self, result: Mapping[str, Any], policy: Policy) -> tuple[Self, Policy | None]:
         """The method and the first policy for a new task, after a run on related ones alone."""
-        return self.replace(regularisation=result["regularisation"]), None
+        return self.replace(regularisation=result.get("regularisation")), None
 
     def _reward_of(self, related: Episodes | Reward, problem: Problem) -> np.ndarray:
         if isinstance(related, Reward):
             return tabular.state_rewards(related, problem.observation_space)
-        return self.infer(self.start(problem, related))
+        return self.infer(self.start(problem_of(related, problem), related))
 
     def _chosen_strength(
         self, rewards: Sequence[np.ndarray], problem: Problem, rng: np.random.Generator
@@ -87,9 +130,11 @@ class PopulationIRL(AcrossTasks):
         """How far from the expert of `truth` each λ ends, from one simulated demonstration."""
         task = task_of(problem)
         expert = self.probabilities(task.dynamics, truth)
-        shown = demonstrations.simulate(task, expert, rng)
+        episode = demonstrations.simulate(task, expert, rng)
         visited = exact.occupancy(task, expert, self.gamma)
-        found = (self.infer(self.start(problem, shown, prior, strength)) for strength in strengths)
+        found = (
+            self.infer(self.start(problem, episode, prior, strength)) for strength in strengths
+        )
         return [divergence(expert, self.probabilities(task.dynamics, r), visited) for r in found]
 
 
@@ -102,6 +147,20 @@ class PooledIRL(AcrossTasks):
         return super().resolve(problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
-        given = problem.data, *problem.inputs["related"]
-        parts = [part for part in given if isinstance(part, Episodes)]
-        return self.start(problem, Episodes.concatenate(parts), regularisation=self.regularisation)
+        parts = all_episodes(problem)
+        if not any(isinstance(part, Elsewhere) for part in parts):
+            data = Episodes.concatenate(parts)
+            return self.start(problem, data, regularisation=self.regularisation)
+        # Each task's visits count by its share of the episodes.
+        shares = np.array([len(part) for part in parts]) / sum(map(len, parts))
+        each = [self.start(problem_of(part, problem), part).inference.value for part in parts]
+        search, blank = self.start(problem, None, regularisation=self.regularisation)
+        pooled = dataclasses.replace(
+            blank.value,
+            frequencies=shares @ [own.frequencies for own in each],
+            firmness=blank.value.firmness / sum(map(len, parts)),
+            others=tuple(
+                (own.dynamics, share * own.weights) for share, own in zip(shares, each, strict=True)
+            ),
+        )
+        return State(lbfgs.start(len(search.position)), Constant(pooled))

@@ -63,9 +63,11 @@ def check(data: Episodes, task: TabularTask, name: str = "the demonstrations") -
     # A reader may have guessed at a termination, and a file may mark the time limit as one.
     stated = steps.terminated & ~data.end_assumed[steps.episode]
     early = stated & (steps.time < dynamics.horizon - 1)
+    offered = np.ones(dynamics.shape, bool) if dynamics.available is None else dynamics.available
     faults = {
         "no episode starts in {here}": (steps.time == 0) & (dynamics.start[steps.state] == 0),
         "it starts in {here}, where the episode would have ended": dynamics.terminal[steps.state],
+        "action {action} isn't available in {here}": ~offered[steps.action, steps.state],
         "action {action} can't lead from {here} to {there}": unreachable,
         "it is marked as terminated, but action {action} in {here} doesn't end it": early & ~ends,
         f"the task ends after {dynamics.horizon} steps": steps.time >= dynamics.horizon,

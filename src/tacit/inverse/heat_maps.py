@@ -194,11 +194,14 @@ def _maps(outcome: Outcome, problem: Problem, task: TabularTask, table: np.ndarr
         best, caption = exact.solve(task, task.step_rewards)[1][0], "With its best policy."
         drawn.append(reward_map("True reward", task, true_rewards(task), best, caption))
     if reward is not None:
-        inferred = tabular.state_rewards(arrays.to_host(reward), states)
+        inferred = tabular.state_rewards(reward := arrays.to_host(reward), states)
+        if task.features is not None and task.features.ndim > 2:  # As the policy earns them.
+            each = tabular.step_rewards(reward, task.dynamics, states, problem.action_space)
+            inferred = (table * each).sum(axis=0)
         drawn.append(reward_map("Inferred reward", task, inferred, table, own))
     if (data := problem.data) is None:
         return drawn
-    if isinstance(outcome.algorithm, PopulationIRL):
+    if isinstance(outcome.algorithm, PopulationIRL) and not outcome.algorithm.likelihood:
         mean = outcome.algorithm.mean_reward(outcome.state)
         pull = "The inferred reward is pulled towards it."
         drawn.append(reward_map("Related tasks' mean reward", task, mean, None, pull))

@@ -23,7 +23,7 @@ from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.imitation import adversarial
 from tacit.imitation.airl import AIRL
-from tacit.inverse.related import RELATED
+from tacit.inverse.related import RELATED, Elsewhere
 from tacit.nn import MLP, Encoder, Policy, Reward
 from tacit.rl import Cadence, Constant, Inputs, Metrics, NeuralAlgorithm, Problem, optimiser
 
@@ -93,6 +93,8 @@ class MetaAIRL(NeuralAlgorithm[State]):
 
     def resolve(self, problem: Problem) -> Self:
         rewards = [related for related in problem.inputs["related"] if isinstance(related, Reward)]
+        if any(isinstance(related, Elsewhere) for related in problem.inputs["related"]):
+            raise SettingError("MetaAIRL runs all tasks in --env, and can't use another simulator.")
         if len(rewards) > 1:
             raise SettingError(
                 f"MetaAIRL starts from one reward, and can't combine {len(rewards)}. "

@@ -1,15 +1,21 @@
 """The input `related`: other tasks, each as its demonstrations or as the reward behind them."""
 
 import contextlib
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
 
 from tacit.core import storage
-from tacit.core.errors import FileError
+from tacit.core.errors import EnvError, FileError
 from tacit.core.storage import PathLike
+from tacit.core.wording import listed
 from tacit.data.episodes import Episodes
 from tacit.data.formats.policies import load_reward
+from tacit.envs import factory, identity
+from tacit.envs.factory import EnvFactory
+from tacit.envs.tabular.graph import Graph
+from tacit.envs.tabular.toy_text import tabulate
 from tacit.nn import Reward
 from tacit.rl import Input, Problem
 from tacit.runs import inputs
@@ -24,8 +30,50 @@ def holds_reward(given: PathLike) -> bool:
     return False
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Elsewhere(Episodes):
+    """A related task's episodes, which were recorded in an environment of its own."""
+
+    env: EnvFactory
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()} in {identity.plain(sorted(self.env.identity().items()))}"
+
+
+def problem_of(related: Episodes, problem: Problem) -> Problem:
+    """The run's, with the related task's episodes and any dynamics of its own."""
+    if not isinstance(related, Elsewhere):
+        return problem.replace(data=related)
+    task = problem.task and tabulate(related.env)
+    if task and problem.task and task.feature_names != problem.task.feature_names:
+        names = (listed(each.feature_names) or "none" for each in (task, problem.task))
+        raise EnvError(
+            "{} has the features {}, and the new task has {}.".format(related.env.name, *names)
+        )
+    return problem.replace(data=related, env=related.env, task=task)
+
+
+def split_env(given: Any) -> tuple[Any, Any]:
+    """The episodes and the environment in a pair of them, or in `FILE,env=ENV`."""
+    if isinstance(given, tuple) and len(given) == 2:
+        return given
+    path, marker, env = given.partition(",env=") if isinstance(given, str) else (given, "", "")
+    return (path, env) if marker else (given, None)
+
+
 def _open(given: Any, problem: Problem) -> Episodes | Reward:
     env: Any = problem.env
+    given, own = split_env(given)
+    if own is not None:
+        if isinstance(env.compiled, Graph):
+            raise EnvError("Related trips must be on the same graph. Join the graphs into one.")
+        own = factory.resolve(own)
+        found = _open(given, problem.replace(env=own))
+        if not isinstance(found, Episodes):
+            return _open(found, problem)
+        found = found.fitted_to(env.observation_space, env.action_space, env.name)
+        fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
+        return Elsewhere(**fields, env=own)
     if isinstance(given, str | os.PathLike) and holds_reward(given):
         given = load_reward(given)
     if isinstance(given, Reward):

@@ -1,7 +1,9 @@
 """A learnt reward, and its file."""
 
+import json
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 from gymnasium.spaces import Space
 
@@ -19,12 +21,29 @@ class Reward(modules.Module):
 
     A step that terminates also earns `terminal`: the discounted value of the absorbing state
     that follows it. Without that, the reward's sign would decide whether ending is good.
+    If it is a fitted sum of features, `fit` has the figures of that as JSON.
     """
 
     encoder: Encoder
     action_encoder: Encoder | None
     network: MLP
     terminal: Array
+    fit: str | None = eqx.field(static=True, default=None, kw_only=True)
+
+    @property
+    def weights(self) -> dict[str, dict[str, float | None]]:
+        """Each feature's `value` and `standard_error`, which is None if the data can't tell it."""
+        return dict(self._figure("weights") or {})
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """Of all the episodes that it was fitted to."""
+        return self._figure("log_likelihood")
+
+    @property
+    def held_out_log_likelihood(self) -> float | None:
+        """For each episode that another fit left out, on average."""
+        return self._figure("held_out_log_likelihood")
 
     @property
     def history(self) -> int:
@@ -57,6 +76,9 @@ class Reward(modules.Module):
             encoded = self.action_encoder(spaces.clip(self.action_encoder.space, actions))
             features = namespace(features).concatenate([features, encoded], axis=1)
         return self.network(features)[:, 0] + terminated * self.terminal
+
+    def _figure(self, name: str) -> Any:
+        return json.loads(self.fit or "{}").get(name)
 
     def check_fits(self, observation_space: Space, action_space: Space, where: str) -> None:
         for what, encoder, theirs in (

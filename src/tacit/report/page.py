@@ -48,7 +48,9 @@ class Page:
         """One chart at full width, or several in a grid."""
         cells = []
         for chart in charts:
-            plot = f'<div class="plot" id="plot-{len(self._figures)}"></div>'
+            height = chart.figure["layout"].get("height")
+            size = f' style="height: {height:d}px"' if height else ""
+            plot = f'<div class="plot" id="plot-{len(self._figures)}"{size}></div>'
             title, caption = _tag("h3", chart.title), _tag("figcaption", chart.caption)
             cells.append(f"<figure>{title}{plot}{caption}</figure>")
             self._figures.append(chart.figure)

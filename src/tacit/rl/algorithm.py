@@ -263,6 +263,10 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         """With the defaults that depend on the problem filled in. Raises if it is unsuitable."""
         return self
 
+    def trainer_for(self, problem: Problem) -> type | None:
+        """`trainer`, unless that depends on the problem."""
+        return self.trainer
+
     def notes(self, problem: Problem) -> tuple[str, ...]:
         """What the run tells the user of the choices that were made for them."""
         return ()

@@ -105,7 +105,7 @@ def expected_return(
 def solve(
     task: TabularTask, rewards: np.ndarray, backup: Backup = "optimal", gamma: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    with _double_precision():
+    with double_precision():
         values, policy = _solve(task.dynamics, rewards, backup, gamma)
         return np.asarray(values), np.asarray(policy)
 
@@ -119,12 +119,12 @@ def value(task: TabularTask, policy: np.ndarray) -> float:
 
 
 def _flow(task: TabularTask, policy: np.ndarray, gamma: float) -> np.ndarray:
-    with _double_precision():
+    with double_precision():
         discounts = gamma ** np.arange(task.dynamics.horizon)
         return np.asarray(_occupancy(task.dynamics, policy.astype(float, copy=False), discounts))
 
 
-def _double_precision() -> Any:
+def double_precision() -> Any:
     compilation.enable_cache()
     return jax.enable_x64(True)
 
@@ -137,7 +137,7 @@ def _rewards(reward: Any, task: TabularTask, env: EnvFactory) -> np.ndarray:
         reward = load_reward(reward)
     if not isinstance(reward, Reward):
         own = validation.numbers(reward, "reward", task.dynamics.shape[1:])
-        with _double_precision():
+        with double_precision():
             return np.asarray(task.dynamics.action_rewards(own))
     reward.check_fits(env.observation_space, env.action_space, env.name)
     return tabular.step_rewards(reward, task.dynamics, env.observation_space, env.action_space)

@@ -16,16 +16,22 @@ _TIE = 16
 """Values that differ by no more than this many rounding errors are tied."""
 
 
+def action_values(
+    dynamics: Dynamics, rewards: Array, values: Array, backup: Backup, gamma: float
+) -> Array:
+    """*Q* = *r* + γ·E[*V*′]. Maximum entropy takes log E[exp *V*′] in place of the mean."""
+    ahead = dynamics.log_expect_exp(values) if backup == "maxent" else dynamics.expect(values)
+    return dynamics.among_choices(rewards + gamma * ahead)
+
+
 def back_up(
     dynamics: Dynamics, rewards: Array, values: Array, backup: Backup, gamma: float
 ) -> tuple[Array, Array]:
     """The states' values and the policy, one step before `values`.
 
-    With *Q* = *r* + γ·E[*V*′], Bellman's *V* is max *Q* and a soft one log Σ exp *Q*. Maximum
-    entropy takes log E[exp *V*′] in place of the mean.
+    Bellman's *V* is max *Q*, and a soft one log Σ exp *Q*.
     """
-    ahead = dynamics.log_expect_exp(values) if backup == "maxent" else dynamics.expect(values)
-    q = rewards + gamma * ahead
+    q = action_values(dynamics, rewards, values, backup, gamma)
     best = fold(jnp.maximum, q)
     if backup == "optimal":
         tied = best - q <= _TIE * jnp.finfo(q.dtype).eps * jnp.abs(best)

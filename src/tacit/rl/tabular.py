@@ -24,15 +24,18 @@ def as_policy(probabilities: Array, obs_space: Space, action_space: Space) -> Po
 
 
 def as_reward(rewards: Array, dynamics: Dynamics, obs_space: Space, action_space: Space) -> Reward:
-    """The reward that gives what `dynamics.action_rewards` does.
+    """From a table, or from a reward for each state, as `dynamics.action_rewards` counts that.
 
     A `Reward` can't see the next state, so that of a terminal one is given in expectation, by the
     action that may lead there. Each action has a pair of rectifiers that only it switches on.
     """
     rewards, nothing = np.asarray(rewards), np.float32(0)
-    if not dynamics.terminal.any():
+    if rewards.ndim == 2:
+        rewards, arrivals = np.zeros(rewards.shape[1]), rewards
+    elif not dynamics.terminal.any():
         return Reward(Encoder.create(obs_space), None, _linear(rewards[:, None]), nothing)
-    arrivals = np.where(dynamics.terminal, 0, dynamics.expect(dynamics.terminal * rewards))
+    else:
+        arrivals = np.where(dynamics.terminal, 0, dynamics.expect(dynamics.terminal * rewards))
     parts = np.vstack([arrivals, rewards]).T
     switches = np.abs(arrivals).max() * np.eye(len(arrivals), len(arrivals) + 1)
     first = np.block([[parts, -parts], [switches, switches]])

@@ -21,6 +21,8 @@ from tacit.envs import agents, factory
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvFactory, EnvLike
 from tacit.envs.narrowing import narrowed
+from tacit.envs.tabular import trips
+from tacit.envs.tabular.graph import Graph
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.tabular.toy_text import tabulate
 from tacit.nn import Policy, Reward
@@ -127,6 +129,8 @@ def problem(
 def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
     if isinstance(data, Episodes):
         found = data
+    elif env is not None and isinstance(env.compiled, Graph):
+        found = trips.read(data, env.compiled)
     elif isinstance(data, str | os.PathLike | list | tuple | dict) or hasattr(data, "columns"):
         found = load(data)
     else:
@@ -187,6 +191,10 @@ def _not_taken(algorithm: str, key: str) -> SettingError:
 
 
 def _task(algorithm: Algorithm[Any], env: EnvFactory, has_reward: bool) -> TabularTask | None:
+    if isinstance(env.compiled, Graph):
+        if algorithm.inputs.model and algorithm.inputs.data:
+            return None
+        raise EnvError(f"{env.name} is a graph. Infer the weights of its features with mce-irl.")
     if not (algorithm.inputs.model or isinstance(env.compiled, TabularTask)):
         return None
     task = tabulate(env)

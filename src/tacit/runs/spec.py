@@ -21,6 +21,7 @@ from tacit.data.episodes import Episodes
 from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, PolicyAgent
 from tacit.envs.factory import EnvFactory
+from tacit.envs.tabular.graph import Graph
 from tacit.nn import user_networks
 from tacit.rl import Algorithm, Problem, Trainer, optimiser
 from tacit.rl.loop import Loop
@@ -103,7 +104,7 @@ class RunSpec:
 
     @property
     def trainer(self) -> type[Trainer]:
-        return self.algorithm.trainer or Loop
+        return self.algorithm.trainer_for(self.problem) or Loop
 
     @property
     def sections(self) -> list[str]:
@@ -113,8 +114,9 @@ class RunSpec:
     @property
     def scored_in(self) -> EnvFactory | None:
         """The environment, unless it is a task that has no reward to score a policy on."""
-        task = self.problem.task
-        return self.problem.env if task is None or task.rewarded else None
+        task, env = self.problem.task, self.problem.env
+        has_none = isinstance(env and env.compiled, Graph) or (task and not task.rewarded)
+        return None if has_none else env
 
     def identity(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """What a resumed run must share with the one that it continues."""

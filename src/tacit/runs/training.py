@@ -46,7 +46,7 @@ def train(
     expert: PolicyLike | None = None,
     expert_env: EnvLike | None = None,
     reward: Reward | PathLike | None = None,
-    related: Sequence[Episodes | Reward | PathLike] | None = None,
+    related: Sequence[Episodes | Reward | PathLike | tuple[Any, EnvLike]] | None = None,
     returns: ArrayLike | PathLike | None = None,
     partners: Partners | None = None,
     seat: int = 1,
@@ -79,7 +79,8 @@ def train(
         expert_env: Where the live expert acts, if not in `env`.
         reward: A learnt reward, or its file, to train on in place of the environment's.
         related: For a method that learns across tasks, one entry for each other task: its
-            episodes, or the reward that was inferred from them, or the path of either.
+            episodes, or the reward that was inferred from them, or the path of either. Episodes
+            from other dynamics come as a pair, `(episodes, env)`.
         returns: For BAIL, the return from each step of `data`, or a file of them.
         partners: If `env` is a game for two, who takes the other seat: a script, a policy, a
             self-play pool, the path of either, a function, or a list of those.

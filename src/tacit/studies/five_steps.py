@@ -102,7 +102,14 @@ class FiveSteps:
         data = self._demonstrations(task, "test", m, seed) if m else None
         if n is None:
             return self._learn(method, env, seed, data=data)
-        related = [self._demonstrations(other, "training", n, seed) for other in self.tests[task]]
+        related: list[Any] = [
+            self._demonstrations(other, "training", n, seed) for other in self.tests[task]
+        ]
+        if method.algorithm.inputs.model:  # Each was recorded in its own dynamics.
+            related = [
+                (own, self.tasks[other])
+                for own, other in zip(related, self.tests[task], strict=True)
+            ]
         if not hasattr(method.algorithm, "handed_over"):
             return self._learn(method, env, seed, data=data, related=related)
         # It runs in a training task's environment, so test tasks that share those share it too.

@@ -86,6 +86,7 @@ class Dynamics(Module):
 
     An episode that reaches a terminal state rests there, at no reward, to the horizon. So a soft
     planner earns as much entropy after an end as before it, and has no wish to survive of its own.
+    In a task with features it earns none after an end (`rests`), which is how modellers count.
     """
 
     forward: Sparse
@@ -93,6 +94,8 @@ class Dynamics(Module):
     start: Array
     terminal: Array
     horizon: int = eqx.field(static=True)
+    available: Array | None = None
+    rests: bool = eqx.field(static=True, default=True)
 
     @classmethod
     def create(cls, outcomes: Outcomes, start: Array, terminal: Array, horizon: int) -> Self:
@@ -105,6 +108,14 @@ class Dynamics(Module):
     @property
     def shape(self) -> tuple[int, int]:
         return self.backward.weights.shape[1] // len(self.start), len(self.start)
+
+    def among_choices(self, q: Array) -> Array:
+        """With −∞ for each action that is no choice."""
+        if self.available is not None:
+            q = jnp.where(self.available, q, -jnp.inf)
+        if not self.rests:
+            q = jnp.where(self.terminal & (np.arange(len(q)) > 0)[:, None], -jnp.inf, q)
+        return q
 
     def expect(self, values: Array) -> Array:
         """E[*V*(*s*′)], for each action and state."""

@@ -31,7 +31,9 @@ class TabularTask(Environment):
     Attributes:
         rewarded: Whether the task has a true reward. If not, every reward is 0.
         state_rewards: The true reward of each state, if that is all it depends on.
-        features: A row for each state, in which an inferred reward can be linear.
+        features: A row for each state, or for each state and action, in which an inferred
+            reward is linear.
+        feature_names: What its weights are called.
         grid: Where the states lie, if they can be drawn.
     """
 
@@ -43,6 +45,7 @@ class TabularTask(Environment):
     rewarded: bool = eqx.field(static=True)
     grid: Grid | None = eqx.field(static=True)
     most_outcomes: int = eqx.field(static=True)
+    feature_names: tuple[str, ...] = eqx.field(static=True, default=())
 
     @staticmethod
     def from_arrays(
@@ -54,6 +57,7 @@ class TabularTask(Environment):
         successors: Any = None,
         terminal: Any = (),
         features: Any = None,
+        available: Any = None,
     ) -> "TabularTask":
         """A task from its tables.
 
@@ -66,9 +70,13 @@ class TabularTask(Environment):
                 (states, actions, k). `transitions` then has that shape too.
             terminal: The states that end an episode: their numbers, or a flag for each state.
                 The step that reaches one also earns that state's reward.
-            features: A row of numbers for each state.
+            features: A dict from each name to a number for each state, or for each state and
+                action. Or else one array, with the features along its last axis.
+            available: A flag for each state and action, if not all can be chosen everywhere. The
+                transitions of the others are not read, and whoever takes one stays put.
         """
-        return _from_arrays(transitions, start, horizon, rewards, successors, terminal, features)
+        tables = transitions, start, horizon, rewards, successors, terminal, features
+        return _from_arrays(*tables, available=available)
 
     @staticmethod
     def from_map(
@@ -89,7 +97,7 @@ class TabularTask(Environment):
             horizon: The most steps in an episode. Default: 100.
             slip: The chance that a move goes to one side or the other instead. Default: 0.
             terminal: The symbols whose cells end an episode.
-            features: A row of numbers for each cell.
+            features: As in `from_arrays`, with a state for each cell.
         """
         grid, stated, options = text_map.parse(checked("text", text, str))
         given = {"horizon": horizon, "slip": slip, "terminal": terminal}
@@ -164,7 +172,8 @@ def assemble(
     *,
     rewarded: bool = True,
     state_rewards: np.ndarray | None = None,
-    features: np.ndarray | None = None,
+    features: tuple[tuple[str, ...], np.ndarray] | None = None,
+    available: np.ndarray | None = None,
     grid: Grid | None = None,
 ) -> TabularTask:
     """A task from checked entries in any order. Every way of making one ends here."""
@@ -175,15 +184,18 @@ def assemble(
     outcomes = validation.normalised(resting(outcomes, terminal, actions), states, actions)
     outcomes = merged(outcomes, states, actions)
     counts = np.bincount(outcomes.state * actions + outcomes.action)
+    names, values = features or ((), None)
+    dynamics = Dynamics.create(outcomes, start, terminal, horizon)
     return TabularTask(
-        Dynamics.create(outcomes, start, terminal, horizon),
+        dataclasses.replace(dynamics, available=available, rests=features is None),
         outcomes,
         np.append(0, counts.cumsum()),
         state_rewards,
-        features,
+        values,
         rewarded,
         grid,
         int(counts.max()),
+        names,
         time_limit=horizon,
     )
 
@@ -197,6 +209,7 @@ def _from_arrays(
     terminal: Any,
     features: Any,
     grid: Grid | None = None,
+    available: Any = None,
 ) -> TabularTask:
     table = validation.numbers(transitions, "transitions")
     if table.ndim != 3 or not table.size or (successors is None and table.shape[2] != len(table)):
@@ -205,27 +218,34 @@ def _from_arrays(
             "If its first axis is the action, swap the first two."
         )
     states, actions, _ = table.shape
+    ends = validation.state_mask(terminal, "terminal", states)
+    if available is not None:
+        available = validation.availability(available, ends, actions)
+        table = table * available[..., None]
     state, action, reached = entries = table.nonzero()
     if successors is not None:
         reached = validation.numbers(successors, "successors", table.shape)[entries]
     outcomes = Outcomes(state, action, reached, table[entries], np.zeros(len(state)))
     validation.check_entries(outcomes, states)
-    reached, ends = reached.astype(int), validation.state_mask(terminal, "terminal", states)
+    reached = reached.astype(int)
     earned = np.zeros(states)
     if rewards is not None:
         earned = validation.numbers(rewards, "rewards", (states,), (states, actions))
     reward = earned[state, action] if earned.ndim == 2 else earned[state] + (ends * earned)[reached]
-    if features is not None:
-        features = validation.numbers(features, "features")
-        features = validation.numbers(features, "features", (states, *features.shape[1:2]))
+    outcomes = outcomes._replace(successor=reached, reward=reward)
+    if available is not None:
+        state, action = np.nonzero(~available)
+        staying = state, action, state, np.ones(len(state)), np.zeros(len(state))
+        outcomes = Outcomes(*map(np.append, outcomes, staying))
     return assemble(
-        outcomes._replace(successor=reached, reward=reward),
+        outcomes,
         actions,
         validation.start_distribution(start, states),
         ends,
         horizon,
         rewarded=rewards is not None,
         state_rewards=earned if rewards is not None and earned.ndim == 1 else None,
-        features=None if features is None else features.reshape(states, -1),
+        features=None if features is None else validation.features(features, states, actions),
+        available=None if available is None else available.T,
         grid=grid,
     )

@@ -1,5 +1,6 @@
 """Users' tables, checked. Each error names the entry that is at fault."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,32 @@ def state_mask(given: Any, name: str, states: int) -> np.ndarray:
     return np.isin(np.arange(states), listed)
 
 
+def features(given: Any, states: int, actions: int) -> tuple[tuple[str, ...], np.ndarray]:
+    """Their names, and their values by state, perhaps by action, and by feature."""
+    if hasattr(given, "columns"):
+        given = {name: given[name] for name in given.columns}
+    if not isinstance(given, Mapping):
+        array = numbers(given, "features")
+        shape = (states, *array.shape[1:2]) if array.ndim < 3 else (states, actions, array.shape[2])
+        array = numbers(array, "features", shape).reshape(shape if shape[1:] else (states, 1))
+        return tuple(f"feature {index}" for index in range(array.shape[-1])), array
+    if not given:
+        raise EnvError("features is empty. Name at least one, or leave it out.")
+    shapes = (states,), (states, actions)
+    parts = [numbers(own, f"features[{name!r}]", *shapes) for name, own in given.items()]
+    if any(part.ndim > 1 for part in parts):
+        parts = [np.broadcast_to(part.reshape(states, -1), shapes[1]) for part in parts]
+    return tuple(map(str, given)), np.stack(parts, axis=-1)
+
+
+def availability(given: Any, terminal: np.ndarray, actions: int) -> np.ndarray:
+    """By state and action. In a terminal state it makes no difference."""
+    flags = (numbers(given, "available", (len(terminal), actions)) != 0) | terminal[:, None]
+    if not (is_open := flags.any(axis=1)).all():
+        raise EnvError(f"No action is available in state {is_open.argmin()}. Mark it as terminal.")
+    return np.asarray(flags)
+
+
 def check_entries(outcomes: Outcomes, states: int) -> None:
     faults = {
         f"but the states are 0 to {states - 1}": ~np.isin(outcomes.successor, np.arange(states)),
@@ -76,7 +103,7 @@ def normalised(outcomes: Outcomes, states: int, actions: int) -> Outcomes:
         total = totals[wrong.argmax()]
         remedy = "Make them sum to 1."
         if total == 0:
-            remedy = "Let the action lead back to that state, or mark the state as terminal."
+            remedy = "Mark the action as not `available` there, or the state as terminal."
         raise EnvError(
             f"The probabilities of action {action} in state {state} sum to {total:g}. {remedy}"
         )
