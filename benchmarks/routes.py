@@ -123,7 +123,7 @@ def size() -> None:
             links, found = write(Path(folder), side, destinations), alone(trained, folder)
         each = 1e6 * found["seconds"] / (links * destinations)
         figures = f"{found['seconds']:.0f}", f"{each:.0f}", f"{found['megabytes']:.0f}"
-        rows.append([f"{links:,}", destinations, f"{4 * destinations:,}", *figures])
+        rows.append([f"{links:,}", str(destinations), f"{4 * destinations:,}", *figures])
     print_table(["Links", "Destinations", "Trips", "Seconds", "µs for each pair", "Peak MB"], rows)
 
 

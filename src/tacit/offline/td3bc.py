@@ -39,7 +39,7 @@ def weighted_value(q: Array, alpha: float) -> Array:
     return alpha * q.mean() / jnp.where(size > 0, size, 1)
 
 
-def pulls(slopes: Array, pull: float) -> Array:
+def pulls(slopes: Array, pull: Array) -> Array:
     """∂*Q*/∂*a*, scaled to a mean length of `pull`, whatever the rewards' level and scale.
 
     Against |π − *a*|, a pull of *p* moves an action from the median of the logged ones to their
@@ -52,15 +52,16 @@ def pulls(slopes: Array, pull: float) -> Array:
 def slopes(
     policy: Policy, critic: QCritic, steps: Transitions, codes: Array
 ) -> tuple[Array, Array]:
-    """The mean *Q* of the actions with these codes, and each one's slope."""
+    """*Q* of the actions with these codes, and its slope in each."""
 
-    def total(codes: Array) -> Array:
-        return critic(steps.observation, policy.head.decode(codes)).sum()
+    def total(codes: Array) -> tuple[Array, Array]:
+        q = critic(steps.observation, policy.head.decode(codes))
+        return q.sum(), q
 
     # The critic never sees an action beyond the bounds, and cloning draws one back.
     bounded = policy.head.encode(spaces.clip(policy.action_space, policy.head.decode(codes)))
-    q, found = jax.value_and_grad(total)(bounded)
-    return q / len(codes), found
+    found, q = jax.grad(total, has_aux=True)(bounded)
+    return q, found
 
 
 class TD3BC(Bootstrapping[State]):
@@ -153,14 +154,16 @@ class TD3BC(Bootstrapping[State]):
             chosen = policy.with_params(params).mode(steps.observation)
             codes = policy.head.encode(chosen)
             if self.alpha is None:
-                q, rising = slopes(policy, critic, steps, jax.lax.stop_gradient(codes))
-                gain = (pulls(rising, self.pull) * codes).mean()
+                values, rising = slopes(policy, critic, steps, jax.lax.stop_gradient(codes))
+                # Where one action decides the whole value, the paper pulls hard too.
+                decisive = jnp.linalg.norm(rising, axis=1).mean() > jnp.abs(values).mean()
+                gain = (pulls(rising, jnp.where(decisive, 1, self.pull)) * codes).mean()
             else:
                 values = critic(steps.observation, spaces.clip(policy.action_space, chosen))
-                q, gain = values.mean(), weighted_value(values, self.alpha)
+                gain = weighted_value(values, self.alpha)
             misses = codes - policy.head.encode(steps.action)
             cloning = jnp.abs(misses) if self.median else misses**2
-            return cloning.mean() - gain, {"q": q, "cloning_error": (misses**2).mean()}
+            return cloning.mean() - gain, {"q": values.mean(), "cloning_error": (misses**2).mean()}
 
         params, opt_state, metrics = optimiser.descend(
             loss, policy.params, opt_state, steps, rate=rate, weight_decay=self.weight_decay
