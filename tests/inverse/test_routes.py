@@ -189,6 +189,18 @@ def test_an_impossible_trip_is_named(route, words):
         fit(two_roads(), [*commutes(1, 0), route])
 
 
+def test_a_node_is_known_however_its_label_is_stored():
+    graph = Graph.from_tables({"from": ["Caf\u00e9", "NA"], "to": [7, "007"], "length": [1, 1]})
+    assert graph.numbers(["Cafe\u0301", "7", 7.0, "NA", "007", "na"]).tolist() == [
+        0,
+        1,
+        1,
+        2,
+        3,
+        -1,
+    ]
+
+
 def test_a_trip_ends_on_first_reaching_its_destination():
     with pytest.raises(DataError, match="Trip 0 passes 1 before it ends there"):
         tacit.train(MCEIRL(), small_town(False)[0], table([[0, 1, 2, 1]]))

@@ -30,7 +30,7 @@ class Choices(ChoiceModel):
         """Each of the `parts` has some episodes, and the task that they were recorded in."""
         assert problem.task is not None
         self._task, self._planner, self._gamma = problem.task, planner, gamma
-        self._spaces: tuple[Any, Any] = problem.observation_space, problem.action_space
+        self._spaces: list[Any] = [problem.observation_space, problem.action_space]
         self.names, self.episodes, self._parts = problem.task.feature_names, 0, []
         for part in parts:
             data: Any = part.data

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def name_of(cell: Any) -> Name:
     """`7`, `"7"` and `7.0` are one. Any other text is itself, even `NA`."""
     if isinstance(found := cells.label(cell), int):
         return found
-    return "" if cell is None or cell != cell else str(cell).strip()
+    return "" if cell is None or cell != cell else normalize("NFC", str(cell).strip())
 
 
 class Columns:

@@ -61,8 +61,13 @@ class Improving(SimulatedLogs):
             groups["idle"] = self._exact("idle", _TABULAR_EPISODES, 10 * self.draws)
         for task, runs in groups.items():
             found = Stage(tally, runs=runs)
+            for draw, run in enumerate(runs):
+                plan.record(run["gain"], method="improve", task=task, seed=draw, metric="gain")
             for metric in _TALLIED:
                 plan.record(found[metric], method="improve", task=task, seed=None, metric=metric)
+        plan.table(
+            "The chosen policy's estimated gain", rows="task", columns="metric", metric="gain"
+        )
         plan.table("Do the intervals hold?", rows="task", columns="metric", metric=_TALLIED)
         if "simulated" in self.parts:
             plan.table("Scores", rows="task", columns="method", metric="score")
@@ -94,9 +99,8 @@ def in_simulator(log: Episodes, env: str, steps: int | None, episodes: int, seed
             "estimate": pairs[name]["return_mean"],
             "return_mean": tacit.evaluate(policy, env, episodes, seed=seed).mean,
         }
-    chosen = {key: run.result[key] for key in ("chosen", "improved")}
-    score = pairs[chosen["chosen"]]["return_mean"]
-    return {**chosen, "pairs": pairs, "return_mean": score, "seconds": seconds}
+    score = pairs[run.result["chosen"]]["return_mean"]
+    return {**_choice(run), "pairs": pairs, "return_mean": score, "seconds": seconds}
 
 
 def in_tables(source: Path | str, episodes: int, steps: int | None, seed: int) -> Any:
@@ -107,7 +111,7 @@ def in_tables(source: Path | str, episodes: int, steps: int | None, seed: int) -
     for name, policy in run.artifacts["candidates"].items():
         true = model.value(policy, Improve.gamma)
         pairs[name] |= {"true": true, "estimate": pairs[name]["return_mean"]}
-    return {"chosen": run.result["chosen"], "improved": run.result["improved"], "pairs": pairs}
+    return {**_choice(run), "pairs": pairs}
 
 
 _TALLIED = [
@@ -138,6 +142,11 @@ def tally(runs: list[dict[str, Any]]) -> dict[str, float]:
         sum(run["improved"] for run in runs),
     )
     return dict(zip(_TALLIED, map(float, figures), strict=True))
+
+
+def _choice(run: Run) -> dict[str, Any]:
+    named = {key: run.result[key] for key in ("chosen", "improved")}
+    return named | {"gain": run.result["estimate"]["gain"]}
 
 
 def _improved(log: Episodes, steps: int | None, seed: int) -> Run:
