@@ -7,6 +7,7 @@ import pytest
 
 import tacit
 from tacit import MCEIRL, Episodes, TabularTask, TacitWarning
+from tacit.core import storage
 from tacit.core.errors import DataError
 
 WEIGHT, ERROR = -math.log(88 / 12) / 2, 1 / (2 * math.sqrt(100 * 0.88 * 0.12))
@@ -91,6 +92,12 @@ def test_a_related_map_has_its_own_walls(name, cli, tmp_path):
     assert "is impossible" in cli(*flags, data).err
     assert cli(*flags, f"{data},env={open_map}").status == 0
     assert tacit.load_reward(tmp_path / "run").predict(range(6)).argmax() == 2
+
+
+def test_a_stored_related_task_imports_no_code_unasked(cli, tmp_path):
+    config = {"algorithm": "pooled-irl", "command": ["--related", "walks.csv,env=os:getcwd"]}
+    storage.write_json(tmp_path / "config.json", config)
+    assert "imports code" in cli("train", "pooled-irl", "--out", tmp_path, "--resume").err
 
 
 def test_a_file_names_its_features_and_the_terminal_shows_them(cli, tmp_path):

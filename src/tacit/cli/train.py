@@ -30,7 +30,7 @@ _OPTIONS = ("steps", "seed", "workers", "timeout", "resume")
 """These flags and those above reach `planned` as they are."""
 _RELEASED_INPUTS = ("related", "returns", "estimate")
 """Jobs' own inputs that have a flag for every algorithm."""
-_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners")
+_MAY_NAME_CODE = ("--env", "--expert", "--expert-env", "--partners", "--related")
 _NAME_CODE = ("network", "optimiser")
 S = TypeVar("S", bound=Settings)
 
