@@ -7,7 +7,6 @@ the same luck. The checksums are part of the file format.
 import functools
 
 import numpy as np
-from scipy import special
 
 from tacit.core import spaces, trees
 from tacit.core.provenance import Provenance
@@ -80,6 +79,8 @@ def _is_within(given: np.ndarray, known: np.ndarray) -> bool:
     smaller, larger = sorted([given, known], key=len)
     if not len(smaller) or not _matches(smaller, np.sort(larger)).all():
         return False
+    from scipy import special  # Every run imports this module, and few get this far.
+
     counts = np.unique_counts(np.concatenate([smaller, larger])).counts
     chances = special.bdtr(counts // 2, counts, len(smaller) / counts.sum())
     return len(smaller) == len(larger) or bool(np.log(chances).sum() < np.log(0.01))

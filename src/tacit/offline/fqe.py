@@ -39,16 +39,17 @@ class _Task(NamedTuple):
     most: Array
 
 
+def folds_setting(doc: str) -> int | None:
+    return setting(None, doc, at_least=2, at_most=20)
+
+
 class FQE(Settings):
     """Fitted Q evaluation: learn a policy's Q function from a log, by repeated regression."""
 
     gamma: float = discount_setting()
-    folds: int | None = setting(
-        None,
+    folds: int | None = folds_setting(
         "Refits of a policy that is judged by its own training log. Default: 4, or 2 from "
-        f"{LARGE_LOG:,} steps on.",
-        at_least=2,
-        at_most=20,
+        f"{LARGE_LOG:,} steps on."
     )
     iterations: int | None = setting(
         None, "Regressions, each of which looks one step further. Default: by gamma.", at_least=1

@@ -26,7 +26,7 @@ from tacit.offline import evidence, threads
 from tacit.offline.bail import BAIL
 from tacit.offline.estimation import evaluate_on_log
 from tacit.offline.evidence import Refit
-from tacit.offline.fqe import FQE, LARGE_LOG
+from tacit.offline.fqe import FQE, LARGE_LOG, folds_setting
 from tacit.offline.learner import (
     ROUND,
     UPDATES,
@@ -167,12 +167,9 @@ class Improve(NeuralAlgorithm[State]):
         None, "The methods to try beside a clone. Default: all that take the log's actions."
     )
     gamma: float = discount_setting()
-    folds: int | None = setting(
-        None,
+    folds: int | None = folds_setting(
         "Train on all episodes, and judge by so many refits. Default: 4, but from "
-        f"{LARGE_LOG:,} steps on a third of the episodes is held out instead.",
-        at_least=2,
-        at_most=20,
+        f"{LARGE_LOG:,} steps on a third of the episodes is held out instead."
     )
     hidden: tuple[int, ...] = setting((128, 128), "Widths of all hidden layers.", at_least=1)
 

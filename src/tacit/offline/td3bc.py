@@ -64,15 +64,15 @@ def slopes(
     return q, found
 
 
+def _pull_setting(default: float) -> float:
+    doc = "How far Q moves a typical action: 0 is the logged ones' median, and 1 their extreme."
+    return setting(default, doc, at_least=0, at_most=1)
+
+
 class TD3BC(Bootstrapping[State]):
     """TD3+BC: climb a learnt Q function, while staying near the logged actions."""
 
-    pull: float = setting(
-        0.4,
-        "How far Q moves a typical action: 0 is the logged ones' median, and 1 their extreme.",
-        at_least=0,
-        at_most=1,
-    )
+    pull: float = _pull_setting(0.4)
     alpha: float | None = setting(
         None,
         "In place of `pull`, the paper's weight of Q against cloning, such as 2.5.",
@@ -174,12 +174,7 @@ class TD3BC(Bootstrapping[State]):
 class ReBRAC(TD3BC):
     """ReBRAC: TD3+BC whose critics are normalised, and think less of actions far from the log's."""
 
-    pull: float = setting(
-        0.6,
-        "How far Q moves a typical action: 0 is the logged ones' median, and 1 their extreme.",
-        at_least=0,
-        at_most=1,
-    )
+    pull: float = _pull_setting(0.6)
     critic_penalty: float = setting(
         0.1,
         "What a next action loses for its squared distance from the logged one, in units of Q's "

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from tacit.core.errors import DataError
 from tacit.core.wording import counted, listed, shown
@@ -91,6 +89,9 @@ def of_routes(routes: Mapping[Any, Sequence[Any]], graph: Graph) -> Trips:
 
 def reaching(graph: Graph, destination: int) -> np.ndarray:
     """A mask of the nodes from which a route leads there."""
+    from scipy import sparse  # Every run imports this module, and few are on a graph.
+    from scipy.sparse import csgraph
+
     count = len(graph.nodes)
     backwards = sparse.csr_array((np.ones(len(graph.links)), graph.links.T[::-1]), (count, count))
     found = csgraph.breadth_first_order(backwards, destination, return_predecessors=False)
