@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from tacit.data.formats.policies import load_reward as load_reward
     from tacit.envs.environment import Environment as Environment
     from tacit.envs.environment import Gauge as Gauge
+    from tacit.envs.games.factories import as_pettingzoo as as_pettingzoo
     from tacit.envs.games.game import Game as Game
-    from tacit.envs.games.seating import as_pettingzoo as as_pettingzoo
     from tacit.envs.tabular.graph import Graph as Graph
     from tacit.envs.tabular.task import TabularTask as TabularTask
     from tacit.envs.wrappers import LearntReward as LearntReward
@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from tacit.partners.maml import MAML as MAML
     from tacit.partners.modular import ModularPPO as ModularPPO
     from tacit.partners.modular import join as join
+    from tacit.partners.optimal import with_optimal_mask as with_optimal_mask
     from tacit.partners.self_play import SelfPlay as SelfPlay
     from tacit.preferences.method import Preferences as Preferences
     from tacit.rl.algorithm import Algorithm as Algorithm
@@ -95,7 +96,7 @@ _HOMES = {
     "data.formats.policies": ["load_policy", "load_reward"],
     "envs.environment": ["Environment", "Gauge"],
     "envs.games.game": ["Game"],
-    "envs.games.seating": ["as_pettingzoo"],
+    "envs.games.factories": ["as_pettingzoo"],
     "envs.tabular.graph": ["Graph"],
     "envs.tabular.task": ["TabularTask"],
     "envs.wrappers": ["LearntReward"],
@@ -108,6 +109,7 @@ _HOMES = {
     "offline.improve": ["improve"],
     "partners.cross_play": ["cross_play", "distance_to_optimal"],
     "partners.modular": ["join"],
+    "partners.optimal": ["with_optimal_mask"],
     "rl.algorithm": ["Algorithm"],
     "rl.exact": ["Solution", "expected_return", "plan"],
     "runs.deployment": ["AsSB3", "export"],

@@ -127,7 +127,7 @@ def test_trials_give_each_agent_its_own_state(path):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_partner_remembers_its_own_views_of_this_game(compiled):
     env = factory.resolve(ClockGame(time_limit=6), lambda obs: obs)
-    env = env._beside([Partner("lagging", LAGGING, 0)], ids=False)
+    env = env._beside([Partner("lagging", {1: LAGGING}, 0)], ids=False)
     envs = batched(env if compiled else env.make)
     _, steps = two_rollouts(envs, Lagging(np.float32(0)), 2)
     assert steps.reward[:, 0].tolist() == [4, 2]

@@ -106,7 +106,7 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
 @pytest.mark.parametrize(
     ("game", "options", "words"),
     [
-        (lambda: Relay("abc"), {"partners": first_legal}, r"relay has 3 players \(a, b, c\)"),
+        (lambda: Relay("a"), {"partners": first_legal}, "relay has no second player"),
         (Relay, {"partners": lambda obs: 1}, r"partner .*lambda.* illegal move 1.*\[0, 2\]"),
         (Relay, {"partners": lambda obs: 7}, "partner .*lambda.* made no valid move"),
         (Relay, {"partners": "train"}, "relay has no published partners"),
@@ -117,7 +117,7 @@ def test_a_compiled_pool_draws_evenly_from_partners_of_different_kinds():
             {"partners": "self"},
             "no class or function called Nothing",
         ),
-        ("CartPole-v1", {"partners": first_legal}, "CartPole-v1 is not a game for two"),
+        ("CartPole-v1", {"partners": first_legal}, "CartPole-v1 is not a game"),
         ("tacit/Arms-v0", {"partners": []}, "list of partners is empty"),
         ("tacit/Arms-v0", {"partners": [0, 1, 2]}, "one arm from 0 to 7 for each of its 4"),
         ("tacit/Arms-v0", {"partners": ["self", "train"]}, "Give no other partner"),

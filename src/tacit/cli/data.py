@@ -61,13 +61,22 @@ class DataFlags:
     """The sheet of a workbook. Default: its largest."""
     split: Name = None
     """Only the episodes of a split that the file names, such as robomimic's train or valid."""
+    layout: Name = None
+    """For recorded games of Overcooked, the kitchen. Default: that of --env."""
+    data_seat: Annotated[int | None, tyro.conf.arg(metavar="1|2", help_behavior_hint="")] = None
+    """For the same, only the episodes of this cook. Default: both."""
     observation_space: SpaceName = None
     """Overrule the guess: discrete, discrete:N, continuous or continuous:LOW,HIGH."""
     action_space: SpaceName = None
     """The same for actions."""
 
-    def load(self, paths: Sequence[str]) -> tacit.Episodes:
-        return tacit.load(list(paths), **dataclasses.asdict(self))
+    def load(self, paths: Sequence[str], env: str | None = None) -> tacit.Episodes:
+        options = dataclasses.asdict(self)
+        if env and env.startswith("tacit/Overcooked") and self.layout is None:
+            from tacit.envs.factory import resolve
+
+            options |= resolve(env).reading
+        return tacit.load(list(paths), seat=options.pop("data_seat"), **options)
 
     def check_unused(self, **alike: str) -> None:
         """For a command with no data. `alike` has the flag that each may be a slip for."""
@@ -90,7 +99,7 @@ class Reading:
     reading: Inline[DataFlags] = DataFlags()
 
     def load(self, paths: Sequence[str]) -> tacit.Episodes:
-        data = self.reading.load(paths)
+        data = self.reading.load(paths, self.env)
         if self.env is None:
             return data
         with terminal.quiet_stdout():

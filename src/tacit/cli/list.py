@@ -23,7 +23,7 @@ def main(arguments: Sequence[str]) -> None:
     algorithms = {name: _summary(registry.find(name)) for name in registry.ALGORITHMS}
     studies = {name: _summary(shipped.find(name)) for name in shipped.STUDIES}
     environments = [*registration.TWINS, *registration.OWN]
-    two_seats = ("Arms", "Blocks", "Hanabi")
+    two_seats = ("Arms", "Blocks", "Hanabi", "Overcooked")
     games = [name for name, (path, _) in registration.OWN.items() if path.endswith(two_seats)]
     if options.json:
         listed = {"algorithms": algorithms, "studies": studies, "environments": environments}

@@ -6,28 +6,32 @@ import itertools
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tyro
+from gymnasium.wrappers import RecordEpisodeStatistics
 
 from tacit.cli import outputs, terminal
 from tacit.cli.parsing import Switch, parse
 from tacit.core import seeds, storage
-from tacit.core.errors import EnvError, FileError
+from tacit.core.errors import EnvError, FileError, SettingError, require
 from tacit.core.settings import checked
 from tacit.data.episodes import Episodes
 from tacit.data.formats import load
 from tacit.data.transitions import Transitions
 from tacit.envs import factory
 from tacit.envs.agents import as_agent
-from tacit.envs.games.match import legal_moves
-from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.envs.builtin.overcooked import Overcooked
+from tacit.envs.games.factories import FixedPartnerEnv
+from tacit.envs.games.match import CompiledMatch, legal_moves
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.rollouts import as_episodes
 from tacit.nn import user_networks
+
+if TYPE_CHECKING:
+    from tacit.partners.kitchen_page import KitchenPage
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,7 +39,7 @@ class Play:
     """Take the partner's seat in a game, and have your moves recorded as data."""
 
     policy: tyro.conf.Positional[str]
-    """Who takes the other seat: a policy file, a run folder, module:function or a script."""
+    """Who takes the other seats: a policy file, a run folder, module:function or a script."""
     env: str
     """One of Tacit's games, such as tacit/Blocks-v0."""
     out: str | None = None
@@ -47,7 +51,11 @@ class Play:
     episodes: int | None = None
     """How many games to play. Default: until you type q."""
     seat: int = 2
-    """Your seat, 1 or 2."""
+    """Your seat, from 1."""
+    web: bool | None = None
+    """Play in real time in a browser, and not in the terminal. Default: for Overcooked."""
+    port: int = 0
+    """The page's port. Default: any free one."""
     seed: int = 0
     """Decides the games."""
 
@@ -65,11 +73,12 @@ def main(arguments: Sequence[str]) -> None:
         )
     out = Path(options.out or next(outputs.unused("play-{}.tacit"))).expanduser()
     earlier, games = _earlier_games(out, options.append, env), list[Transitions]()
-    first = sum(map(len, earlier))
-    for game in itertools.islice(_games(env, seed, first), count):
-        games.append(game)
-        # After each game, so that a closed terminal loses none that was finished.
-        Episodes.concatenate([*earlier, as_episodes(env, games)]).save(out)
+    first, seat = sum(map(len, earlier)), RecordEpisodeStatistics[Any, Any](env.make())
+    with contextlib.closing(_person(env, seat, options)) as person:
+        for game in itertools.islice(_games(env, seat, person, seed, first), count):
+            games.append(game)
+            # After each game, so that a closed terminal loses none that was finished.
+            Episodes.concatenate([*earlier, as_episodes(env, games)]).save(out)
     if not games:
         print("\nNo game was finished, so nothing was recorded.")
         return
@@ -92,28 +101,61 @@ def _earlier_games(out: Path, append: bool, env: FixedPartnerEnv) -> list[Episod
     return [load(out).fitted_to(env.observation_space, env.action_space, env.name)]
 
 
-def _games(env: FixedPartnerEnv, seed: int, first: int) -> Iterator[Transitions]:
+def _person(env: FixedPartnerEnv, seat: Any, options: Play) -> "_Terminal | KitchenPage":
+    is_kitchen = isinstance(env.game.compiled, Overcooked)
+    if not (is_kitchen if options.web is None else options.web):
+        return _Terminal(seat.unwrapped.match, env.seat)
+    if not is_kitchen:
+        raise SettingError(f"Only Overcooked has a page. For {env.name}, leave out --web.")
+    for library in ("starlette", "uvicorn"):
+        require(library, extra="web")
+    from tacit.partners.kitchen_page import KitchenPage
+
+    port = checked("port", options.port, int, at_least=0, below=2**16)
+    return KitchenPage(seat, env.seat, env.time_limit, port)
+
+
+def _games(
+    env: FixedPartnerEnv, seat: Any, person: Any, seed: int, first: int
+) -> Iterator[Transitions]:
     """Each game that the person finishes."""
-    seat, rng = env.make(), seeds.generator(seed)
-    envs, person = HostVecEnv.open(env.through(seat), 1), as_agent(partial(_ask, env, seat), env)
+    envs, rng = HostVecEnv.open(env.through(seat), 1), seeds.generator(seed)
+    agent = as_agent(person.choose, env)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         for number in itertools.count(first):
-            print(f"\nGame {number + 1}")
-            (game,) = envs.episodes([seeds.derive(seed, number)], person, sys.maxsize, rng)
-            print(f"{seat.match.show(env.seat)}\nScore: {game.reward.sum():g}")
+            person.begin(number)
+            (game,) = envs.episodes([seeds.derive(seed, number)], agent, sys.maxsize, rng)
+            person.end(float(game.reward.sum()))
             yield game
 
 
-def _ask(env: FixedPartnerEnv, seat: Any, view: Any) -> int:
-    """The person's move. If they stop, that is the end of the input."""
-    print(seat.match.show(env.seat))
-    space, names = seat.action_space, seat.match.game.move_names
-    legal = {names[move - space.start]: move for move in legal_moves(space, view)}
-    while True:
-        typed = " ".join(input(f"Your move ({', '.join(legal)}; q stops): ").lower().split())
-        if typed in ("q", "quit"):
-            raise EOFError
-        exact = [name for name in legal if name.lower() == typed]
-        if len(meant := exact or [name for name in legal if name.lower().startswith(typed)]) == 1:
-            return int(legal[meant[0]])
-        print("That is not one of the moves.")
+class _Terminal:
+    """A person who types each move."""
+
+    def __init__(self, match: CompiledMatch, seat: int) -> None:
+        self._match, self._seat = match, seat
+
+    def begin(self, number: int) -> None:
+        print(f"\nGame {number + 1}")
+
+    def choose(self, view: Any) -> int:
+        """If they stop, that is the end of the input."""
+        print(self._match.show(self._seat))
+        space: Any = self._match.sides[self._seat].action_space
+        names = self._match.game.move_names
+        legal = {names[move - space.start]: move for move in legal_moves(space, view)}
+        while True:
+            typed = " ".join(input(f"Your move ({', '.join(legal)}; q stops): ").lower().split())
+            if typed in ("q", "quit"):
+                raise EOFError
+            exact = [name for name in legal if name.lower() == typed]
+            meant = exact or [name for name in legal if name.lower().startswith(typed)]
+            if len(meant) == 1:
+                return int(legal[meant[0]])
+            print("That is not one of the moves.")
+
+    def end(self, score: float) -> None:
+        print(f"{self._match.show(self._seat)}\nScore: {score:g}")
+
+    def close(self) -> None:
+        return

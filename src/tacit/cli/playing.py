@@ -23,7 +23,7 @@ class Playing:
     partners: tuple[str, ...] = ()
     """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
     seat: int = 1
-    """The policy's seat at a game, 1 or 2."""
+    """The policy's seat at a game, from 1."""
     episodes: int = 100
     """How many episodes to play to their end."""
     seed: int = 0

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import re
@@ -65,7 +66,7 @@ class Train:
     partners: tuple[str, ...] = ()
     """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
     seat: int = 1
-    """The learner's seat at a game, 1 or 2."""
+    """The learner's seat at a game, from 1."""
     load_network: tuple[str, ...] = ()
     """As module:function, networks of your own that the files given here were trained with."""
     workers: int | None = None
@@ -148,8 +149,9 @@ def _with_flags(cls: Any) -> Any:
 def _planned(options: Any, flags: list[str], out: str, own: list[str]) -> list[Any]:
     if not (options.data or options.related):
         options.reading.check_unused(reward="--reward-file", step="--steps", episode="--episodes")
+    load = functools.partial(options.reading.load, env=options.env)
     # Without flags, the run opens the files itself, as its environment may know their layout.
-    opened = list if options.reading == DataFlags() else options.reading.load
+    opened = list if options.reading == DataFlags() else load
     specs = planned(
         _as_given(options.settings, flags),
         out=out,

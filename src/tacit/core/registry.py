@@ -91,6 +91,11 @@ SECTIONS = Table(
     },
 )
 
+READERS = Table(
+    "readers", "reader", {"overcooked": "tacit.envs.builtin.overcooked.recordings:read"}
+)
+"""Of files that only an environment's own rules can turn into episodes."""
+
 STORED = Table(
     "stored",
     "stored class",
@@ -103,6 +108,7 @@ STORED = Table(
         "encoder": "tacit.nn.encoder:Encoder",
         "whole-number-encoder": "tacit.nn.encoder:WholeNumberEncoder",
         "column-encoder": "tacit.nn.encoder:ColumnEncoder",
+        "role-encoder": "tacit.nn.roles:RoleEncoder",
         "kernel-density": "tacit.imitation.density:KernelDensity",
         "convolutions": "tacit.nn.images:Convolutions",
         "keypoints": "tacit.nn.keypoints:Keypoints",

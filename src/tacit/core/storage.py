@@ -5,6 +5,7 @@ file's `kind`, its `format_version`, checksums of the arrays and itself, and wha
 """
 
 import glob
+import importlib.resources
 import json
 import os
 import secrets
@@ -92,6 +93,11 @@ def _roll_back(scratch: Path) -> None:
     target = scratch.with_name(scratch.name[1:].rsplit(".", 2)[0])
     if (scratch / "old").exists() and (scratch / "new").exists() and not target.exists():
         (scratch / "old").rename(target)
+
+
+def resource(package: Any, name: str) -> str:
+    """The text of a file that is shipped in this package."""
+    return (importlib.resources.files(package) / name).read_text(encoding="utf-8")
 
 
 def cache_folder() -> Path:

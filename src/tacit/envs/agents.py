@@ -71,7 +71,8 @@ def as_agent(policy: PolicyLike, env: EnvFactory, *, deterministic: bool = True)
         policy = imports.function("function", policy)
     if is_function(policy):
         return FunctionAgent(policy, env.observation_space, env.action_space)
-    fitted = as_policy(policy).single().fitted_to(env.observation_space, env.action_space, env.name)
+    own = env.own_policy(as_policy(policy).single())
+    fitted = own.fitted_to(env.observation_space, env.action_space, env.name)
     return PolicyAgent(fitted, deterministic)
 
 

@@ -22,7 +22,7 @@ from tacit.core.errors import EnvError, SettingError
 from tacit.core.objectives import Objective
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.envs import gymnax, identity, registration
+from tacit.envs import gymnax, identity, jaxmarl, registration
 from tacit.envs.environment import Environment
 from tacit.envs.games.game import Game
 from tacit.envs.host import layers
@@ -33,10 +33,11 @@ from tacit.envs.tabular import task_file
 from tacit.envs.tabular.task import TabularTask
 from tacit.envs.wrappers import AsGymnasium
 from tacit.nn.agent import Agent
+from tacit.nn.policy import Policy
 
 if TYPE_CHECKING:
+    from tacit.envs.games.factories import FixedPartnerEnv
     from tacit.envs.games.partners import Partners
-    from tacit.envs.games.seating import FixedPartnerEnv
 
 _MOST_COMPILED, _MOST_HOSTED = 2**20, 2**14
 
@@ -92,6 +93,11 @@ class EnvFactory:
     def partner_names(self) -> list[str]:
         return []
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments of `tacit.load` that it settles."""
+        return {}
+
     def identity(self) -> dict[str, Any]:
         """What decides a run here, besides the name. At a game, that is the partners too."""
         return {
@@ -110,6 +116,10 @@ class EnvFactory:
     def adapt(self, agent: Agent) -> Agent:
         """The agent as it must act here. Call this outside compiled code."""
         return agent
+
+    def own_policy(self, policy: Policy) -> Policy:
+        """Of one policy for all seats of a game, the part that plays here."""
+        return policy
 
     def hosted(self, workers: int | None, timeout: float | None) -> Self:
         """With the arguments of `tacit.train` that say how simulators run."""
@@ -173,21 +183,21 @@ EnvLike: TypeAlias = (
 def resolve(env: EnvLike, partners: "Partners | None" = None, seat: int = 1) -> EnvFactory:
     """An id or a task's file may carry arguments, as in `Pendulum-v1,g=5,max_episode_steps=400`.
 
-    At a game, `seat` is the learner's, counted from 1. Without partners it has both seats.
+    At a game, `seat` is the learner's, counted from 1. Without partners it has all seats.
     """
-    seat = checked("seat", seat, int, at_least=1, at_most=2)
+    seat = checked("seat", seat, int, at_least=1)
     if partners is None:
         if is_pettingzoo(env) or seat > 1:
             raise SettingError(
                 "A seat at a game needs partners. Give them with --partners (partners=), or give "
-                "'self' there for one policy in both seats."
+                "'self' there for one policy in all seats."
             )
         if (found := _from_any(env)) is env or not isinstance(found.compiled, Game):
             return found
         env = found
-    from tacit.envs.games import seating
+    from tacit.envs.games import factories
 
-    return seating.at_game(env, partners, seat - 1)
+    return factories.at_game(env, partners, seat - 1)
 
 
 def is_pettingzoo(env: Any) -> bool:
@@ -205,13 +215,15 @@ def _from_any(env: EnvLike) -> EnvFactory:
         return _from_vector(env)
     if isinstance(env, gymnasium.Env):
         return _from_host(env, lambda: env, borrowed=True)
+    if jaxmarl.is_env(env):
+        return _from_compiled(f"{jaxmarl.PREFIX}{env.name}", jaxmarl.adapted(env))
     if (adapted := gymnax.adapted(env)) is not None:
         return _from_compiled(adapted.name, adapted)
     if callable(env):
         return _from_function(env)
     raise EnvError(
         "env must be a Gymnasium id, environment or vector environment, a function that makes "
-        f"one, a tacit.Environment or a gymnax one, not {type(env).__name__}."
+        f"one, a tacit.Environment, or one of gymnax or JaxMARL, not {type(env).__name__}."
     )
 
 
@@ -232,6 +244,8 @@ def _from_id(name: str) -> EnvFactory:
         return _from_compiled(name, task_file.read(env_id, options))
     if env_id not in gymnasium.registry and env_id.startswith(gymnax.PREFIX):
         return _from_compiled(name, gymnax.make(env_id, options))
+    if env_id not in gymnasium.registry and env_id.startswith(jaxmarl.PREFIX):
+        return _from_compiled(name, jaxmarl.make(env_id, options))
     with Maker(env_id, options, None)() as env:
         spec = gymnasium.registry.get(getattr(env.unwrapped.spec, "id", env_id))
         # A worker can't unpickle what a module holds before it has imported that module.
@@ -282,7 +296,7 @@ def _twin(spec: EnvSpec, options: dict[str, Any], time_limit: int | None) -> Env
 def _from_function(make: Callable[[], Any]) -> EnvFactory:
     with WarnOnce():
         first = make()
-    if isinstance(first, Environment | VectorEnv) or gymnax.adapted(first) is not None:
+    if isinstance(first, Environment | VectorEnv) or jaxmarl.is_env(first) or gymnax.adapted(first):
         return _from_any(first)
     if not isinstance(first, gymnasium.Env):
         raise EnvError(

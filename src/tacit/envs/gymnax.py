@@ -102,7 +102,7 @@ def adapted(given: Any) -> Gymnax | None:
         return None
     params = env.default_params if params is None else params
     limit = getattr(params, "max_steps_in_episode", None)
-    frozen = (Frozen(_space(of(params))) for of in (env.observation_space, env.action_space))
+    frozen = (Frozen(as_space(of(params))) for of in (env.observation_space, env.action_space))
     return Gymnax(env, params, *frozen, time_limit=None if limit is None else int(limit))
 
 
@@ -122,17 +122,22 @@ def make(env_id: str, options: dict[str, Any]) -> Gymnax:
     return found
 
 
-def _space(space: Any) -> Space:
+def as_space(space: Any) -> Space:
+    """Gymnasium's twin of a space of gymnax or of JaxMARL."""
     match type(space).__name__:
         case "Discrete":
             return gymnasium.spaces.Discrete(int(space.n))
+        case "MultiDiscrete":
+            return gymnasium.spaces.MultiDiscrete(np.asarray(space.num_categories))
         case "Box":
             shape = tuple(np.atleast_1d(space.shape).astype(int).tolist())
             dtype = np.uint8 if space.dtype == np.uint8 else np.float32
             low, high = (np.full(shape, side, dtype) for side in (space.low, space.high))
             return gymnasium.spaces.Box(low, high, dtype=dtype)
         case "Dict":
-            return gymnasium.spaces.Dict({key: _space(part) for key, part in space.spaces.items()})
+            return gymnasium.spaces.Dict(
+                {key: as_space(part) for key, part in space.spaces.items()}
+            )
         case "Tuple":
-            return gymnasium.spaces.Tuple([_space(part) for part in space.spaces])
-    raise EnvError(f"Tacit can't use gymnax's space {space}. Give it a Box or a Discrete one.")
+            return gymnasium.spaces.Tuple([as_space(part) for part in space.spaces])
+    raise EnvError(f"Tacit can't use the space {space}. Give it a Box or a Discrete one.")

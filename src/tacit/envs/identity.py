@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import arrays, spaces
-from tacit.envs import gymnax
+from tacit.envs import gymnax, jaxmarl
 from tacit.envs.environment import Environment
 from tacit.envs.host import layers
 
@@ -72,7 +72,7 @@ def plain(value: Any, depth: int = _DEEPEST) -> Any:
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
-    if gymnax.is_env(value):
+    if gymnax.is_env(value) or jaxmarl.is_env(value):
         return {"class": type(value).__name__, **vars(value)}
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return None

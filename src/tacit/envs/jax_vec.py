@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from gymnasium.spaces import Space
 
 from tacit.core import spaces, trees, values
 from tacit.core.arrays import Array, as_key, is_key
@@ -149,9 +150,9 @@ def step_one(
     return _typed_like(env, state, moved), reward.reshape(shape), terminated.reshape(())
 
 
-def fitted(env: Environment, obs: Tree) -> Tree:
-    """One observation in the shapes and working types of its space."""
-    space = env.observation_space
+def fitted(env: Environment, obs: Tree, space: Space | None = None) -> Tree:
+    """One observation in the shapes and working types of its space, or of a seat's."""
+    space = env.observation_space if space is None else space
 
     def leaf(like: Array, value: Array) -> Array:
         check_shape((array := _real(env, value, "observation")).shape, like.shape[1:])

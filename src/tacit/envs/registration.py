@@ -22,6 +22,7 @@ OWN: dict[str, tuple[str, int | None]] = {
     "tacit/SmallArms-v0": ("tacit.envs.builtin.arms:SmallArms", None),
     "tacit/Blocks-v0": ("tacit.envs.builtin.blocks:Blocks", None),
     "tacit/Hanabi-v0": ("tacit.envs.builtin.hanabi:Hanabi", None),
+    "tacit/Overcooked-v0": ("tacit.envs.builtin.overcooked:Overcooked", 800),
 }
 """Tacit's compiled environments, each with its time limit unless it ends by itself."""
 

@@ -69,16 +69,17 @@ class FrameStack(Module):
 
 
 class TakingTurns(Module):
-    """One agent in both seats of a game whose turns alternate, with a memory for each seat."""
+    """One agent in all seats of a game that they move in order, with a memory for each seat."""
 
     agent: Agent
+    seats: int = eqx.field(static=True, default=2)
 
     def initial_state(self, copies: int) -> Tree:
-        return (self.agent.initial_state(copies),) * 2
+        return (self.agent.initial_state(copies),) * self.seats
 
     def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Any]:
         mover, action = self.agent.step(state[0], obs, key)
-        return (state[1], mover), action
+        return (*state[1:], mover), action
 
 
 def where(rows: Array, yes: Tree, no: Tree) -> Tree:

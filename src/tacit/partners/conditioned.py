@@ -18,8 +18,8 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
+from tacit.envs.games.factories import FixedPartnerEnv
 from tacit.envs.games.partners import Partner
-from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn import MLP, Encoder, Policy
 from tacit.rl import Inputs, NeuralAlgorithm, Problem, optimiser
 from tacit.rl.critic import Critic

@@ -1,6 +1,6 @@
 """How well agents go together: cross-play, and the distance from a game's optimal actions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,17 +10,19 @@ from tacit.core import values
 from tacit.core.errors import SettingError
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
+from tacit.core.trees import Tree
 from tacit.data.sampler import Sampler
 from tacit.envs import factory
 from tacit.envs.agents import as_policy
+from tacit.envs.games.factories import FixedPartnerEnv
 from tacit.envs.games.partners import Partners
-from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn import FORBIDDEN, Policy
 from tacit.partners.modular import Modular
+from tacit.partners.optimal import optimal_actions
 from tacit.report import charts
 from tacit.report.charts import Chart
 from tacit.report.page import Page
-from tacit.report.section import Outcome, Section
+from tacit.report.section import Outcome, Rows, Section
 from tacit.runs.evaluation import collect, evaluate
 from tacit.runs.spec import default_episodes, evaluation_seed
 
@@ -74,13 +76,14 @@ def distance_to_optimal(
     """How far each kind of module, by itself, is from picking evenly among the optimal actions.
 
     The mean is over the visited states in which some action is not optimal. With `actions`, all
-    probabilities are those among these actions alone.
+    probabilities are those among these actions alone. Unless the game has a method `optimal`, they
+    are derived as in `with_optimal_mask`.
     """
     env = _seated(game, partners, seat=1)
-    if (found := _distance(as_policy(policy).single(), env, episodes, actions, seed)) is None:
+    optimal, policy = _own_optimal(env) or optimal_actions(env), as_policy(policy).single()
+    if (found := _distance(policy, env, optimal, episodes, actions, seed)) is None:
         raise SettingError(
-            f"No state of {env.name} that came up tells its optimal actions from the others. "
-            "Use Arms or Blocks, or give your game a method `optimal`."
+            f"No state of {env.name} that came up tells its optimal actions from the others."
         )
     return found
 
@@ -93,15 +96,23 @@ class PartnersSection(Section):
         if env is None or outcome.folder is None:
             return {}
         episodes, seed = default_episodes(env), evaluation_seed(outcome.seed)
+        found: dict[str, Any] = {}
+        if outcome.problem.data is not None:
+            score = evaluate(policy, env, episodes, seed=seed, deterministic=False)
+            found["drawn_return_mean"] = score.mean
         if not isinstance(env, FixedPartnerEnv):
             env = _seated(env, policy, seat=1)
-        found: dict[str, Any] = {}
         if 1 < len(env.partners) <= _MOST_IN_A_RUN:
             found["cross_play"] = _cross_play(policy, env, episodes, seed)._asdict()
-        if isinstance(policy.torso, Modular) and env.seat == 0:
-            distance = _distance(policy, env, episodes, None, seed)
+        if isinstance(policy.torso, Modular) and env.seat == 0 and (optimal := _own_optimal(env)):
+            distance = _distance(policy, env, optimal, episodes, None, seed)
             found |= {} if distance is None else {"distance_to_optimal": distance._asdict()}
         return found
+
+    def headline(self, result: Mapping[str, Any]) -> Rows:
+        """A clone of people is meant to draw its actions: its likeliest may be to stand still."""
+        drawn = result.get("drawn_return_mean")
+        return [] if drawn is None else [("Return with drawn actions", f"{drawn:.5g}")]
 
     def draw(self, page: Page, folder: Path, result: Mapping[str, Any]) -> None:
         if "cross_play" in result:
@@ -143,12 +154,20 @@ def _cross_play(policy: Policy, env: FixedPartnerEnv, episodes: int, seed: int) 
     return CrossPlay([label for label, _ in agents], partners, returns)
 
 
+def _own_optimal(env: FixedPartnerEnv) -> Callable[[Tree], Any] | None:
+    game, blank = env.game.compiled, values.zeros(env.observation_space, 1)
+    return None if game is None or game.optimal(blank) is None else game.optimal
+
+
 def _distance(
-    policy: Policy, env: FixedPartnerEnv, episodes: int, actions: Sequence[int] | None, seed: int
+    policy: Policy,
+    env: FixedPartnerEnv,
+    optimal_in: Callable[[Tree], Any],
+    episodes: int,
+    actions: Sequence[int] | None,
+    seed: int,
 ) -> Distance | None:
-    game, space = env.game.compiled, policy.head.space
-    if game is None or game.optimal(values.zeros(game.observation_space, 1)) is None:
-        return None
+    space = policy.head.space
     chosen = np.ones(space.n, bool)
     if actions is not None:
         listed = checked("actions", actions, tuple[int, ...], at_least=0, below=space.n)
@@ -159,7 +178,7 @@ def _distance(
         views, obs = games.observations, Sampler.of(games, policy.history).all().observation
         mask = policy.mask(obs)
         allowed = chosen & (True if mask is None else mask != 0)
-        optimal = np.asarray(game.optimal(views))
+        optimal = np.asarray(optimal_in(views))
         telling = ~optimal.all(axis=1) & (optimal & allowed).any(axis=1)
         own, features = policy.torso.for_partner(pair.partners[0].identity), policy.encoder(obs)
         if isinstance(own, Modular):

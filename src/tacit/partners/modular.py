@@ -163,7 +163,7 @@ class ModularPPO(WithPartners[State], PPO):
     regularisation: float | None = setting(
         None,
         "λ, which pulls the task module towards the mean of its play with each partner. "
-        "Default: 0.5, or 0 with one partner.",
+        "Default: 0.3, or 0 with one partner.",
         at_least=0,
     )
     latent: int | None = setting(
@@ -211,7 +211,7 @@ class ModularPPO(WithPartners[State], PPO):
             partner_hidden=self.hidden if earlier is None else widths(earlier.partners),
         )
         pulls = len(partners) > 1 and filled.task_logits
-        filled = filled.fill(regularisation=0.5 if pulls else 0.0)
+        filled = filled.fill(regularisation=0.3 if pulls else 0.0)
         filled._first_policy(problem, np.random.default_rng(0))  # Raises if the sizes differ.
         return PPO.resolve(filled, problem)
 

@@ -14,7 +14,7 @@ from tacit.core.settings import setting
 from tacit.core.stacks import either, member, stacked
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
-from tacit.envs.games.seating import FixedPartnerEnv
+from tacit.envs.games.factories import FixedPartnerEnv
 from tacit.nn import Encoder, Params, Policy
 from tacit.partners.conditioned import check_plain
 from tacit.rl import Cadence, Inputs, Metrics, NeuralAlgorithm, Problem, ppo

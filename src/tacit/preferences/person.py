@@ -1,6 +1,5 @@
 """A person as the teacher, and the page on which they answer."""
 
-import importlib.resources
 import sys
 import time
 from typing import Any, ClassVar
@@ -10,10 +9,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tacit.core.errors import TacitError
+from tacit.core.storage import resource
 from tacit.preferences.questions import ANSWERS, Questions
 from tacit.preferences.teachers import Teacher
 from tacit.preferences.viewing import view
-from tacit.web.server import LocalServer
+from tacit.web.server import LocalServer, static
 
 _POLL = 0.25
 """The seconds after which the page asks for news."""
@@ -32,9 +32,9 @@ class Person(Teacher):
         self._latest: tuple[int, Any] = 0, None
         self._was_seen = False
         routes = [
-            _file("/", "text/html", _text("page.html")),
-            _file("/page.css", "text/css", _text("page.css")),
-            _file("/page.js", "text/javascript", _script()),
+            static("/", resource(__package__, "page.html")),
+            static("/page.css", resource(__package__, "page.css")),
+            static("/page.js", _script()),
             Route("/state", self._state),
             Route("/latest", lambda _: JSONResponse(self._latest[1])),
             Route("/questions/{number:int}", self._pair),
@@ -91,13 +91,6 @@ class Person(Teacher):
         return response
 
 
-def _text(name: str) -> str:
-    return (importlib.resources.files(__package__) / name).read_text(encoding="utf-8")
-
-
 def _script() -> str:
-    return f"function showClips(root, data) {{\n{_text('clips.js')}}}\n{_text('page.js')}"
-
-
-def _file(path: str, kind: str, text: str) -> Route:
-    return Route(path, lambda _: Response(text, media_type=kind))
+    clips, page = (resource(__package__, name) for name in ("clips.js", "page.js"))
+    return f"function showClips(root, data) {{\n{clips}}}\n{page}"

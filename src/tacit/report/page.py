@@ -1,7 +1,6 @@
 """One self-contained HTML page of text, tables and charts. All text that goes in stays text."""
 
 import html
-import importlib.resources
 import json
 import string
 from collections.abc import Iterable, Sequence
@@ -60,26 +59,22 @@ class Page:
     def widget(self, package: str, name: str, data: Any) -> None:
         """A part that the package's `name.js` fills in. It is given `root` and `data`."""
         self._body.append(f'<div id="{name}"></div>')
-        code = _text(package, f"{name}.js")
+        code = storage.resource(package, f"{name}.js")
         given = f'document.getElementById("{name}"), {_json(data)}'
         self._scripts.append(f"<script>((root, data) => {{\n{code}}})({given});</script>")
 
     def write(self, path: PathLike) -> None:
         drawn = self._figures or self._scripts
-        text = string.Template(_text("tacit.report", "page.html")).substitute(
+        text = string.Template(storage.resource("tacit.report", "page.html")).substitute(
             version=storage.FORMAT_VERSION,
             title=html.escape(self._title),
             body="\n".join(self._body),
-            plotly=_text("plotly", "package_data/plotly.min.js") if drawn else "",
+            plotly=storage.resource("plotly", "package_data/plotly.min.js") if drawn else "",
             figures=_json(self._figures),
             scripts="\n".join(self._scripts),
         )
         # A file's name that isn't in UTF-8 has characters that no page can hold.
         storage.write_text(path, text.encode(errors="replace").decode())
-
-
-def _text(package: str, name: str) -> str:
-    return (importlib.resources.files(package) / name).read_text(encoding="utf-8")
 
 
 def _json(value: Any) -> str:

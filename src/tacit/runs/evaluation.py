@@ -48,8 +48,8 @@ def evaluate(
             an object with such an `act`. If it has a `reset`, that is called for each episode.
         env: A Gymnasium id, environment or function that makes one, or a compiled environment.
         episodes: How many episodes to play to their end.
-        partners: If `env` is a game, who takes the other seat. They play the episodes in turn.
-        seat: The policy's seat at the game, 1 or 2.
+        partners: If `env` is a game, who takes the other seats. They play the episodes in turn.
+        seat: The policy's seat at the game, from 1.
         seed: Decides the episodes, and the actions if they are drawn.
         deterministic: Take each most likely action, instead of drawing one.
         max_steps: Cut episodes here. By default that is the time limit, or else 10,000 steps.

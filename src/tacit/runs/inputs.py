@@ -83,6 +83,7 @@ def problem(
     **given: Any,
 ) -> Problem:
     start = None if init is None else algorithm.starting_policy(attached(agents.as_policy(init)))
+    start = env.own_policy(start) if env and start else start
     if reward is not None and not isinstance(reward, Reward):
         if not isinstance(reward, str | os.PathLike):
             raise SettingError(
@@ -136,7 +137,7 @@ def episodes(data: Episodes | PathLike, env: EnvFactory | None) -> Episodes:
     elif env is not None and isinstance(env.compiled, Graph):
         found = trips.read(data, env.compiled)
     elif isinstance(data, str | os.PathLike | list | tuple | dict) or hasattr(data, "columns"):
-        found = load(data)
+        found = load(data, **(env.reading if env else {}))
     else:
         raise DataError(f"data must be tacit.Episodes or a path, not {type(data).__name__}.")
     if not len(found):

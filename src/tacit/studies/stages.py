@@ -132,6 +132,8 @@ def _partner_files(given: Any) -> Any:
     from tacit.envs.games import partners
 
     def as_file(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return {str(seat): as_file(player) for seat, player in entry.items()}
         path, choice = partners.path_in(entry) or (entry, "")
         return Stage(chosen_members, pool=path, choice=choice) if choice else policy_file(path)
 
@@ -145,7 +147,7 @@ def _stamps(values: Iterable[Any]) -> list[int]:
 
 def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -> None:
     from tacit.envs import factory
-    from tacit.envs.games import seating
+    from tacit.envs.games import factories
     from tacit.runs.inputs import check
     from tacit.runs.spec import RunSpec
 
@@ -160,7 +162,7 @@ def _check_run(algorithm: "Algorithm[Any]", env: Any, options: dict[str, Any]) -
         return
     check(algorithm, {"env": env, **inputs})
     if env is not None and not _is_pending(env):
-        (seating.open_game if "partners" in options else factory.resolve)(env)
+        (factories.open_game if "partners" in options else factory.resolve)(env)
 
 
 def _check_player(policy: Any, env: Any) -> None:

@@ -14,18 +14,24 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.responses import PlainTextResponse
-from starlette.routing import BaseRoute, Mount
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
 
 from tacit.core.errors import SettingError
 
 _HOST = "127.0.0.1"
+_KINDS = {"": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
     "content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
+
+
+def static(path: str, text: str) -> Route:
+    """A page, or by the path's ending its style or its script."""
+    return Route(path, lambda _: Response(text, media_type=_KINDS[path.partition(".")[2]]))
 
 
 class LocalServer:

@@ -33,6 +33,8 @@ def load(
     missing: Literal["carry"] | None = None,
     sheet: str | None = None,
     split: str | None = None,
+    layout: Any = None,
+    seat: int | None = None,
     observation_space: Space | str | None = None,
     action_space: Space | str | None = None,
 ) -> Episodes:
@@ -64,12 +66,15 @@ def load(
             latest value. Otherwise a gap is an error.
         sheet: The name of a workbook's sheet. Default: its largest.
         split: Only the episodes of a split that the file names, such as robomimic's `"train"`.
+        layout: For recorded games of Overcooked, the kitchen: its name, its map or that file.
+        seat: For the same, only the episodes of cook 1 or of cook 2. Default: both.
         observation_space: Overrules the file's space and any guess. It may be a Gymnasium space,
             or `"discrete"`, `"discrete:N"`, `"continuous"` or `"continuous:LOW,HIGH"`.
         action_space: The same for actions.
     """
     given = (obs, action, reward, next_obs, terminated, truncated, done, start, episode, step)
-    named = zip((*ROLES, *OPTIONS), (*given, propensity, categorical, missing, sheet), strict=True)
+    options = (categorical, missing, sheet, layout, seat)
+    named = zip((*ROLES, *OPTIONS), (*given, propensity, *options), strict=True)
     hints = {name: hint for name, hint in named if hint is not None}
     if missing not in (None, "carry"):
         raise SettingError(f"--missing can only be carry, not {missing!r}.")

@@ -19,6 +19,7 @@ import numpy as np
 
 from tacit.core import cells, storage
 from tacit.core.errors import DataError, FileError
+from tacit.core.registry import READERS
 from tacit.core.schema import any_encoded
 from tacit.core.storage import PathLike
 from tacit.core.wording import listed
@@ -65,7 +66,9 @@ _ZLIB = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 
 _TABLE = re.compile(rb"(?!\s*[\[{#/])[\s -~]{64}")
 """How a table may start, and neither JSON nor a binary format does."""
-_MOST_GROWTH = 500
+_KITCHEN = re.compile(r"(?m)^(?=.*\blayout_name\b).*\bjoint_action\b")
+"""The header of recorded games of Overcooked."""
+_HEADER, _MOST_GROWTH = 4096, 500
 _ANY_GROWTH = 2**30
 """Beyond this many bytes, a compressed file may grow only `_MOST_GROWTH` times."""
 
@@ -97,6 +100,7 @@ def _read_path(path: Path, hints: Hints, split: str | None) -> Episodes:
         if (dataset := minari.find(path)) or not path.is_dir():
             data = minari.read(dataset) if dataset else _read_file(path, hints)
             idle = [role for role in hints if role != "action" or not roles.without_actions(hints)]
+            idle = [role for role in idle if role != "layout"]  # A kitchen gives it for any file.
             if idle and data.format.startswith(_FIXED):
                 unused = f"This format has no columns to choose: {listed(map(roles.flag, idle))}"
                 data = data.replace(notes=(*data.notes, f"{unused} had no effect."))
@@ -265,8 +269,12 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
         if pickles.recognises(head):
             with path.open("rb") as file:
                 return containers.read(pickles.load(file), hints, "pickle")
-        if jsonlines.recognises(_head_of_text(path)):
+        if jsonlines.recognises(opening := _head_of_text(path)):
             return jsonlines.read(path, hints)
+        if _KITCHEN.search(opening, endpos=_HEADER) and not roles.selectors(hints):
+            chosen = hints.get("layout"), hints.get("seat")
+            games: Episodes = READERS.find("overcooked")(delimited.open_table(path), *chosen)
+            return games
         return delimited.read(path, hints)
 
 

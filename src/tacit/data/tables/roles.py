@@ -31,7 +31,7 @@ Roles: TypeAlias = dict[str, list[str]]
 
 FLAGS = ("terminated", "truncated", "done", "start")
 ROLES = ("obs", "action", "reward", "next_obs", *FLAGS, "episode", "step", "propensity")
-OPTIONS = ("categorical", "missing", "sheet")
+OPTIONS = ("categorical", "missing", "sheet", "layout", "seat")
 _SINGLE = (*FLAGS, "step", "propensity")
 
 TUPLE_PART = "_index_"

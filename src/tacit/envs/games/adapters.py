@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 else:
     pettingzoo = require("pettingzoo", extra="games")
 
-AGENTS = ("player_1", "player_2")
-
 
 class _Adapter:
     def __init__(self, game: Game, name: str, render_mode: str | None) -> None:
         self.metadata = {"name": name, "render_modes": ["ansi"]}
-        self.possible_agents, self.render_mode = list(AGENTS), render_mode
-        self.observation_spaces = {agent: copy.deepcopy(game.observation_space) for agent in AGENTS}
-        self.action_spaces = {agent: copy.deepcopy(game.action_space) for agent in AGENTS}
+        self.possible_agents = [f"player_{seat + 1}" for seat in range(game.seat_count)]
+        self.render_mode = render_mode
         self._match, self._rng = CompiledMatch(game), np.random.default_rng()
+        obs_spaces, action_spaces = zip(*map(copy.deepcopy, self._match.sides), strict=True)
+        self.observation_spaces = self._each(obs_spaces)
+        self.action_spaces = self._each(action_spaces)
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -35,7 +35,7 @@ class _Adapter:
         return self.action_spaces[agent]
 
     def observe(self, agent: str) -> Tree:
-        return self._match.view(AGENTS.index(agent))
+        return self._match.view(self.possible_agents.index(agent))
 
     def render(self) -> str | None:
         return self._match.show(self._match.mover) if self.render_mode else None
@@ -47,33 +47,42 @@ class _Adapter:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._match.reset(int(self._rng.integers(2**31)))
-        self.agents = list(AGENTS)
+        self.agents = list(self.possible_agents)
 
     def _check(self, agent: str, action: Any) -> None:
-        check_legal(self._match.sides[AGENTS.index(agent)], self.observe(agent), action, agent)
+        check_legal(
+            self._match.sides[self.possible_agents.index(agent)], self.observe(agent), action, agent
+        )
 
     def _flags(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """The terminations, the truncations and the infos."""
-        return _each(self._match.terminated), _each(self._match.truncated), _each([{}, {}])
+        return self._each(self._match.terminated), self._each(self._match.truncated), self._infos()
+
+    def _infos(self) -> dict[str, Any]:
+        return {agent: {} for agent in self.possible_agents}
+
+    def _each(self, values: Iterable[Any]) -> dict[str, Any]:
+        return dict(zip(self.possible_agents, values, strict=True))
 
 
 class InTurn(_Adapter, pettingzoo.AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._deal(seed)
-        self.rewards, self._cumulative_rewards = _each([0.0, 0.0]), _each([0.0, 0.0])
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict(self.rewards)
         self.terminations, self.truncations, self.infos = self._flags()
-        self.agent_selection = AGENTS[self._match.mover]
+        self.agent_selection = self.possible_agents[self._match.mover]
 
     def step(self, action: Any) -> None:
         agent = self.agent_selection
-        if self._match.ended(AGENTS.index(agent)):
+        if self._match.ended(self.possible_agents.index(agent)):
             self._was_dead_step(action)
             return
         self._check(agent, action)
-        self.rewards, self._cumulative_rewards[agent] = _each(self._match.move(action)), 0.0
+        self.rewards, self._cumulative_rewards[agent] = self._each(self._match.move(action)), 0.0
         self._accumulate_rewards()
         self.terminations, self.truncations, self.infos = self._flags()
-        self.agent_selection = AGENTS[self._match.mover]
+        self.agent_selection = self.possible_agents[self._match.mover]
 
 
 class Parallel(_Adapter, pettingzoo.ParallelEnv):
@@ -81,19 +90,19 @@ class Parallel(_Adapter, pettingzoo.ParallelEnv):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         self._deal(seed)
-        return _each(map(self.observe, AGENTS)), _each([{}, {}])
+        return self._each(map(self.observe, self.possible_agents)), self._infos()
 
     def step(self, actions: dict[str, Any]) -> Any:
-        for agent in AGENTS:
+        for agent in self.possible_agents:
             self._check(agent, actions[agent])
-        match, waiting, total = self._match, dict(actions), 0.0
+        match, waiting, total = self._match, dict(actions), np.zeros(len(self.possible_agents))
         while waiting and not match.ended(0):
-            if (agent := AGENTS[match.mover]) not in waiting:
+            if (agent := self.possible_agents[match.mover]) not in waiting:
                 raise EnvError(f"{agent} moves twice in a row in this game. Leave out parallel.")
-            total += match.move(waiting.pop(agent))[0]
+            total += match.move(waiting.pop(agent))
         self.agents = [] if self._match.ended(0) else self.agents
-        return _each(map(self.observe, AGENTS)), _each([total, total]), *self._flags()
-
-
-def _each(values: Iterable[Any]) -> dict[str, Any]:
-    return dict(zip(AGENTS, values, strict=True))
+        return (
+            self._each(map(self.observe, self.possible_agents)),
+            self._each(total.tolist()),
+            *self._flags(),
+        )

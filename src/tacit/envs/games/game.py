@@ -1,4 +1,4 @@
-"""The protocol of a two-player game that compiles."""
+"""The protocol of a game that compiles."""
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
@@ -16,14 +16,14 @@ from tacit.envs.environment import Environment
 
 
 class Game(Environment):
-    """Two players who share their spaces and their reward, and move one at a time.
+    """Players who share their spaces and their reward, and move one at a time.
 
     `step` is the move of whoever's `turn` it is. So as an environment, a game has one policy play
-    both seats.
+    all seats.
 
     Attributes:
-        simultaneous: Seat 1 doesn't see the move just made, so the two might as well move at once.
-        alternates: A promise that seat 0 moves first and no seat twice in a row, which saves
+        simultaneous: No seat sees the moves just made, so all might as well move at once.
+        alternates: A promise that the seats move one after another, from seat 0, which saves
             compiling a loop. A subclass may change the rules, so it doesn't inherit the promise.
     """
 
@@ -33,6 +33,10 @@ class Game(Environment):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.alternates = vars(cls).get("alternates", False)
+
+    @property
+    def seat_count(self) -> int:
+        return 2
 
     @abc.abstractmethod
     def turn(self, state: Any) -> Array:
@@ -47,7 +51,7 @@ class Game(Environment):
 
     @property
     def most_moves(self) -> int | None:
-        """No game lasts longer than this, counting both players' moves."""
+        """No game lasts longer than this, counting all players' moves."""
         return None
 
     def optimal(self, views: Tree) -> Array | None:

@@ -6,28 +6,24 @@ This goes by PettingZoo's interface, and doesn't import it.
 import abc
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import equinox as eqx
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, Space
+from gymnasium.spaces import Dict, Discrete
 
 from tacit.core import arrays, compilation, seeds, spaces, values
 from tacit.core.errors import EnvError
 from tacit.core.trees import Tree
 from tacit.envs.checks import Observations, flag
 from tacit.envs.games.game import Game, with_mask
-from tacit.envs.wrappers import jit_reset, jit_step
-
-
-class Side(NamedTuple):
-    """The spaces of one seat."""
-
-    observation_space: Space
-    action_space: Space
+from tacit.envs.games.simultaneous import move_one, sides_of
+from tacit.envs.wrappers import jit_reset
+from tacit.nn.roles import Side
 
 
 class Match(abc.ABC):
-    """Two players who move one at a time, though not always in turn.
+    """Players who move one at a time, though not always in turn.
 
     Attributes:
         sides: The spaces of each seat.
@@ -54,14 +50,15 @@ class Match(abc.ABC):
         return self.terminated[seat] or self.truncated[seat]
 
     def alternates(self, seed: int, most_moves: int = 200) -> bool:
-        """Whether no seat moves twice in a row, in one game of random moves."""
+        """Whether the seats move one after another, in one game of random moves."""
         self.reset(seed)
         last, rng = None, np.random.default_rng(seed)
         for _ in range(most_moves):
             if self.ended(self.mover):
                 break
-            if last == (last := self.mover):
+            if last is not None and self.mover != (last + 1) % len(self.sides):
                 return False
+            last = self.mover
             space = copy.deepcopy(self.sides[last].action_space)
             space.seed(int(rng.integers(2**31)))
             self.move(space.sample(spaces.mask_in(self.view(last), space)))
@@ -74,40 +71,54 @@ class Match(abc.ABC):
 class CompiledMatch(Match):
     def __init__(self, game: Game) -> None:
         compilation.enable_cache()
-        self.game, self.sides = game, 2 * [Side(game.observation_space, game.action_space)]
+        self.game, self.sides = game, sides_of(game)
         self._name = type(game).__name__
-        self._obs = Observations(self._name, game.observation_space)
+        self._obs = [Observations(self._name, side.observation_space) for side in self.sides]
 
     def reset(self, seed: int) -> None:
         self._rng, self._moves = np.random.default_rng(seed), 0
         self._state, (self._views, turn) = jit_reset(self.game, seeds.draw_key(self._rng), _views)
-        self.terminated = self.truncated = [False, False]
+        self.terminated = self.truncated = len(self.sides) * [False]
         self.mover = self._seat(turn)
 
     def view(self, seat: int) -> Tree:
-        return values.native(self.sides[seat].observation_space, self._obs.read(self._views[seat]))
+        view = self._obs[seat].read(self._views[seat])
+        return values.native(self.sides[seat].observation_space, view)
 
     def move(self, action: Any) -> Sequence[float]:
         action = np.asarray(action, self.sides[self.mover].action_space.dtype)
-        moved = jit_step(self.game, self._state, action, seeds.draw_key(self._rng), _views)
-        self._state, (self._views, turn), reward, over = moved
+        moved = _move(self.game, self._state, self.mover, action, seeds.draw_key(self._rng))
+        self._state, (self._views, turn), rewards, over = moved
         self._moves, over = self._moves + 1, flag(self._name, np.asarray(over)[()], "terminated")
-        self.mover = 1 - self.mover if over else self._seat(turn)
-        self.terminated = 2 * [over]
-        self.truncated = 2 * [self._moves == self.game.time_limit and not over]
-        return 2 * [float(reward)]
+        self.mover = (self.mover + 1) % len(self.sides) if over else self._seat(turn)
+        self.terminated = len(self.sides) * [over]
+        self.truncated = len(self.sides) * [self._moves == self.game.time_limit and not over]
+        return list(np.asarray(rewards).tolist())
+
+    @property
+    def state(self) -> Any:
+        return arrays.to_host(self._state)
 
     def show(self, seat: int) -> str:
-        return self.game.show(arrays.to_host(self._state), seat)
+        return self.game.show(self.state, seat)
 
     def _seat(self, turn: Any) -> int:
-        if (seat := np.asarray(turn).item()) not in (0, 1):
-            raise EnvError(f"{self._name}'s turn gave {seat}. Have it give the seat, 0 or 1.")
+        if (seat := np.asarray(turn).item()) not in range(len(self.sides)):
+            raise EnvError(
+                f"{self._name}'s turn gave {seat}. Have it give the seat, from 0 to "
+                f"{len(self.sides) - 1}."
+            )
         return int(seat)
 
 
 def _views(game: Game, state: Any) -> tuple[list[Tree], Any]:
-    return [game.view(state, seat) for seat in range(2)], game.turn(state)
+    return [game.view(state, seat) for seat in range(game.seat_count)], game.turn(state)
+
+
+@eqx.filter_jit
+def _move(game: Game, state: Any, seat: int, action: Any, key: Any) -> tuple[Any, ...]:
+    state, rewards, over = move_one(game, state, seat, action, arrays.as_key(key))
+    return state, _views(game, state), rewards, over
 
 
 def legal_moves(space: Discrete, view: Tree) -> list[int]:
@@ -140,11 +151,10 @@ class _Zoo(Match):
 
     def __init__(self, env: Any, borrowed: bool) -> None:
         self._env, self._borrowed, self._agents = env, borrowed, list(env.possible_agents)
-        if len(self._agents) != 2:
+        if len(self._agents) < 2:
             raise EnvError(
-                f"{name_of(env)} has {len(self._agents)} players "
-                f"({', '.join(map(str, self._agents))}), and Tacit plays games for two. Make it "
-                "with two, or wrap it so that the others are part of the game."
+                f"{name_of(env)} has no second player, so it has no place for partners. Make it "
+                "with more, or give it as a Gymnasium environment."
             )
         self._name = name_of(env)
         self._infos: Mapping[Any, Any] = {}
@@ -191,7 +201,7 @@ class _Zoo(Match):
 class _TurnBased(_Zoo):
     def reset(self, seed: int) -> None:
         self._env.reset(seed=seed)
-        self.terminated = self.truncated = [False, False]
+        self.terminated = self.truncated = len(self._agents) * [False]
         self._take_turn()
 
     def view(self, seat: int) -> Tree:
@@ -209,12 +219,12 @@ class _TurnBased(_Zoo):
 
 
 class _Simultaneous(_Zoo):
-    """The first move is held back until the second is made, so neither player sees the other's."""
+    """Moves are held back until the last is made, so no player sees another's."""
 
     def reset(self, seed: int) -> None:
         observations, self._infos = self._env.reset(seed=seed)
         self._observations, self._held = dict(observations), dict[Any, Any]()
-        self.terminated = self.truncated = [False, False]
+        self.terminated = self.truncated = len(self._agents) * [False]
         self.mover = 0
 
     def view(self, seat: int) -> Tree:
@@ -223,9 +233,9 @@ class _Simultaneous(_Zoo):
     def move(self, action: Any) -> Sequence[float]:
         if not self.ended(self.mover):
             self._held[self._agents[self.mover]] = action
-        self.mover = 1 - self.mover
-        if self.mover == 1:
-            return [0.0, 0.0]
+        self.mover = (self.mover + 1) % len(self._agents)
+        if self.mover:
+            return len(self._agents) * [0.0]
         observations, rewards, ends, cuts, self._infos = self._env.step(self._held)
         self._observations, self._held = {**self._observations, **observations}, {}
         return self._outcome(rewards, ends, cuts)

@@ -1,4 +1,4 @@
-"""From whatever a user calls a partner to an agent for the other seat."""
+"""From whatever a user calls a partner to an agent for each of the other seats."""
 
 import contextlib
 import numbers
@@ -7,7 +7,7 @@ import re
 import sys
 import types
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,25 +21,31 @@ from tacit.data.formats.policies import split_statistics
 from tacit.envs import agents
 from tacit.envs.agents import FunctionAgent, PolicyAgent, PolicyLike
 from tacit.envs.games.game import Game
-from tacit.envs.games.match import Side
 from tacit.nn.agent import Agent, Memoryless
 from tacit.nn.policy import Policy
+from tacit.nn.roles import Side, own_policy
 
-PartnerLike: TypeAlias = PolicyLike | Sequence[int]
+PartnerLike: TypeAlias = PolicyLike | Sequence[int] | Mapping[int, Any]
 Partners: TypeAlias = PartnerLike | Sequence[PartnerLike]
 
 POOLS = ("train", "test")
 SELF = "self"
 
 _SCRIPT = re.compile(r"\d{1,9}(,\d{1,9})+,?|\d{1,9},")
+_NEXT_SEAT = re.compile(r"(?:^|\+)(\d{1,9})=")
 _CHOICE = re.compile(r"(?P<path>.+)@(?P<choice>history|(?P<first>\d+)(-(?P<last>\d+))?)")
 
 
 class Partner(NamedTuple):
-    """`identity` is how a modular agent knows a partner again, in any later process."""
+    """Who takes the other seats.
+
+    Attributes:
+        agents: One for each of those seats.
+        identity: How a modular agent knows a partner again, in any later process.
+    """
 
     name: str
-    agent: Agent
+    agents: Mapping[int, Agent]
     identity: int
 
     def met_by(self, agent: Agent) -> Agent:
@@ -50,16 +56,23 @@ class Partner(NamedTuple):
 
 
 class PartnerSlot(NamedTuple):
-    """The seat that partners take. `game` is None for one that doesn't compile."""
+    """The seats that are left beside the `learner`. `game` is None unless it compiles."""
 
     game: Game | None
     name: str
-    seat: int
-    side: Side
+    sides: Sequence[Side]
+    learner: int
+
+    @property
+    def seats(self) -> list[int]:
+        return [seat for seat in range(len(self.sides)) if seat != self.learner]
 
 
 def listed(given: Partners) -> list[Any]:
-    """One entry for each partner or pool that was given."""
+    """One entry for each partner or pool that was given. A team, `2=A+3=B`, becomes a dict."""
+    if isinstance(given, str) and _NEXT_SEAT.match(given) and not os.path.exists(given):  # noqa: PTH110
+        _, *parts = _NEXT_SEAT.split(given)
+        return [dict(zip(map(int, parts[::2]), parts[1::2], strict=True))]
     if not isinstance(given, list | tuple) or _is_script(given):
         return [given]
     return [entry for part in given for entry in listed(part)]
@@ -78,7 +91,9 @@ def path_in(entry: Any) -> tuple[Path, str] | None:
 
 def open_all(given: Partners, slot: PartnerSlot) -> tuple[Partner, ...]:
     entries = enumerate(listed(given), 1)
-    found = tuple(partner for number, entry in entries for partner in _open(entry, number, slot))
+    found = tuple(
+        partner for number, entry in entries for partner in _open(entry, number, slot, slot.seats)
+    )
     if not found:
         raise SettingError("The list of partners is empty. Give at least one.")
     return found
@@ -98,9 +113,11 @@ def members(pool: Policy, choice: str = "") -> dict[str, Policy]:
     return dict(list(found.items())[first : last + 1])
 
 
-def _open(entry: Any, number: int, slot: PartnerSlot) -> list[Partner]:
+def _open(entry: Any, number: int, slot: PartnerSlot, seats: Sequence[int]) -> list[Partner]:
+    if isinstance(entry, Mapping):
+        return [_team(entry, number, slot)]
     if isinstance(entry, Policy):
-        return _policies("" if entry.members() else f"policy {number}", entry, "", slot)
+        return _policies("" if entry.members() else f"policy {number}", entry, "", slot, seats)
     if (located := path_in(entry)) is not None:
         path, choice = located
         if not os.path.exists(split_statistics(path.expanduser())[0]):  # noqa: PTH110
@@ -108,28 +125,53 @@ def _open(entry: Any, number: int, slot: PartnerSlot) -> list[Partner]:
                 f"There is no file or folder {path}. A partner is a policy file, a run's folder, "
                 "module:function or a script, and several are parted by spaces."
             )
-        return _policies(str(path), agents.as_policy(path), choice, slot)
+        return _policies(str(path), agents.as_policy(path), choice, slot, seats)
     if isinstance(entry, str) and _SCRIPT.fullmatch(entry):
         entry = [int(part) for part in entry.rstrip(",").split(",")]
     if _is_script(entry):
-        return [_scripted(entry, slot)]
+        return [_scripted(entry, slot, seats)]
     if isinstance(entry, str) and entry in POOLS:
         if slot.game is None or entry not in slot.game.pools:
             raise SettingError(
                 f"{slot.name} has no published partners called {entry!r}. Train some with "
                 f"`tacit train self-play`, or write ./{entry} for a folder of that name."
             )
-        return [_scripted(script, slot) for script in slot.game.pools[entry]]
+        return [_scripted(script, slot, seats) for script in slot.game.pools[entry]]
     if isinstance(entry, str) and entry == SELF:
         raise SettingError(
-            "In self-play one policy takes both seats. Give no other partner with it."
+            "In self-play one policy takes all seats. Give no other partner with it."
         )
     if agents.is_function(function := imports.function("function", entry)):
         name = entry if isinstance(entry, str) else _name(function)
-        return [Partner(name, FunctionAgent(function, *slot.side), _digest(function))]
+        each = {seat: FunctionAgent(function, *slot.sides[seat]) for seat in seats}
+        if len(seats) > 1 and agents.has_memory(each[seats[0]]):
+            raise SettingError(
+                f"The partner {name} has one memory, and {slot.name} has {len(seats)} seats to "
+                "fill. Give an object for each, as in partners={2: first, 3: second}."
+            )
+        return [Partner(name, each, _digest(function))]
     raise SettingError(
         f"A partner must be a script, a policy, its path or a function, not {entry!r:.80}."
     )
+
+
+def _team(entries: Mapping[Any, Any], number: int, slot: PartnerSlot) -> Partner:
+    """A player for each seat, counted from 1."""
+    players = {str(seat): player for seat, player in entries.items()}
+    if set(players) != set(map(str, wanted := [seat + 1 for seat in slot.seats])):
+        raise SettingError(
+            f"A team at {slot.name} needs a player for each of the seats {wanted}, and this one "
+            f"names {list(entries)}. The learner has seat {slot.learner + 1} (--seat)."
+        )
+    found = {}
+    for seat in slot.seats:
+        found[seat], *more = _open(players[str(seat + 1)], number, slot, [seat])
+        if more:
+            raise SettingError(f"Seat {seat + 1} of a team takes one player. Choose one: POOL@0.")
+    name = "+".join(f"{seat + 1}={player.name}" for seat, player in found.items())
+    identity = zlib.crc32(np.array([player.identity for player in found.values()], "<u4"))
+    each = {seat: player.agents[seat] for seat, player in found.items()}
+    return Partner(name, each, identity) if len(found) > 1 else found[slot.seats[0]]
 
 
 def _is_script(entry: Any) -> bool:
@@ -137,23 +179,29 @@ def _is_script(entry: Any) -> bool:
     return is_row and len(entry) > 0 and all(isinstance(item, numbers.Integral) for item in entry)
 
 
-def _scripted(entries: Sequence[int], slot: PartnerSlot) -> Partner:
+def _scripted(entries: Sequence[int], slot: PartnerSlot, seats: Sequence[int]) -> Partner:
     name = ",".join(map(str, entries))
     if slot.game is None:
         raise SettingError(f"{slot.name} has no scripts such as {name}. Give a function instead.")
-    script = Memoryless(slot.game.script(entries, slot.seat))
-    return Partner(name, script, zlib.crc32(name.encode()))
+    scripts = {seat: Memoryless(slot.game.script(entries, seat)) for seat in seats}
+    return Partner(name, scripts, zlib.crc32(name.encode()))
 
 
-def _policies(name: str, given: Policy, choice: str, slot: PartnerSlot) -> list[Partner]:
+def _policies(
+    name: str, given: Policy, choice: str, slot: PartnerSlot, seats: Sequence[int]
+) -> list[Partner]:
+    def in_seat(policy: Policy, seat: int) -> Agent:
+        own, where = own_policy(slot.sides, seat, policy), f"seat {seat + 1} of {slot.name}"
+        return PolicyAgent(own.fitted_to(*slot.sides[seat], where), False)
+
     found = []
     for label, policy in members(given, choice).items():
         try:
-            fitted = policy.fitted_to(*slot.side, f"seat {slot.seat + 1} of {slot.name}")
+            each = {seat: in_seat(policy, seat) for seat in seats}
         except SpaceError as error:
             raise SpaceError(f"The partner {name}{label} doesn't fit. {error}") from None
         weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(policy))
-        found.append(Partner(name + label, PolicyAgent(fitted, False), zlib.crc32(weights)))
+        found.append(Partner(name + label, each, zlib.crc32(weights)))
     return found
 
 

@@ -12,8 +12,8 @@ import tacit
 from tacit.core import seeds
 from tacit.core.errors import SettingError
 from tacit.envs import factory
+from tacit.envs.games.factories import FixedPartnerEnv
 from tacit.envs.games.partners import Partners, members
-from tacit.envs.games.seating import FixedPartnerEnv
 from tacit.nn import Policy
 from tacit.partners.cross_play import cross_play_map
 from tacit.partners.maml import MAML
@@ -27,12 +27,14 @@ from tacit.runs.spec import RunSpec
 from tacit.studies import Plan, Stage, training
 from tacit.studies.stages import chosen_members
 
-Baseline: TypeAlias = Literal["no-task-logits", "narrow-z", "aggregate", "maml", "fcp", "scratch"]
+Baseline: TypeAlias = Literal[
+    "no-task-logits", "narrow-z", "aggregate", "aggregate-early", "maml", "fcp", "scratch"
+]
 Method: TypeAlias = Baseline | float
 """A number is the modular policy with that λ."""
 
 BASELINES: tuple[Baseline, ...] = get_args(Baseline)
-_PLAIN = ("aggregate", "maml", "fcp", "scratch")
+_PLAIN = ("aggregate", "aggregate-early", "maml", "fcp", "scratch")
 
 SELF_PLAY, MASKED = "self-play partners", ", with the optimal mask"
 CURVE = "return"
@@ -54,6 +56,8 @@ class Experiment:
     Attributes:
         learner: How every method trains. Likewise `adapter`, how it adapts.
         unlearner: How a trained policy with no modules adapts, if it does better another way.
+        narrow: The width of a narrow z.
+        early: The share of `moves` at which the early-stopped aggregate stops.
         self_play: The pool that fictitious co-play trains with.
         episodes: Behind each score with one partner.
     """
@@ -68,26 +72,29 @@ class Experiment:
     adapter: PPO
     adaptation_moves: int
     unlearner: PPO | None = None
-    narrow: int = 5
+    narrow: int = 20
+    early: float = 0.5
     self_play: Any = None
     episodes: int = 128
 
     def agent(self, method: Method) -> Stage:
         """The run with the training partners."""
         algorithm: Any = self.learner
-        partners = self.train
+        partners, moves = self.train, self.moves
         match method:
             case "no-task-logits":
                 algorithm = _modular(self.learner, task_logits=False)
             case "narrow-z":
-                algorithm = _modular(self.learner, latent=self.narrow, regularisation=0)
+                algorithm = _modular(self.learner, latent=self.narrow, regularisation=0.5)
+            case "aggregate-early":
+                moves = round(self.early * moves)
             case "maml":
                 algorithm = MAML(learner=self.learner)
             case "fcp":
                 partners = Stage(chosen_members, pool=self.self_play, choice="@history")
             case float():
                 algorithm = _modular(self.learner, regularisation=method)
-        return self._training(algorithm, self.game, partners, self.moves)
+        return self._training(algorithm, self.game, partners, moves)
 
     def new_partners(self, plan: Plan, methods: Sequence[Method], masked: bool = False) -> None:
         """Train with the training partners, and then adapt to each test partner by itself."""

@@ -90,7 +90,8 @@ class ConventionsArms(_Conventions):
             moves=self.moves,
             adapter=_ARMS_ADAPTER,
             adaptation_moves=self.adaptation_moves,
-            narrow=2,
+            narrow=5,
+            early=0.6,
             self_play=pools["train"],
         )
         arms.new_partners(plan, self.methods, self.masked)
@@ -192,7 +193,7 @@ class ConventionsHanabi(_Conventions):
     def plan(self, plan: Plan) -> None:
         learner = _LEARNER.replace(hidden=self.hidden, epochs=PPO.epochs, learning_rate=2e-3)
         adapter = learner.replace(horizon=10, minibatch=80, epochs=5)
-        given = {"learner": learner, "adapter": adapter, "episodes": 256}
+        given = {"learner": learner, "adapter": adapter, "episodes": 256, "narrow": 50}
         for hanabi in _among(self, plan, "tacit/Hanabi-v0", SelfPlay(learner=learner), **given):
             hanabi.new_partners(plan, self.methods)
         conventions.show_adaptation(plan, SELF_PLAY, self.methods)
