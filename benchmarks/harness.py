@@ -101,3 +101,14 @@ def loop_rate(algorithm: Any, rounds: int, turns: int = 3, **inputs: Any) -> flo
         rates.append(rounds * loop.round_steps / (time.process_time() - start))
     loop.close()
     return statistics.median(rates)
+
+
+def print_by_seed(title: str, seeds: list[int], measure: Callable[[int], dict[str, Any]]) -> None:
+    """`measure` gives named sets of figures. Each is shown as it comes, and all in a table."""
+    rows = []
+    for seed in seeds:
+        for name, found in measure(seed).items():
+            said = (f"{key} {value:.5g}" for key, value in found.items() if value is not None)
+            print(*(row := [name, str(seed), ", ".join(said)]), file=sys.stderr, flush=True)
+            rows.append(row)
+    print_table([title, "Seed", "Figures"], sorted(rows))

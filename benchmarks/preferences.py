@@ -14,6 +14,7 @@ A time is all the CPU time of a process on one core, apart from the page's. It n
 """
 
 import argparse
+import functools
 import json
 import re
 import shutil
@@ -25,7 +26,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import HERE, alone, answer_as_child, on_one_core, peer_python, print_table
+from harness import HERE, alone, answer_as_child, on_one_core, peer_python, print_by_seed
 
 import tacit
 from tacit.studies.shipped.logs import noisy_log
@@ -156,15 +157,8 @@ def main() -> None:
         parser.error("log needs --expert")
     with tempfile.TemporaryDirectory() as cache:
         for part in options.parts:
-            rows = []
-            for seed in options.seeds:
-                for name, found in measure(part, seed, options, cache).items():
-                    said = (
-                        f"{key} {value:.5g}" for key, value in found.items() if value is not None
-                    )
-                    print(*(row := [name, str(seed), ", ".join(said)]), file=sys.stderr, flush=True)
-                    rows.append(row)
-            print_table([part, "Seed", "Figures"], sorted(rows))
+            one_seed = functools.partial(measure, part, options=options, cache=cache)
+            print_by_seed(part, options.seeds, one_seed)
 
 
 if __name__ == "__main__":

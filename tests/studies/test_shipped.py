@@ -25,7 +25,7 @@ def planned(study):
 @pytest.mark.parametrize("name", catalogue.STUDIES)
 def test_a_quick_run_gives_every_planned_figure(name, cli, tmp_path, request):
     study, flags = catalogue.find(name)(), []
-    if name == "people":
+    if name in ("people", "overcooked"):
         flags = ["--data", request.getfixturevalue("shared_data") / "people"]
         study = study.replace(data=str(flags[1]))
     found = cli("study", name, "--quick", *flags, "--out", tmp_path, "--json").json

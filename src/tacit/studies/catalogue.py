@@ -28,6 +28,7 @@ STUDIES = {
     "conventions-arms": "tacit.studies.shipped.conventions_games:ConventionsArms",
     "conventions-blocks": "tacit.studies.shipped.conventions_games:ConventionsBlocks",
     "conventions-hanabi": "tacit.studies.shipped.conventions_games:ConventionsHanabi",
+    "overcooked": "tacit.studies.shipped.cooking:Cooking",
     "epidemic": "tacit.studies.shipped.epidemic:EpidemicStudy",
 }
 """Every shipped study, by the name that `tacit study` takes. Listing one here is all it needs."""
