@@ -26,7 +26,12 @@ Method: TypeAlias = Literal[
 ]
 
 _CLONER = BC(
-    hidden=(128, 128), activation="relu", weight_decay=0.5, learning_rate=8e-3, validation=0
+    hidden=(128, 128),
+    activation="relu",
+    weight_decay=0.3,
+    learning_rate=5e-3,
+    members=3,
+    validation=0,
 )
 _FINE_CLONER = BC(learning_rate=5e-4, validation=0)
 _LEARNER = PPO(
@@ -60,7 +65,7 @@ class Cooking(Study):
     )
     layouts: tuple[str, ...] = setting(tuple(LAYOUTS), "The kitchens.")
     methods: tuple[Method, ...] = setting(get_args(Method), "The agents to score.")
-    updates: int = setting(10_000, "Updates of a clone.", at_least=1)
+    updates: int = setting(8000, "Updates of a clone.", at_least=1)
     self_play_moves: int = setting(600_000, "Moves of each member of the pool.", at_least=1)
     steps: int = setting(1_000_000, "An agent's steps with its partners.", at_least=1)
     adaptation_steps: int = setting(
