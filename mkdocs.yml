@@ -43,6 +43,7 @@ nav:
       - reward-inference.md
       - routes.md
       - partners.md
+      - overcooked.md
       - tradeoffs.md
   - Using Tacit:
       - runs.md

@@ -31,6 +31,7 @@ ALL_PAGES = [
     *PAGES,
     *sorted(f"docs/algorithms/{p.name}" for p in ROOT.glob("docs/algorithms/*.md")),
 ]
+GAMES = "overcooked_2019_train.csv.gz"
 SETTING_UP = ("make ", "pip ", "python benchmarks/")
 
 
@@ -135,13 +136,15 @@ def small(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "page", [pytest.param(p, marks=() if p == "README.md" else pytest.mark.slow) for p in PAGES]
 )
-def test_a_page_runs(page, small, cli):
+def test_a_page_runs(page, small, cli, request):
     found, names = blocks(page), {"tacit": tacit, "__name__": __name__}
     if not (runnable := [b for b in found if b[1] or b[0] in ("bash", "python")]):
         pytest.skip("this page has nothing to run")
     for name, write in READERS_FILES.items():
         if any(name in code for _, _, code in runnable):
             write(name)
+    if any(GAMES in code for _, _, code in runnable):
+        Path(GAMES).symlink_to(request.getfixturevalue("shared_data") / "people" / GAMES)
     for language, title, code in runnable:
         if title:
             Path(title).write_text(code)

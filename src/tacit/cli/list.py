@@ -35,7 +35,7 @@ def main(arguments: Sequence[str]) -> None:
     terminal.print_rows((f"  {name}", summary) for name, summary in studies.items())
     print("\nCompiled environments (any other Gymnasium id runs on the host)")
     print("\n".join(f"  {name}" for name in environments if name not in games))
-    print("\nCompiled games for two")
+    print("\nCompiled games")
     print("\n".join(f"  {name}" for name in games))
     print("\nTacit's environments that run on the host")
     print("\n".join(f"  {name}" for name in registration.HOSTED))
