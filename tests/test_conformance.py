@@ -74,7 +74,7 @@ UNFIT = {
 Its reward is for actions, and not for states. A chunk can't foresee the next cues.
 """
 
-WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "nsga2")
+WITHOUT_AN_ACTOR = ("dqn", "goal-dqn", "goal-sac", "nsga2")
 
 ROUNDS = 40
 SPACES = [
@@ -89,6 +89,7 @@ QUICK = ("ppo", "sac", "bc", "gail", "iql", "mce-irl")
 
 BUILT_ON_OTHERS = (
     "bail-progressive",
+    "goal-sac",
     "maml",
     "meta-airl",
     "modular-ppo",
@@ -292,12 +293,13 @@ def test_resuming_gives_the_bits_of_an_unbroken_run(name, host, tmp_path):
 def test_starts_from_a_policy(name):
     if plans(name):
         pytest.skip(f"{name} computes its policy from a reward")
-    start = train("bc").policy
+    quiz = Quiz(answers=answers_for(name))
+    start = train("bc", quiz).policy if name in WITHOUT_AN_ACTOR else train("bc").policy
     if name == "flow-bc":
         assert train(name, init=train(name, rounds=150).policy, rounds=1).score.mean > 4.5
     elif name in WITHOUT_AN_ACTOR:
         with pytest.raises(tacit.TacitError, match="can't start from a policy"):
-            train(name, Quiz(), init=start, rounds=1)
+            train(name, quiz, init=start, rounds=1)
     else:
         assert np.ravel(train(name, Quiz(), init=start, rounds=1).score.mean)[0] == 5
 

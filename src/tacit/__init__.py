@@ -87,6 +87,7 @@ if TYPE_CHECKING:
     from tacit.tradeoffs.front import Front as Front
     from tacit.tradeoffs.front import load_front as load_front
     from tacit.tradeoffs.goal_dqn import GoalDQN as GoalDQN
+    from tacit.tradeoffs.goal_sac import GoalSAC as GoalSAC
     from tacit.tradeoffs.nsga2 import NSGA2 as NSGA2
 
 _HOMES = {

@@ -68,3 +68,25 @@ def choosing(action):
 def front_of(means, objectives=COSTS):
     points = (Point(choosing(0), np.float32([mean])) for mean in means)
     return tacit.Front(objectives, tuple(points), "Probe-v0", "")
+
+
+class Valve(tacit.Environment):
+    """In each of four steps an opening without a limit serves a demand of `size`, and wastes water.
+
+    It observes the step, and the water so far in units of `size`.
+    """
+
+    size: float = 50.0
+
+    observation_space = Box(0, np.inf, (2,))
+    action_space = Box(0, np.inf, (1,))
+    reward_space = Box(-np.inf, 0, (2,))
+    objectives = (tacit.Objective("unmet", cost=True), tacit.Objective("water", cost=True))
+
+    def reset(self, key):
+        return jnp.zeros(2)
+
+    def step(self, state, action, key):
+        flow = jnp.minimum(action[0] / self.size, 1)
+        state = state + jnp.stack([1, flow])
+        return state, -jnp.stack([(1 - flow) ** 2, flow]), state[0] == 4

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import tacit
 from tests.tradeoffs.probes import Menu
@@ -107,3 +108,28 @@ def test_a_point_picked_in_a_new_process_earns_its_costs(run, tmp_path):
         error = picked["std"][name] * (2 / 200) ** 0.5
         assert -mean == pytest.approx(picked["mean"][name], abs=4 * error + 1e-3)
     assert picked["mean"]["deaths"] <= 30_000
+
+
+class Feast(Menu):
+    """Four objectives. The first three of five choices are undominated."""
+
+    reward_space = Box(-9, 9, (4,))
+
+    def step(self, action):
+        rewards = [[1, 2, 3, 4], [2, 3, 4, 1], [3, 4, 1, 2], 4 * [0], 4 * [-1]]
+        return np.zeros(1, "f4"), np.float32(rewards[action]), True, False, {}
+
+
+def test_a_third_objective_is_a_colour_and_more_are_parallel_lines(visit, tmp_path):
+    env, small = Feast(list("abcd")), {"episodes": 1, "evaluations": 0, "out": tmp_path}
+    front = tacit.train(tacit.NSGA2(population=5), env, steps=100, **small).front
+    page, undominated = visit(tmp_path), front.means[~front.dominated]
+    assert (
+        page.locator("#front").evaluate("plot => plot.data[1].marker.color")
+        == undominated[:, 2].tolist()
+    )
+    page.locator("#axis-colour").select_option("d")
+    assert page.locator("#front .cbtitle").text_content() == "d"
+    lines = page.locator("#parallel").evaluate("plot => plot.data.map(line => line.y)")
+    assert len(lines) == len(undominated)
+    assert [0, 0, pytest.approx(2 / 3), 1] in lines

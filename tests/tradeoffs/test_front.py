@@ -1,10 +1,13 @@
 """Fronts and the command that picks from them, on costs that are known."""
 
+import numpy as np
 import pytest
 
 import tacit
 from tacit.core.errors import EnvError, SettingError
-from tacit.tradeoffs.front import covers_more
+from tacit.envs import factory
+from tacit.tradeoffs.constants import baselines
+from tacit.tradeoffs.front import Point, covers_more
 from tests.tradeoffs.probes import COSTS, MENU, PRICES, Menu, choosing, front_of
 
 
@@ -141,3 +144,48 @@ def test_objectives_are_numbered_unless_they_are_declared():
         tacit.Front.measure([choosing(1)], Menu(objectives=[COSTS[0]] * 2))
     with pytest.raises(SettingError, match="scale must be above 0"):
         tacit.Objective("free", scale=0)
+
+
+def test_copies_of_a_point_count_once_and_a_collapse_is_named():
+    front = front_of([[5, 5], [1, 9], [5, 5], [6, 6]])
+    assert (front.distinct.tolist(), front.doubts) == ([True, True, False, False], [])
+    (doubt,) = front_of([[5, 5], [5, 5], [6, 6]]).doubts
+    assert "collapsed to one point: money 5, time 5" in doubt
+
+
+def test_a_front_that_a_constant_action_beats_says_so():
+    env = factory.resolve(MENU)
+    front = tacit.Front.measure(map(choosing, (0, 3)), env, 2).beside(baselines(env, 0), env, 0)
+    (doubt,) = front.doubts
+    assert "beats 1 of the front's 2 points: always taking 1 gives money 3, time 300" in doubt
+    assert front.measured_again(MENU).doubts == [doubt]
+
+
+def test_a_budget_can_be_asked_to_hold_in_most_episodes():
+    totals = [[[0, 5], [0, 5], [0, 5], [8, 5]], 4 * [[3, 7]]]
+    front = tacit.Front(COSTS, tuple(Point(choosing(0), np.float32(t)) for t in totals), "", "")
+    picks = [front.best(at_most={"money": 4}, risk=risk) for risk in (None, 0.25, 0.2)]
+    assert [point.mean[1] for point in picks] == [5, 5, 7]
+    with pytest.raises(
+        SettingError, match=r"in 95\.0% of its episodes. The safest has it in 75\.0%"
+    ):
+        front.best(at_most={"money": 2.5}, risk=0.05)
+
+
+def test_fronts_merge_into_one_file_of_distinct_points(cli, tmp_path):
+    for name, actions in (("a", (0, 3)), ("b", (0, 1))):
+        tacit.Front.measure(map(choosing, actions), MENU, 1).save(tmp_path / name)
+    command = "front", tmp_path / "a", tmp_path / "b", "--merge", tmp_path / "both"
+    assert (cli(*command).status, cli(*command).status) == (0, 2)
+    assert tacit.load_front(tmp_path / "both").means.tolist() == PRICES[:2]
+
+
+def test_objectives_are_named_from_the_command_line(cli, tmp_path):
+    env = ("--env", "tests.tradeoffs.probes:Menu,objectives=None", "--workers", 0)
+    small = ("--population", 8, "--steps", 64, "--episodes", 1, "--evaluations", 0)
+    names = ("--objectives", "fee,cost,unit=euros,reference=20", "rest,reference=-2000")
+    run = cli("train", "nsga2", *env, *small, *names, "--seeds", 2, "--out", tmp_path, "--json")
+    assert run.json["runs"][0]["front"]["hypervolume"] > 0
+    found = cli("front", tmp_path, "--at-most", "fee=3", *env[:2], "--json").json
+    assert found["mean"] == {"fee": 3, "rest": -300}
+    assert "no field 'units'" in cli("train", "nsga2", *env, "--objectives", "a,units=m", "b").err

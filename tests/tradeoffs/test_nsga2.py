@@ -81,3 +81,8 @@ def test_on_the_host_a_front_along_the_way_has_only_the_fittest(tmp_path):
     run = tacit.train(algorithm, MENU, steps=80, episodes=1, out=tmp_path)
     rough = tacit.load_front(tmp_path / "best-front")
     assert (len(rough.points), len(run.front.points)) == (16, 20)
+
+
+def test_copies_go_by_the_novelty_of_their_behaviour():
+    returns, behaviours = np.zeros((5, 2)), np.array([[0.0], [0], [1], [9], [5]])
+    assert ranking(returns, behaviours).tolist() == [0, 3, 4, 2, 1]

@@ -15,12 +15,14 @@ from rich.text import Text
 
 from tacit.cli import terminal
 from tacit.cli.parsing import Switch, parse
-from tacit.core import storage
+from tacit.core import seeds, storage
 from tacit.core.errors import EnvError, FileError, SettingError, TacitError
 from tacit.envs import factory
 from tacit.nn import user_networks
 from tacit.tradeoffs.budgets import Budget, written
 from tacit.tradeoffs.front import BEST, Front, Point, load_front
+
+_AGENTS_RISK = 0.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,12 +39,16 @@ class Options:
     """The same, for objectives of which more is better."""
     near: tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]] = ()
     """Pick the nearest to these amounts: name=amount for some objectives, or a number for each."""
+    risk: float | None = None
+    """The share of episodes that may break the budget. Default: only the mean must keep it."""
     point: int | None = None
     """Pick the point with this number."""
     stored: Switch = False
     """Pick a listed point, though the run's agent could be given the weights or budget itself."""
     out: str | None = None
     """A file for the picked policy. With nothing else to pick by, the weights are equal."""
+    merge: str | None = None
+    """A new file for the distinct undominated points of all the runs, measured on new episodes."""
     env: str | None = None
     """Measure the points again, all on the same new episodes of this environment."""
     episodes: int | None = None
@@ -64,10 +70,10 @@ def main(arguments: Sequence[str]) -> None:
         raise SettingError("Pick in one way: by --weights and a budget, by --near, or by --point.")
     _check_out(options.out)
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
-        front = _open(options)
+        front = _open(options) if options.merge is None else _merged(options)
         point = _pick(front, options) if ways or options.out else None
-    if front.caveat:
-        terminal.note(front.caveat)
+    for note in filter(None, [front.caveat, *front.doubts]):
+        terminal.note(note)
     if point is None:
         _list(front, options)
         return
@@ -100,6 +106,26 @@ def _open(options: Options) -> Front:
     return functools.reduce(operator.add, fronts)
 
 
+def _merged(options: Options) -> Front:
+    """One set of episodes chooses the points, and another measures them, so luck flatters none."""
+    if (path := Path(options.merge or "").expanduser()).exists():
+        raise FileError(f"{options.merge} exists. Choose another name.")
+    front = _open(options)
+    env = front.named(_environment(front, options))
+    if options.env is None:
+        front = front.measured_again(env, options.episodes, seed=options.seed)
+    fresh = seeds.derive(options.seed, "merged")
+    (front := front.pruned().measured_again(env, options.episodes, seed=fresh)).save(path)
+    return front
+
+
+def _environment(front: Front, options: Options) -> str:
+    # A front may come from someone else, so what it says is not enough to import a module.
+    if options.env is None and ":" in front.env.partition(",")[0]:
+        raise EnvError(f"To measure anew in an imported environment, add --env {front.env}.")
+    return options.env or front.env
+
+
 def _pick(front: Front, options: Options) -> Point:
     if options.point is not None:
         if not 0 <= options.point < len(front.points):
@@ -108,30 +134,32 @@ def _pick(front: Front, options: Options) -> Point:
     if options.near:
         return front.nearest(_amounts("near", options.near, front))
     at_most, at_least = _limits(front, options)
-    listed = front.best(options.weights, at_most=at_most, at_least=at_least)
+    listed = front.best(options.weights, at_most=at_most, at_least=at_least, risk=options.risk)
     budget = Budget.of(front.objectives, at_most, at_least)
-    if front.agent is None or options.stored or (budget.limited.any() and not front.agent.risks):
+    if (
+        front.agent is None
+        or options.stored
+        or (budget.limited.any() and not front.agent.constrained)
+    ):
         return listed
     try:
-        asked = _ask(front, budget, options)
+        risk = _AGENTS_RISK if options.risk is None else options.risk
+        how: dict[str, Any] = {
+            "at_most": at_most,
+            "at_least": at_least,
+            "risk": risk,
+            "seed": options.seed,
+        }
+        env = _environment(front, options)
+        asked = front.answer(env, options.weights, episodes=options.episodes, **how)
     except TacitError as error:
         terminal.note(f"{error} This is the best of the listed points instead.")
         return listed
-    if budget.allows(asked.mean):
+    broken = (~budget.allows(asked.totals)).mean()
+    if budget.allows(asked.mean) and (options.risk is None or broken <= options.risk):
         return asked
     terminal.note("The agent misses this budget, so this is the best of the listed points.")
     return listed
-
-
-def _ask(front: Front, budget: Budget, options: Options) -> Point:
-    """The agent at this very goal, measured now."""
-    assert front.agent is not None
-    goal = front.goal(options.weights, budget)
-    # A front may come from someone else, so what it says is not enough to import a module.
-    if options.env is None and ":" in front.env.partition(",")[0]:
-        raise EnvError(f"To measure a new goal in an imported environment, add --env {front.env}.")
-    env = options.env or front.env
-    return Front.of_agent(front.agent, [goal], env, options.episodes, options.seed).points[0]
 
 
 def _limits(front: Front, options: Options) -> tuple[dict[str, float], dict[str, float]]:
@@ -159,7 +187,8 @@ def _amounts(flag: str, groups: Sequence[Sequence[str]], front: Front) -> dict[s
 
 
 def _list(front: Front, options: Options) -> None:
-    volume = None if options.reference is None else front.hypervolume(options.reference)
+    has_volume = options.reference is not None or (front.has_reference and front.share is None)
+    volume = front.hypervolume(options.reference) if has_volume else None
     totals = {"hypervolume": volume, "hypervolume_share": front.share}
     points = [
         {"point": index, **_facts(front, point), "dominated": bool(dominated)}
@@ -167,7 +196,8 @@ def _list(front: Front, options: Options) -> None:
     ]
     if options.json:
         named = {"objectives": front.names, "env": front.env}
-        terminal.print_json({**named, "points": points, **totals})
+        counts = {"distinct": int(front.distinct.sum()), "doubts": front.doubts}
+        terminal.print_json({**named, "points": points, **counts, **totals})
         return
     ranked = sorted(points, key=lambda facts: (facts["dominated"], *facts["mean"].values()))
     rows = [dict(_rows(front, facts)) for facts in ranked]
@@ -179,6 +209,7 @@ def _list(front: Front, options: Options) -> None:
         table.add_row(*(Text(row.get(name, "")) for name in columns))
     Console(width=10_000).print(table)
     print(f"\nMeans ± standard deviations of episodes of {front.env}.")
+    print(f"Distinct undominated points: {front.distinct.sum()} of {len(points)}.")
     for name, total in totals.items():
         if total is not None:
             print(f"The {name.replace('_', ' ')} is {written(total)}.")

@@ -26,7 +26,7 @@ from tacit.nn import user_networks
 from tacit.runs.driver import Run
 from tacit.runs.training import planned, train_all
 
-_INPUTS = ("env", "init", "expert", "expert_env", "returns", "seat")
+_INPUTS = ("env", "init", "expert", "expert_env", "returns", "seat", "objectives")
 _OPTIONS = ("steps", "seed", "workers", "timeout", "resume")
 """These flags and those above reach `planned` as they are."""
 _RELEASED_INPUTS = ("related", "returns", "estimate")
@@ -67,6 +67,8 @@ class Train:
     """For a game: policies, self-play runs, module:function, scripts, train, test or self."""
     seat: int = 1
     """The learner's seat at a game, from 1."""
+    objectives: tuple[str, ...] = ()
+    """For a vector reward, each number's name, with any details: floods,cost,unit=m3,scale=100."""
     load_network: tuple[str, ...] = ()
     """As module:function, networks of your own that the files given here were trained with."""
     workers: int | None = None
@@ -83,6 +85,8 @@ class Train:
     """Episodes in the final evaluation. Default: 100 if compiled, else 10."""
     evaluations: int = 20
     """How often the policy is scored along the way, for the learning curve."""
+    keep_every: int | None = None
+    """Keep the policy after every so many steps, in the run's folder policies."""
     no_estimate: Switch = False
     """After learning from a log, don't estimate the policy's return from it."""
     tensorboard: Switch = False
@@ -122,6 +126,7 @@ def main(arguments: Sequence[str]) -> None:
             resume=options.resume,
             episodes=options.episodes,
             evaluations=options.evaluations,
+            keep_every=options.keep_every,
             record=options.record,
             command=[flag for flag in flags if flag not in ("--resume", "--json")],
         )

@@ -18,7 +18,7 @@ from gymnasium.spaces import Box, Space
 from gymnasium.vector import VectorEnv
 
 from tacit.core import spaces
-from tacit.core.errors import EnvError, SettingError
+from tacit.core.errors import EnvError, SettingError, suggest
 from tacit.core.objectives import Objective
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
@@ -54,6 +54,7 @@ class EnvFactory:
         portable: `make` is known to work in another process.
         isolated: It is a user's own code, and gets a process of its own in case it dies.
         made_with: The arguments and wrappers of a Gymnasium environment, for `identity`.
+        objectives: Those that the user named, in place of the environment's own.
         workers: The processes in which copies run. None leaves that to `host_vec`.
         timeout: The seconds that a step of all copies may take.
     """
@@ -70,6 +71,7 @@ class EnvFactory:
     portable: bool = False
     isolated: bool = False
     made_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    objectives: tuple[Objective, ...] | None = None
     workers: int | None = None
     timeout: float | None = None
     subprocess_pool: SubprocessPool = dataclasses.field(
@@ -104,6 +106,7 @@ class EnvFactory:
             "partners": [],
             "seat": None,
             "time_limit": self.time_limit,
+            "objectives": identity.plain(self.objectives),
             "env.observation_space": identity.plain(self.observation_space),
             "env.action_space": identity.plain(self.action_space),
             **(self.made_with if self.compiled is None else identity.of_compiled(self.compiled)),
@@ -120,6 +123,15 @@ class EnvFactory:
     def own_policy(self, policy: Policy) -> Policy:
         """Of one policy for all seats of a game, the part that plays here."""
         return policy
+
+    def with_objectives(self, given: Sequence[Objective | str] | None) -> Self:
+        """Each is an `Objective`, or text such as `floods,cost=true,unit=m3,scale=100`."""
+        if not given:
+            return self
+        listed = [given] if isinstance(given, str) else given
+        named = dataclasses.replace(self, objectives=tuple(map(_objective, listed)))
+        objectives_of(named)
+        return named
 
     def hosted(self, workers: int | None, timeout: float | None) -> Self:
         """With the arguments of `tacit.train` that say how simulators run."""
@@ -216,7 +228,8 @@ def _from_any(env: EnvLike) -> EnvFactory:
     if isinstance(env, gymnasium.Env):
         return _from_host(env, lambda: env, borrowed=True)
     if jaxmarl.is_env(env):
-        return _from_compiled(f"{jaxmarl.PREFIX}{env.name}", jaxmarl.adapted(env))
+        game = jaxmarl.adapted(env)
+        return _from_compiled(f"{jaxmarl.PREFIX}{game.env.name}", game)
     if (adapted := gymnax.adapted(env)) is not None:
         return _from_compiled(adapted.name, adapted)
     if callable(env):
@@ -363,15 +376,32 @@ def objectives_of(env: EnvFactory) -> tuple[Objective, ...]:
             f"{env.name} has rewards of the shape {shape}, and a front needs two objectives or "
             "more. Give it a reward_space and a vector reward, as in MO-Gymnasium."
         )
-    if (declared := _declared(env, shape[0])) is None:
-        return tuple(Objective(f"reward_{index}") for index in range(shape[0]))
+    if (declared := env.objectives or _declared(env, shape[0])) is None:
+        return numbered(shape[0])
     names = {each.name for each in declared if isinstance(each, Objective)}
     if not len(names) == len(declared) == shape[0]:
+        given = [getattr(each, "name", each) for each in declared]
         raise EnvError(
             f"{env.name} has {shape[0]} rewards, so its objectives must be {shape[0]} "
-            f"tacit.Objective values with different names, not {declared!r}."
+            f"tacit.Objective values with different names, not {given}."
         )
     return tuple(declared)
+
+
+def numbered(count: int) -> tuple[Objective, ...]:
+    return tuple(Objective(f"reward_{index}") for index in range(count))
+
+
+def _objective(given: Objective | str) -> Objective:
+    if isinstance(given, Objective):
+        return given
+    name, options = split_id(
+        re.sub(r",cost(?=,|$)", ",cost=true", checked("An objective", given, str))
+    )
+    known = [field.name for field in dataclasses.fields(Objective)][1:]
+    for key in options.keys() - known:
+        raise SettingError(f"An objective has no field {key!r}. {suggest(key, known)}")
+    return Objective(name, **options)
 
 
 def _declared(env: EnvFactory, count: int) -> Any:

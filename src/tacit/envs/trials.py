@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import arrays, compilation, seeds, spaces, values
+from tacit.core import arrays, compilation, seeds, spaces, trees, values
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
 from tacit.core.stacks import member
@@ -22,30 +22,59 @@ from tacit.envs.jax_vec import JaxVecEnv, VecEnvState
 from tacit.envs.rollouts import CAP, play
 from tacit.nn.agent import Agent
 
-_VECTOR = 8
+_VECTOR, _SUMMARY = 8, 32
 _LANES = 2048
 """Episodes that are stepped together. More would not fit a CPU's cache."""
+
+
+class Outcomes(NamedTuple):
+    """Along the axes (agent, episode). `means` has some numbers of the mean observation."""
+
+    returns: Array
+    lengths: Array
+    means: Array
 
 
 def trials(
     env: EnvFactory, agents: Agent, episodes: int, seed: int, max_steps: int | None = None
 ) -> np.ndarray:
-    """The returns of `stacked` agents along the axes (agent, episode, objective).
+    """The returns of `stacked` agents along the axes (agent, episode, objective)."""
+    return np.asarray(outcomes(env, agents, episodes, seed, max_steps).returns)
+
+
+def outcomes(
+    env: EnvFactory, agents: Agent, episodes: int, seed: int, max_steps: int | None = None
+) -> Outcomes:
+    """How each of the `stacked` agents' episodes went.
 
     With a compiled environment this is one call. An episode depends on the seed and its number.
     """
     cap = _longest(env, max_steps)
     if env.compiled is None:
         found = _on_host(env, agents, episodes, seed, cap)
-        return np.array([[steps.reward.sum(axis=0) for steps in own] for own in found])
+        each = (trees.stack([_outcome(steps) for steps in own]) for own in found)
+        stacked: Outcomes = trees.stack(list(each))
+        return stacked
     compilation.enable_cache()
     # A CPU steps 32 episodes in two thirds of the time that it takes for 30.
     count = episodes if episodes < _VECTOR else math.ceil(episodes / _VECTOR) * _VECTOR
     key = seeds.key(seed, "trials")
-    returns = np.asarray(_returns(JaxVecEnv(env.compiled, count), agents, cap, key))[:, :episodes]
-    if not values.all_finite(returns):
+    played = arrays.to_host(_outcomes(JaxVecEnv(env.compiled, count), agents, cap, key))
+    if not values.all_finite((played := member(played, np.s_[:, :episodes])).returns):
         raise EnvError(f"{env.name} gave a reward that is not finite. Mend the environment.")
-    return returns
+    return played
+
+
+def _outcome(steps: Transitions) -> Outcomes:
+    mean = _summary(spaces.unmasked(steps.observation)).mean(axis=0)
+    return Outcomes(steps.reward.sum(axis=0), np.int64(steps.size), mean)
+
+
+def _summary(obs: Tree) -> Array:
+    """For a batch of observations, at most `_SUMMARY` evenly spaced numbers of each."""
+    leaves = [leaf.reshape(len(leaf), -1).astype(np.float32) for leaf in trees.leaves(obs)]
+    rows = arrays.namespace(*leaves).concatenate(leaves, axis=1)
+    return rows[:, :: math.ceil(rows.shape[1] / _SUMMARY)]
 
 
 class EpisodeTrace(NamedTuple):
@@ -102,41 +131,49 @@ def _start(envs: JaxVecEnv, key: Array, agent: Agent) -> _Episodes:
 
 def _step(
     envs: JaxVecEnv, agent: Agent, episodes: _Episodes, time: Array
-) -> tuple[_Episodes, EpisodeTrace]:
+) -> tuple[_Episodes, Transitions]:
     """The episodes one step later, and that step. One that has ended gets no reward."""
     env_state, agent_state, keys, going = episodes
     step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
     env_state, agent_state, step = envs.step(env_state, agent, agent_state, None, step_keys)
-    trace = EpisodeTrace(step.action, jnp.where(going[:, None], step.reward, 0), [])
-    return _Episodes(env_state, agent_state, keys, going & ~step.terminated), trace
+    step = step._replace(reward=jnp.where(going[:, None], step.reward, 0))
+    return _Episodes(env_state, agent_state, keys, going & ~step.terminated), step
 
 
 @eqx.filter_jit
-def _returns(envs: JaxVecEnv, agents: Agent, cap: int, key: Array) -> Array:
+def _outcomes(envs: JaxVecEnv, agents: Agent, cap: int, key: Array) -> Outcomes:
     assert envs.env.reward_space is not None
     total = len(jax.tree.leaves(agents)[0])
     groups = math.ceil(total / max(1, _LANES // envs.width))
     size = math.ceil(total / groups)
-    zeros = jnp.zeros((size, envs.width, *envs.env.reward_space.shape))
+    (obs,) = _summary(values.zeros(envs.env.observation_space, 1))
+    one = Outcomes(np.zeros(envs.env.reward_space.shape, np.float32), np.int32(0), obs)
+    zeros = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, envs.width, *leaf.shape)), one)
 
-    def returns(group: Agent) -> Array:
-        def step(carry: tuple[Array, _Episodes, Array]) -> tuple[Array, _Episodes, Array]:
-            time, episodes, totals = carry
-            episodes, trace = jax.vmap(partial(_step, envs, time=time))(group, episodes)
-            return time + 1, episodes, totals + trace.rewards
+    def played(group: Agent) -> Outcomes:
+        def advance(carry: tuple[Array, _Episodes, Outcomes]) -> tuple[Array, _Episodes, Outcomes]:
+            time, before, sums = carry
+            after, step = jax.vmap(partial(_step, envs, time=time))(group, before)
+            seen = jnp.where(before.going[..., None], jax.vmap(_summary)(step.observation), 0)
+            return (
+                time + 1,
+                after,
+                jax.tree.map(jnp.add, sums, Outcomes(step.reward, before.going, seen)),
+            )
 
-        first: Any = (0, jax.vmap(partial(_start, envs, key))(group), zeros)
-        return jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), step, first)[2]
+        first: Any = 0, jax.vmap(partial(_start, envs, key))(group), zeros
+        sums = jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), advance, first)[2]
+        return Outcomes(sums.returns, sums.lengths, sums.means / sums.lengths[..., None])
 
     places = (np.arange(groups * size) % total).reshape(groups, size)  # The last group wraps round.
-    found = jax.lax.map(returns, member(agents, places))
-    return found.reshape(groups * size, *found.shape[2:])[:total]
+    found = jax.lax.map(played, member(agents, places))
+    return Outcomes(*(part.reshape(groups * size, *part.shape[2:])[:total] for part in found))
 
 
 @eqx.filter_jit
 def _traces(envs: JaxVecEnv, agents: Agent, cap: int, key: Array) -> tuple[EpisodeTrace, Array]:
     def step(agent: Agent, before: _Episodes, time: Array) -> tuple[_Episodes, Any]:
-        after, (actions, rewards, _) = _step(envs, agent, before, time)
+        after, (_, actions, rewards, *_) = _step(envs, agent, before, time)
         gauges = list(jax.vmap(envs.env.gauges)(after.env_state.states))
         actions = spaces.clip(envs.env.action_space, actions)
         return after, (EpisodeTrace(actions, rewards, gauges), before.going)

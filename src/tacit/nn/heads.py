@@ -163,7 +163,7 @@ class GaussianHead(Head):
         else:
             rows = examples.reshape(len(examples), -1)
             least, most = rows.min(axis=0), rows.max(axis=0)
-        low, high = np.where(_bounded(space, examples), [low, high], [least, most])
+        low, high = np.where(is_bounded(space, examples), [low, high], [least, most])
         centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
         parts = (np.full(len(low), part, np.float32) for part in (log_std, centre, radius))
         return cls(spaces.Frozen(space), *parts)  # type: ignore[arg-type]
@@ -248,7 +248,7 @@ def head_for(
     """Only continuous actions that all have bounds can be squashed."""
     if not isinstance(space, Box):
         return CategoricalHead(spaces.Frozen(space))
-    cls = SquashedGaussianHead if squash and _bounded(space, examples).all() else GaussianHead
+    cls = SquashedGaussianHead if squash and is_bounded(space, examples).all() else GaussianHead
     return cls.create(space, examples, log_std)
 
 
@@ -259,7 +259,7 @@ def no_density(who: str, kind: str) -> SettingError:
     )
 
 
-def _bounded(space: Box, examples: np.ndarray | None) -> np.ndarray:
+def is_bounded(space: Box, examples: np.ndarray | None) -> np.ndarray:
     """Which components have bounds that can set their scale. A type's own extremes don't count."""
     low, high = (side.ravel().astype(np.float64) for side in (space.low, space.high))
     wide_integers = space.dtype.kind in "iu" and space.dtype.itemsize >= 4

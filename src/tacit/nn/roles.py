@@ -41,7 +41,9 @@ class Roles:
         if not self.differ:
             self.shared = sides[0]
             return
-        parts = {f"role_{role}": obs.space for role, (obs, _) in enumerate(distinct)}
+        parts: dict[str, Any] = {
+            f"role_{role}": obs.space for role, (obs, _) in enumerate(distinct)
+        }
         actions, self._columns = _side_by_side([action.space for _, action in distinct])
         if isinstance(actions, Discrete):
             parts["action_mask"] = MultiBinary(int(actions.n))
@@ -74,7 +76,7 @@ class Roles:
         """How the shared policy plays in this seat, in the seat's own spaces."""
         space = self.shared.observation_space
         (obs_space, action_space), role = self._sides[seat], self._roles[seat]
-        fields = vars(policy.encoder) | {
+        fields: Any = vars(policy.encoder) | {
             "frozen": spaces.Frozen(spaces.with_history(obs_space, policy.history))
         }
         encoder = RoleEncoder(**fields, shared=spaces.Frozen(space), role=role)
@@ -110,7 +112,9 @@ class RoleEncoder(Encoder):
     def _parts(self, frame: Tree = None) -> Any:
         if frame is not None:
             frame = _padded(self.shared.space, self.role, frame, trees.leaves(frame)[0].shape[:1])
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Encoder)}
+        fields: Any = {
+            field.name: getattr(self, field.name) for field in dataclasses.fields(Encoder)
+        }
         return Encoder(**fields | {"frozen": self.shared})._parts(frame)
 
 

@@ -22,6 +22,7 @@ from tacit.envs.games.factories import FixedPartnerEnv
 from tacit.envs.games.partners import Partner
 from tacit.nn import MLP, Encoder, Policy
 from tacit.rl import Inputs, NeuralAlgorithm, Problem, optimiser
+from tacit.rl.algorithm import VectorRewards
 from tacit.rl.critic import Critic
 from tacit.rl.ppo import PPO, State
 
@@ -80,6 +81,7 @@ class WithPartners(NeuralAlgorithm[S]):
     """A learner that needs a game and partners, and is told which of them it is playing with."""
 
     inputs: ClassVar = Inputs(env=True, reward=True)
+    vector_rewards: ClassVar[VectorRewards] = "never"
     action_spaces: ClassVar = (Discrete, MultiDiscrete, MultiBinary)
 
     def takes(self, name: str) -> bool:

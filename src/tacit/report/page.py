@@ -1,9 +1,10 @@
 """One self-contained HTML page of text, tables and charts. All text that goes in stays text."""
 
+import contextlib
 import html
 import json
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tacit.core import storage
@@ -42,6 +43,13 @@ class Page:
         lines = ["".join(_tag("th", name) for name in header)]
         lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
         self._body.append(f"<table>{''.join(f'<tr>{line}</tr>' for line in lines if line)}</table>")
+
+    @contextlib.contextmanager
+    def folded(self, summary: str) -> Iterator[None]:
+        """What is added within the block shows when the reader clicks on `summary`."""
+        self._body.append(f"<details>{_tag('summary', summary)}")
+        yield
+        self._body.append("</details>")
 
     def charts(self, *charts: Chart) -> None:
         """One chart at full width, or several in a grid."""

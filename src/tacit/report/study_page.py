@@ -1,6 +1,7 @@
 """The report of a study: means over seeds, with bootstrap intervals."""
 
 import collections
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from tacit.core import storage
 from tacit.report import charts
 from tacit.report.charts import Chart, Line
+from tacit.report.comparisons import welch
 from tacit.report.page import Page
 
 MANIFEST = "study.json"
@@ -30,24 +32,35 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if math.isnan(self.mean):
             return "missing"
-        mean, low, high = (f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}" for x in self[:3])
-        interval = f" [{low},\xa0{high}]" if self.seeds > 1 else ""  # A wide table wraps elsewhere.
-        return f"{mean}{interval}{f' (n={self.seeds})' if self.seeds else ''}"
+        figure = _with_interval(*self[:3]) if self.seeds > 1 else _written(self.mean)
+        return f"{figure}{f' (n={self.seeds})' if self.seeds else ''}"
+
+
+def _written(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
+
+
+def _with_interval(mean: float, low: float, high: float) -> str:
+    return f"{_written(mean)} [{_written(low)},\xa0{_written(high)}]"  # It wraps elsewhere.
 
 
 def estimate(rows: _Rows) -> Estimate:
-    """The percentile bootstrap over seeds. A seed counts if none of its rows is missing."""
-    by_seed = {
-        seed: np.mean([row["value"] for row in own])
-        for (seed,), own in _grouped(rows, ["seed"]).items()
-        if all(row["value"] is not None for row in own)
-    }
-    if not by_seed:
+    """The percentile bootstrap over seeds."""
+    if not (by_seed := _by_seed(rows)):
         return Estimate(math.nan, math.nan, math.nan, 0)
     values = np.sort(list(by_seed.values()))
     resampled = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
     low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
     return Estimate(float(values.mean()), low, high, len(by_seed.keys() - {None}))
+
+
+def _by_seed(rows: _Rows) -> dict[int | None, Any]:
+    """Each seed's mean. A seed counts if none of its rows is missing."""
+    return {
+        seed: np.mean([row["value"] for row in own])
+        for (seed,), own in _grouped(rows, ["seed"]).items()
+        if all(row["value"] is not None for row in own)
+    }
 
 
 def draw_study(folder: Path) -> Path:
@@ -107,6 +120,30 @@ def _table(page: Page, figures: _Rows, rows: list[str], columns: list[str]) -> N
         shown = ("" if label is None else label for label in labels)
         body.append([*shown, *(cells.get(key, "") for key in across)])
     page.table(body, header=[*rows, *(_caption(columns, key) for key in across)])
+    if "method" in rows:
+        _differences(page, figures, rows, columns)
+
+
+def _differences(page: Page, figures: _Rows, rows: list[str], columns: list[str]) -> None:
+    """Between each two methods of a table, wherever all their other labels are the same."""
+    others, body = [name for name in (*rows, *columns) if name != "method"], list[Any]()
+    for labels, own in _grouped(figures, others).items():
+        methods = {
+            name: [*_by_seed(part).values()] for (name,), part in _grouped(own, ["method"]).items()
+        }
+        for first, second in itertools.combinations(methods, 2):
+            if found := welch(methods[first], methods[second]):
+                shown = _with_interval(*found[:3])
+                body.append(
+                    [_caption(others, labels), f"{first} − {second}", shown, f"{found.p:.2g}"]
+                )
+    if body:
+        with page.folded("Differences between methods"):
+            page.text(
+                "Each has its 95% interval, and the p-value of Welch's test over the seeds. By "
+                "chance alone, one test in twenty comes out below 0.05."
+            )
+            page.table(body, header=["", "methods", "difference", "p"])
 
 
 def _curves(

@@ -16,6 +16,7 @@ from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SettingError, TacitWarning
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective
+from tacit.core.registry import ALGORITHMS
 from tacit.core.schema import Schema
 from tacit.core.settings import Code, Settings, setting
 from tacit.core.trees import Tree
@@ -31,6 +32,7 @@ from tacit.nn.heads import no_density
 S = TypeVar("S")
 T = TypeVar("T")
 
+VectorRewards: TypeAlias = Literal["never", "too", "only"]
 Metrics: TypeAlias = dict[str, Array]
 RewardFn: TypeAlias = Callable[[Transitions], tuple[Array, Metrics]]
 """The rewards of some steps, and any figures about them."""
@@ -57,6 +59,7 @@ class Problem(spellings.ReleasedProblem):
         masked: The learner's observations come as `Masked`. That is known by `Algorithm.init`.
         recall: `recall(name, depends_on, compute)` is `compute()`, or the array that it gave in
             an earlier run with the same data and the same `depends_on`.
+        weights: The loop gives the algorithm a vector reward times these, as one number.
         preset: The family of defaults that the user chose, which all parts of a method follow.
     """
 
@@ -73,6 +76,7 @@ class Problem(spellings.ReleasedProblem):
     recall: Recall = lambda name, depends_on, compute: compute()
     masked: bool = False
     preset: str = "auto"
+    weights: Array | None = None
 
     @property
     def history(self) -> int:
@@ -201,7 +205,7 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
     inputs: ClassVar[Inputs]
     metrics: ClassVar[Mapping[str, str]] = {}
     action_spaces: ClassVar[tuple[type[Space], ...]] = spaces.ARRAY_SPACES
-    vector_rewards: ClassVar[Literal["never", "too", "only"]] = "never"
+    vector_rewards: ClassVar[VectorRewards] = "never"
     trainer: ClassVar[type | None] = None
     sections: ClassVar[tuple[str, ...]] = ()
 
@@ -330,6 +334,16 @@ class Algorithm(Settings, abc.ABC, Generic[S]):
         return {}
 
 
+def alternatives(action_space: Space, vector_rewards: VectorRewards) -> str:
+    """The names of the methods that learn from a simulator's rewards, and take these actions."""
+    names = [
+        name
+        for name, cls in ((name, ALGORITHMS.find(name)) for name in list(ALGORITHMS))
+        if cls.vector_rewards == vector_rewards and isinstance(action_space, cls.action_spaces)
+    ]
+    return " or ".join(names)
+
+
 class NeuralAlgorithm(Algorithm[S]):
     """An algorithm whose policy is a network. A learner within it shares these settings."""
 
@@ -346,6 +360,11 @@ class NeuralAlgorithm(Algorithm[S]):
     )
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        for path, value, _ in self.documented():
+            if path.endswith(".weights") and value:
+                raise SettingError(
+                    f"{type(self).__name__} gives its learner one reward. Leave out --{path}."
+                )
         shared, init = self._shared("history")._shared("network"), problem.init
         if init is not None and shared.history not in (None, init.history):
             raise SettingError(

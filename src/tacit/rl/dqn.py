@@ -1,15 +1,12 @@
 """Double deep Q-learning (Mnih et al. 2015, van Hasselt et al. 2016)."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.errors import SettingError
-from tacit.core.objectives import scales, shares
-from tacit.core.settings import setting
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
@@ -17,38 +14,23 @@ from tacit.nn import Architecture, CategoricalHead, Encoder, Policy, WholeNumber
 from tacit.rl.algorithm import Metrics, Problem, RewardFn
 from tacit.rl.critic import td_target
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
+from tacit.rl.weighted import Weighted
 
 _WHOLE = np.ones(1, np.float32)
 
 
 class State(NamedTuple):
-    """`weights` is what a unit of each of the environment's rewards counts for."""
-
     encoder: Encoder
     head: CategoricalHead
     learning: Learning
     replay: Buffer
-    weights: Array
     epsilon: Array
 
 
-class DQN(QLearner[State]):
+class DQN(QLearner[State], Weighted[State]):
     """Double DQN: learn from a reward, or from one weighting of several, with discrete actions."""
 
-    weights: tuple[float, ...] = setting(
-        (), "For a vector reward: each objective's weight, once divided by its scale.", at_least=0
-    )
-
-    vector_rewards: ClassVar = "too"
     compiled_steps: ClassVar = 1_000_000
-
-    @property
-    def sections(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("front",) if self.weights else ()
-
-    def resolve(self, problem: Problem) -> Self:
-        self._weights(problem)
-        return super().resolve(problem)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         encoder = WholeNumberEncoder.create(problem.observation_space)
@@ -56,9 +38,8 @@ class DQN(QLearner[State]):
         architecture = Architecture(self.hidden, network=self.network)
         values = ActionValues.create(encoder, architecture, rng, actions=head.inputs)
         replay = self.empty_replay(problem.blank_step(1))
-        weights = self._weights(problem).astype(np.float32)
         learning = Learning.of(values, self.cadence(problem).envs, self.optimiser)
-        return State(encoder, head, learning, replay, weights, np.float32(1))
+        return State(encoder, head, learning, replay, np.float32(1))
 
     def act(self, state: State, obs: Tree, key: jax.Array) -> Array:
         scores = state.learning.online.scores(state.encoder(obs), _WHOLE)
@@ -83,8 +64,7 @@ class DQN(QLearner[State]):
         progress: Array,
         reward_fn: RewardFn | None = None,
     ) -> tuple[State, Metrics]:
-        rewards = batch.reward.reshape(*batch.ended.shape, -1)
-        batch = batch._replace(reward=rewards @ state.weights[:, None])
+        batch = batch._replace(reward=batch.reward.reshape(*batch.ended.shape, 1))
         new = batch.flattened()
         encoder, replay = state.encoder.updated(new.observation), state.replay.add(new)
         online, target, *_ = state.learning
@@ -109,20 +89,3 @@ class DQN(QLearner[State]):
 
     def policy(self, state: State) -> Policy:
         return Policy(state.encoder, state.learning.online.weighted(_WHOLE), state.head)
-
-    def _weights(self, problem: Problem) -> np.ndarray:
-        env: Any = problem.env
-        if env.reward_space is None or problem.reward is not None:
-            if self.weights:
-                raise SettingError(
-                    f"There is one reward in {env.name}, and weights need several objectives. "
-                    "Leave out --weights."
-                )
-            return _WHOLE
-        objectives = problem.objectives
-        if not self.weights:
-            raise SettingError(
-                f"{env.name} has several objectives ({', '.join(o.name for o in objectives)}). "
-                "Give each a weight with --weights (weights=), or train nsga2 for the whole front."
-            )
-        return shares(self.weights, objectives) / scales(objectives)

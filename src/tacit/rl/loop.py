@@ -72,6 +72,7 @@ class Plan(NamedTuple):
     reward: Reward | None
     key: Array
     rounds: Array
+    weights: Array | None = None
 
 
 class Carry(NamedTuple):
@@ -98,6 +99,8 @@ def run_round(
         if record is not None:
             record(batch.unmasked())
         learner, observed = _windowed(plan.learner.memory, learner, batch)
+        if plan.weights is not None:
+            observed = observed._replace(reward=observed.reward @ plan.weights)
     given = (plan.algorithm, plan.reward, plan.sampler, batch, observed, shown)
     (state, returns), metrics = _learn((*given, update_key, number / plan.rounds), (state, returns))
     return Carry(state, learner, expert, returns), metrics
@@ -252,7 +255,8 @@ class Loop(Trainer):
             self.close()
             raise
         key, rounds = seeds.key(seed, "rounds"), np.int32(self.rounds)
-        self._plan = Plan(algorithm, learner, expert, self.sampler, problem.reward, key, rounds)
+        parts = learner, expert, self.sampler, problem.reward
+        self._plan = Plan(algorithm, *parts, key, rounds, problem.weights)
         returns = np.zeros(learner.envs.width if learner else 0, np.float32)
         self._carry = Carry(state, *arrays.to_device((*starts, returns)))
 

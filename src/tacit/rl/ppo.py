@@ -17,10 +17,11 @@ from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
 from tacit.nn import MLP, Activation, Architecture, Distribution, Params, Policy
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, Problem
+from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem
 from tacit.rl.critic import Critic, critic_network_setting
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.returns import generalised_advantages
+from tacit.rl.weighted import Weighted
 
 _LEAST_STARTING_STD = 0.15
 """A clone of a steady expert has almost no spread, and PPO would neither explore nor stay put."""
@@ -55,7 +56,7 @@ def clipped_surrogate(log_ratios: Array, advantages: Array, clip: float) -> Arra
     return -jnp.minimum(ratios * advantages, ratios.clip(1 - clip, 1 + clip) * advantages).mean()
 
 
-class PPO(Learner[State]):
+class PPO(Weighted[State]):
     """Proximal policy optimisation: learn from a reward, on-policy.
 
     Given demonstrations, it also clones them, with a weight that fades from 1 to 0 over the first

@@ -24,7 +24,7 @@ from tacit.nn import FORBIDDEN, MLP, Activation, Architecture, Encoder, Params, 
 from tacit.nn.distributions import Categorical
 from tacit.nn.encoder import Normaliser
 from tacit.rl import optimiser
-from tacit.rl.algorithm import Cadence, Inputs, Learner, Metrics, Problem, RewardFn
+from tacit.rl.algorithm import Cadence, Inputs, Metrics, Problem, RewardFn
 from tacit.rl.critic import (
     QCritic,
     critic_network_setting,
@@ -34,6 +34,7 @@ from tacit.rl.critic import (
 )
 from tacit.rl.optimiser import OptState, optimiser_setting
 from tacit.rl.returns import n_step_transitions
+from tacit.rl.weighted import Weighted
 
 Penalty: TypeAlias = Callable[[Policy, jax.Array], tuple[Array, Metrics]]
 """A further term of the policy's loss, given a key, and any figures about it."""
@@ -103,7 +104,7 @@ class State(NamedTuple):
     rewards: Normaliser
 
 
-class SAC(Learner[State]):
+class SAC(Weighted[State]):
     """Soft actor-critic: learn from a reward, off-policy, in few steps.
 
     Given data with rewards, it draws half of each minibatch from that.
@@ -139,7 +140,7 @@ class SAC(Learner[State]):
     entropy: float | None = setting(
         None,
         "The entropy to aim for: nats for each continuous component, or a share of the most that "
-        "the choices allow. Default: 0 (−1 under an imitator), or 0.4.",
+        "the choices allow. Default: 0 (−1 under an imitator or with goals), or 0.4.",
     )
     hidden: tuple[int, ...] = setting((128, 128), "Widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The activation of the policy's hidden layers.")
@@ -211,21 +212,31 @@ class SAC(Learner[State]):
         return steps.padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
+        return self.first_state(
+            problem, Encoder.create(problem.observation_space), _blank(problem), rng
+        )
+
+    def first_state(
+        self, problem: Problem, encoder: Encoder, row: Tree, rng: np.random.Generator
+    ) -> State:
+        """The networks read what `encoder` gives, and the replay holds rows like this one."""
         assert self.replay is not None
         options = {"activation": self.activation, "squash": True, "state_dependent_std": True}
-        policy = problem.init or self.new_policy(problem, self.hidden, rng, **options)
+        policy = problem.init or self.new_policy(
+            problem, self.hidden, rng, encoder=encoder, **options
+        )
         policy = policy.with_state_dependent_std()
         log_temperature = np.float32(math.log(self.temperature))
         architecture = Architecture(self.hidden, "relu", self.critic_network, self.layer_norm)
-        obs, action = map(Encoder.create, (problem.observation_space, problem.action_space))
-        critic = QCritic.create(obs, action, architecture, rng, count=2, typical=np.zeros(1))
+        action = Encoder.create(problem.action_space)
+        critic = QCritic.create(encoder, action, architecture, rng, count=2, typical=np.zeros(1))
         actor, critics = (policy.params, log_temperature), critic.networks
         actor_opt, critic_opt = (optimiser.init(part, self.optimiser) for part in (actor, critics))
         average = policy.params if self.averaging else None
         networks = Networks(*actor, actor_opt, critics, critic_opt, critics, average)
         # The weights live in `networks` alone.
         bare = policy.with_params(Params(None, None)), critic.using(())  # type: ignore[arg-type]
-        replay = Buffer.empty(_blank(problem), self.replay)
+        replay = Buffer.empty(row, self.replay)
         return State(*bare, networks, replay, Normaliser.create(1))
 
     def update(
@@ -240,7 +251,7 @@ class SAC(Learner[State]):
         state = self.remember(state, batch)
         if shown is not None:
             steps = shown[shown.draw(jax.random.fold_in(key, 1), batch.size)]
-            state = self._adapted(state, _as_replayed(state, steps))
+            state = self.adapted(state, _as_replayed(state, steps))
         size = jnp.sqrt(state.rewards.mean**2 + state.rewards.variance)
         unit = jnp.where(size > 0, size, 1)
 
@@ -264,9 +275,10 @@ class SAC(Learner[State]):
     def remember(self, state: State, batch: Transitions) -> State:
         """With a round's steps in the replay buffer and the normalisers. They may lack rewards."""
         steps = _as_replayed(state, batch.flattened())
-        return self._adapted(state, steps)._replace(replay=state.replay.add(steps))
+        return self.adapted(state, steps)._replace(replay=state.replay.add(steps))
 
-    def _adapted(self, state: State, steps: Transitions) -> State:
+    def adapted(self, state: State, steps: Transitions) -> State:
+        """With these steps in the normalisers."""
         policy, critic = state.policy, state.critic
         if self.normalise:
             policy = policy.replace(encoder=policy.encoder.updated(steps.observation))
@@ -275,7 +287,7 @@ class SAC(Learner[State]):
             encoder=critic.encoder.updated(steps.observation),
             action_encoder=critic.action_encoder.updated(steps.action),
         )
-        rewards = state.rewards.updated(steps.reward[:, None])
+        rewards = state.rewards.updated(steps.reward.reshape(steps.size, -1))
         return state._replace(policy=policy, critic=critic, rewards=rewards)
 
     def learn(

@@ -22,7 +22,7 @@ class Trainer(abc.ABC):
     """Takes one run through its rounds. `Loop` does that unless an algorithm brings its own.
 
     Attributes:
-        steps: Rounded up to whole rounds.
+        steps: As asked for. They are rounded up to whole rounds.
         folder: The run's, if it has one.
         record: Is given each round's steps, with the environment's own rewards.
         cannot_record: Why it takes no `record`, if it doesn't.
@@ -49,7 +49,7 @@ class Trainer(abc.ABC):
         self.algorithm, self.problem, self.seed = algorithm, problem, seed
         self.folder, self.record, cadence = folder, record, self.cadence()
         self.round_steps = cadence.envs * cadence.horizon
-        self.rounds, self.done = math.ceil(steps / self.round_steps), 0
+        self.steps, self.rounds, self.done = steps, math.ceil(steps / self.round_steps), 0
         if self.rounds >= 2**31:
             raise SettingError(f"{steps:,} steps are more rounds than a run can count. Take fewer.")
         self.start()
@@ -73,6 +73,10 @@ class Trainer(abc.ABC):
     @property
     def finished(self) -> bool:
         return self.done >= self.rounds or bool(self.algorithm.finished(self.state))
+
+    @property
+    def steps_done(self) -> int:
+        return self.done * self.round_steps
 
     def cadence(self) -> Cadence:
         return self.algorithm.cadence(self.problem)

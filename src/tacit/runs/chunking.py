@@ -22,19 +22,21 @@ def drive(
 ) -> None:
     """Train one run, or several seeds of a compiled one in batched calls. Each has callbacks."""
     first, chunk, saved_at = drivers[0], 1, time.monotonic()
-    size = first.trainer.round_steps
 
     def done() -> int:
         return sum(driver.trainer.done for driver in drivers)
+
+    def steps() -> int:
+        return sum(driver.trainer.steps_done for driver in drivers)
 
     def save() -> None:
         for driver in drivers:
             driver.checkpoint()
 
-    total = len(drivers) * first.trainer.rounds * size
+    total = len(drivers) * first.trainer.rounds * first.trainer.round_steps
     with (
         interrupts.deferred() as interrupted,
-        progress_bar(first.config["algorithm"], total, done() * size, show=progress) as show,
+        progress_bar(first.config["algorithm"], total, steps(), show=progress) as show,
     ):
         while not all(driver.trainer.finished for driver in drivers):
             began, before = time.monotonic(), done()
@@ -45,7 +47,7 @@ def drive(
                 raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
             pace = (done() - before) / len(drivers) / (time.monotonic() - began + 1e-9)
             chunk = max(1, int(_CHUNK_SECONDS * pace))
-            show(done() * size, _status(first.score))
+            show(steps(), _status(first.score))
             try:
                 for rows, own in zip(found, callbacks, strict=True):
                     for row in rows:

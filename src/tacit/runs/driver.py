@@ -86,11 +86,15 @@ class Driver:
         resume: bool = False,
         episodes: int | None = None,
         evaluations: int = 20,
+        keep_every: int | None = None,
         record: PathLike | None = None,
         command: list[str] | None = None,
     ) -> None:
         if resume and out is None:
             raise SettingError("To resume, name the run's folder with --out (out=).")
+        self._keep_every = checked("keep_every", keep_every, int | None, at_least=1)
+        if keep_every and out is None:
+            raise SettingError("The policies are kept in the run's folder. Name one with out=.")
         self._episodes = checked("episodes", episodes, int | None, at_least=1)
         self._evaluations = checked("evaluations", evaluations, int, at_least=0)
         self.sections = [SECTIONS.find(name)() for name in spec.sections]
@@ -105,6 +109,7 @@ class Driver:
             if self._folder is not None:
                 stack.callback(self._folder.release)
             self._open(stack, command)
+            self._steps_logged = self.trainer.steps_done
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -132,8 +137,13 @@ class Driver:
         return self.log(found)
 
     def span(self, rounds: int) -> int:
-        """As many of these rounds as come before the next evaluation."""
-        return int(min(rounds, self._stride - self.trainer.done % self._stride))
+        """As many of these rounds as come before the next evaluation, or policy to keep."""
+        trainer = self.trainer
+        if every := self._keep_every:
+            rounds = min(
+                rounds, math.ceil((every - trainer.steps_done % every) / trainer.round_steps)
+            )
+        return int(min(rounds, self._stride - trainer.done % self._stride))
 
     def log(self, found: list[dict[str, float]]) -> list[dict[str, Any]]:
         """Take in the metrics of the rounds just trained, with an evaluation if one is due."""
@@ -146,6 +156,13 @@ class Driver:
                 step = number * trainer.round_steps
                 rows.append({"round": number, "step": step, "seconds": self._seconds, **metrics})
         self._rows += rows
+        before, self._steps_logged = self._steps_logged, trainer.steps_done
+        if (
+            self._folder
+            and (keep := self._keep_every)
+            and trainer.steps_done // keep > before // keep
+        ):
+            self.policy.save(self._folder.path / "policies" / f"step-{trainer.steps_done:012d}")
         if rows and trainer.done % self._stride == 0 and not trainer.finished:
             rows[-1] |= self._interim_score()
         return rows
@@ -184,7 +201,7 @@ class Driver:
         result = {
             **({} if score is None else score.to_dict()),
             **found,
-            "steps": trainer.done * trainer.round_steps,
+            "steps": trainer.steps_done,
             "seconds": seconds,
             "path": trainer.path,
         }
@@ -268,7 +285,7 @@ class Driver:
             if self._recording is not None:
                 self._recording.restore(folder.path, self.trainer.done)
         folder.write_config(self.config)
-        self._rows = folder.rewind(self.trainer.done)
+        self._rows = folder.rewind(self.trainer.done, self.trainer.steps_done)
         self._written = len(self._rows)
         if self._saved_round is None:
             self.checkpoint()

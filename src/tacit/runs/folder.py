@@ -68,8 +68,11 @@ class RunFolder:
     def write_result(self, result: Mapping[str, Any]) -> None:
         storage.write_json(self._result, result)
 
-    def rewind(self, rounds: int) -> list[dict[str, Any]]:
-        """Forget the result, and the metrics that came after this round. Returns the others."""
+    def rewind(self, rounds: int, steps: int) -> list[dict[str, Any]]:
+        """Forget the result, and what was logged or kept after this. Returns the other metrics."""
+        for path in self.path.glob("policies/step-" + "[0-9]" * 12):
+            if int(path.name.removeprefix("step-")) > steps:
+                path.unlink()
         rows = [row for row in journal.read(self._metrics) if row["round"] <= rounds]
         journal.rewrite(self._metrics, rows)
         self._result.unlink(missing_ok=True)

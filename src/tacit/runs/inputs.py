@@ -29,10 +29,20 @@ from tacit.envs.tabular.toy_text import tabulate
 from tacit.nn import Policy, Reward
 from tacit.nn.user_networks import attached
 from tacit.rl import Algorithm, Problem
-from tacit.rl.algorithm import Expert
+from tacit.rl.algorithm import Expert, alternatives
 from tacit.runs.cache import ArrayCache
 
-_FOR_ALL = ("env", "steps", "seed", "expert_env", "partners", "seat", "workers", "timeout")
+_FOR_ALL = (
+    "env",
+    "steps",
+    "seed",
+    "expert_env",
+    "partners",
+    "seat",
+    "workers",
+    "timeout",
+    "objectives",
+)
 _REFUSALS = {
     "data": "stored episodes. To start from them, clone them and use --init.",
     "expert": "a live expert. Record it with `tacit collect` instead.",
@@ -237,9 +247,12 @@ def _check_spaces(
     name = type(algorithm).__name__
     if not isinstance(action_space, algorithm.action_spaces):
         kinds = ", ".join(kind.__name__ for kind in algorithm.action_spaces)
+        remedy = "`tacit list` shows the other algorithms"
+        if algorithm.vector_rewards != "never":
+            remedy = f"train {alternatives(action_space, algorithm.vector_rewards)} instead"
         raise SpaceError(
             f"{name} can't act in {spaces.describe(action_space)}. It takes {kinds} actions; "
-            "`tacit list` shows the other algorithms."
+            f"{remedy}."
         )
     reads_env_reward = algorithm.inputs.env and algorithm.inputs.reward and not has_reward
     if env is None or not reads_env_reward:
@@ -251,8 +264,9 @@ def _check_spaces(
         )
     if algorithm.vector_rewards == "never" and env.reward_space is not None:
         raise EnvError(
-            f"{env.name} has several objectives, and {name} needs one. Train goal-dqn or nsga2 "
-            "for the whole front, or dqn with --weights for one point of it."
+            f"{env.name} has several objectives, and {name} needs one. Train "
+            f"{alternatives(action_space, 'only')} for the whole front, or for one point of it "
+            f"{alternatives(action_space, 'too')} with --weights."
         )
 
 

@@ -68,6 +68,7 @@ class RunSpec:
         seed: int = 0,
         partners: Any = None,
         seat: int = 1,
+        objectives: Any = None,
         workers: int | None = None,
         timeout: float = 120,
         **given: Any,
@@ -77,7 +78,8 @@ class RunSpec:
         networks = [code for name, code in algorithm.code().items() if name.endswith("network")]
         with user_networks.offered(*networks):
             if env is not None:
-                env = factory.resolve(env, partners, seat).hosted(workers, timeout)
+                env = factory.resolve(env, partners, seat).with_objectives(objectives)
+                env = env.hosted(workers, timeout)
             data = None if data is None else inputs.episodes(data, env)
             opened = inputs.problem(algorithm, env, data, **given)
         algorithm, problem = algorithm.prepare(opened)

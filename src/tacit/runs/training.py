@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from tacit.compat import migrations
 from tacit.core import storage
 from tacit.core.errors import SettingError, require
+from tacit.core.objectives import Objective
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
@@ -31,7 +32,16 @@ from tacit.runs.spec import RunSpec
 
 A = TypeVar("A", bound=Algorithm[Any])
 
-_HOW = ("resume", "episodes", "evaluations", "record", "tensorboard", "callback", "progress")
+_HOW = (
+    "resume",
+    "keep_every",
+    "episodes",
+    "evaluations",
+    "record",
+    "tensorboard",
+    "callback",
+    "progress",
+)
 """The arguments of `train` that say how to drive a run, and not what it is."""
 
 
@@ -50,12 +60,14 @@ def train(
     returns: ArrayLike | PathLike | None = None,
     partners: Partners | None = None,
     seat: int = 1,
+    objectives: Sequence[Objective | str] | None = None,
     workers: int | None = None,
     timeout: float = 120,
     out: PathLike | None = None,
     resume: bool = False,
     episodes: int | None = None,
     evaluations: int = 20,
+    keep_every: int | None = None,
     estimate: bool | None = None,
     record: PathLike | None = None,
     tensorboard: bool = False,
@@ -82,9 +94,10 @@ def train(
             episodes, or the reward that was inferred from them, or the path of either. Episodes
             from other dynamics come as a pair, `(episodes, env)`.
         returns: For BAIL, the return from each step of `data`, or a file of them.
-        partners: If `env` is a game for two, who takes the other seat: a script, a policy, a
+        partners: If `env` is a game, who takes the other seats: a script, a policy, a
             self-play pool, the path of either, a function, or a list of those.
-        seat: The learner's seat at the game, 1 or 2.
+        seat: The learner's seat at the game, from 1.
+        objectives: For a vector reward, a name or an `Objective` for each of its numbers.
         workers: Processes that step a Gymnasium simulator; 0 steps it in this one. Default: as
             many as speed it up.
         timeout: Seconds after which a simulator's step counts as hung; 0 waits for ever.
@@ -93,6 +106,7 @@ def train(
             `steps` that are left unset take the values that it had.
         episodes: Episodes in the final evaluation. Default: 100 if compiled, else 10.
         evaluations: How often the policy is scored along the way, for the learning curve.
+        keep_every: Keep the policy after every so many steps, in the folder `policies` of `out`.
         estimate: After learning from a log, estimate the policy's return from that log, as
             `tacit.estimate` does. Default: if there is a folder for the report.
         record: A file in which to keep every step that the learner takes, as a log.
@@ -189,7 +203,7 @@ def train_all(
             callbacks = [[] if callback is None else [callback] for _ in drivers]
             for driver, own in zip(drivers, callbacks, strict=True):
                 if tensorboard and driver.path is not None:
-                    step = driver.trainer.done * driver.trainer.round_steps + 1
+                    step = driver.trainer.steps_done + 1
                     board = _logging_to_tensorboard(driver.path / "tensorboard", step)
                     own.insert(0, stack.enter_context(board))
             drive(drivers, callbacks, progress=progress)

@@ -16,9 +16,19 @@ from tacit.studies.stage import File, Pending, Stage, TaskFile
 if TYPE_CHECKING:
     from tacit.rl import Algorithm
 
-_FILES = ("data", "init", "expert", "reward", "related", "returns")
+_FILES = ("data", "init", "expert", "reward", "related", "returns", "answers")
 _COUNTS = {"steps": 1, "episodes": 1, "evaluations": 0}
-_OPTIONS = (*_FILES, "expert_env", "partners", "seat", *_COUNTS)
+_OPTIONS = (*_FILES, "expert_env", "partners", "seat", "objectives", *_COUNTS)
+
+FIGURES = {
+    "hypervolume": ("front", "hypervolume"),
+    "undominated points": ("front", "undominated"),
+    "estimated return": ("estimate", "return_mean"),
+    "estimated gain": ("estimate", "gain"),
+    "held-out accuracy": ("", "held_out_accuracy"),
+    "held-out error": ("", "held_out_error"),
+}
+"""What judges a run that has no one return, and where its result has that."""
 
 _checked: set[str] = set()
 
@@ -33,15 +43,22 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
 
     The result has the run's `policy` and `reward`, the keys of its `result.json`, and `curve`:
     the `step` and the `return` of each evaluation. `success` has the `rate` and the `max_reward`,
-    and `curve` the `success_rate`; each is None unless the environment reports success.
+    and `curve` the `success_rate`; each is None unless the environment reports success. `figures`
+    has those of `FIGURES`, likewise None where the run has none.
     """
+    from tacit.inverse.related import split_env
+
     for name in options:
         if name not in _OPTIONS and not algorithm.takes(name):
             raise SettingError(f"Training has no option {name!r}. {suggest(name, _OPTIONS)}")
     given = {k: _as_file(v) if k in _FILES else v for k, v in options.items() if v is not None}
     given |= {name: policy_file(given[name]) for name in ("init", "expert") if name in given}
-    if "partners" in given:
-        given["partners"] = _partner_files(given["partners"])
+    given = seating_files(given)
+    if isinstance(related := options.get("related"), list | tuple):
+        given["related"] = [
+            (own[0], tracked(each[1])) if split_env(each)[1] and isinstance(each, tuple) else own
+            for each, own in zip(related, given["related"], strict=True)
+        ]
     if "expert_env" in given:
         given["expert_env"] = tracked(given["expert_env"])
     env = tracked(env)
@@ -54,11 +71,16 @@ def training(algorithm: "Algorithm[Any]", env: Any = None, *, seed: int, **optio
     return stage
 
 
-def scoring(policy: Any, env: Any, *, seed: int, episodes: int | None = None) -> Stage:
+def scoring(
+    policy: Any, env: Any, *, seed: int, episodes: int | None = None, **seating: Any
+) -> Stage:
     """A stage that scores a policy on the episodes that end a run with this seed."""
     policy, env = policy_file(_as_file(policy)), tracked(env)
-    _check_player(policy, env)
-    return Stage.verbatim(score, policy=policy, env=env, episodes=episodes, seed=seed)
+    if not seating:
+        _check_player(policy, env)
+    return Stage.verbatim(
+        score, policy=policy, env=env, episodes=episodes, seed=seed, **seating_files(seating)
+    )
 
 
 def tracked(env: Any, folder: Path = Path()) -> Any:
@@ -90,21 +112,25 @@ def train(algorithm: "Algorithm[Any]", env: Any, **options: Any) -> dict[str, An
     curve = {"step": [r["step"] for r in scored], "return": [r["return_mean"] for r in scored]}
     rates = [row.get("success_rate") for row in scored]
     found = {"curve": curve | {"success_rate": None if None in rates or not rates else rates}}
+    parts = {"": run.result, **run.result}
+    found["figures"] = {name: parts.get(part, {}).get(key) for name, (part, key) in FIGURES.items()}
     return {"policy": run.policy, "reward": run.reward, **_with_success(run.result), **found}
 
 
-def score(policy: Any, env: Any, episodes: int | None, seed: int) -> dict[str, Any]:
+def score(policy: Any, env: Any, episodes: int | None, seed: int, **seating: Any) -> dict[str, Any]:
     from tacit.envs import factory
     from tacit.runs import spec
 
-    found = factory.resolve(env)
+    found = factory.resolve(env, **seating)
     episodes = episodes or spec.default_episodes(found)
     scored = tacit.evaluate(policy, found, episodes, seed=spec.evaluation_seed(seed))
     return _with_success(scored.to_dict())
 
 
-def demonstrate(expert: Any, env: Any, episodes: int, seed: int) -> "tacit.Episodes":
-    return tacit.collect(expert, env, episodes, seed=seed)
+def demonstrate(
+    expert: Any, env: Any, episodes: int, seed: int, **seating: Any
+) -> "tacit.Episodes":
+    return tacit.collect(expert, env, episodes, seed=seed, **seating)
 
 
 def chosen_members(pool: Any, choice: str) -> "list[tacit.Policy]":
@@ -128,7 +154,8 @@ def _as_file(value: Any) -> Any:
     return Path(value) if is_file else value
 
 
-def _partner_files(given: Any) -> Any:
+def seating_files(options: dict[str, Any]) -> dict[str, Any]:
+    """With any `partners` that are files as paths, so that their content is hashed and shipped."""
     from tacit.envs.games import partners
 
     def as_file(entry: Any) -> Any:
@@ -137,7 +164,9 @@ def _partner_files(given: Any) -> Any:
         path, choice = partners.path_in(entry) or (entry, "")
         return Stage(chosen_members, pool=path, choice=choice) if choice else policy_file(path)
 
-    return given if isinstance(given, Pending) else list(map(as_file, partners.listed(given)))
+    if isinstance(given := options.get("partners"), Pending | None):
+        return options
+    return options | {"partners": list(map(as_file, partners.listed(given)))}
 
 
 def _stamps(values: Iterable[Any]) -> list[int]:
@@ -173,4 +202,6 @@ def _check_player(policy: Any, env: Any) -> None:
 
 
 def _is_pending(value: Any) -> bool:
-    return isinstance(value, Pending) or (isinstance(value, list) and any(map(_is_pending, value)))
+    return isinstance(value, Pending) or (
+        isinstance(value, list | tuple) and any(map(_is_pending, value))
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import re
 import tomllib
@@ -17,12 +18,23 @@ from tacit.core.settings import checked, setting
 from tacit.data.formats import text
 from tacit.data.formats.policies import split_statistics
 from tacit.envs import factory
+from tacit.envs.games import partners
+from tacit.envs.tabular.graph import Graph
 from tacit.imitation.dagger import DAgger
+from tacit.inverse.related import split_env
 from tacit.nn import Policy
 from tacit.studies import trust
-from tacit.studies.plan import Plan, Study, record_curve, record_scores, record_success
+from tacit.studies.plan import COLUMNS, Plan, Study, record_curve, record_scores, record_success
 from tacit.studies.stage import Pending, Stage, TaskFile
-from tacit.studies.stages import demonstrate, policy_file, scoring, tracked, training
+from tacit.studies.stages import (
+    FIGURES,
+    demonstrate,
+    policy_file,
+    scoring,
+    seating_files,
+    tracked,
+    training,
+)
 
 _SETTINGS = ("seeds", "episodes", "evaluations")
 _QUICK = {"seeds": 1, "steps": 2048, "episodes": 5}
@@ -59,12 +71,31 @@ class Method(NamedTuple):
 class Task(NamedTuple):
     """An environment, and what there is to learn from. An expert that is a `Method` is trained."""
 
-    env: str | TaskFile
+    env: str | TaskFile | None
     data: list[Path] | None = None
     expert: Method | Pending | Policy | Path | None = None
     demonstrations: int = 10
     init: Policy | Path | None = None
     reward: Path | None = None
+    columns: Table | None = None
+    objectives: list[str] | None = None
+    partners: list[Any] | None = None
+    seat: int | None = None
+    related: list[Any] | None = None
+    teacher: str | None = None
+    answers: Path | None = None
+
+    @property
+    def seating(self) -> Table:
+        return {key: getattr(self, key) for key in ("partners", "seat") if getattr(self, key)}
+
+    @property
+    def has_return(self) -> bool:
+        """Whether a policy is scored by one number. It isn't on a graph, or with no environment."""
+        if self.env is None or self.partners:
+            return self.env is not None
+        env = factory.resolve(self.env)
+        return env.reward_space is None and not isinstance(env.compiled, Graph)
 
 
 class Grid(Study):
@@ -85,10 +116,12 @@ class Grid(Study):
     def plan(self, plan: Plan) -> None:
         for seed, (name, task) in itertools.product(range(self.seeds), self.tasks.items()):
             with within(f"{self.origin}: [tasks.{name}]"):
-                _check_one_reward(task)
+                has_return = task.has_return
                 task = task._replace(expert=self._expert(task, seed))
-                if task.expert is not None:
-                    scored = scoring(task.expert, task.env, episodes=self.episodes, seed=seed)
+                if task.expert is not None and has_return:
+                    scored = scoring(
+                        task.expert, task.env, episodes=self.episodes, seed=seed, **task.seating
+                    )
                     record_scores(plan, scored, "expert", name, seed)
                     record_success(plan, scored, "expert", name, seed)
             for label, method in self.methods.items():
@@ -97,17 +130,28 @@ class Grid(Study):
                     shown = {k: str(v) if isinstance(v, list) else v for k, v in swept.items()}
                     with within(f"{self.origin}: [methods.{label}] on [tasks.{name}]"):
                         run = self._run(method, task, swept, seed)
-                        record_scores(plan, run, label, name, seed, **shown)
-                        record_success(plan, run, label, name, seed, **shown)
-                        if self.evaluations:
-                            record_curve(plan, run, method=label, task=name, seed=seed, **shown)
+                        labels = {"method": label, "task": name, "seed": seed, **shown}
+                        self._record(plan, run, has_return, labels)
         self._report(plan)
+
+    def _record(self, plan: Plan, run: Stage, has_return: bool, labels: Table) -> None:
+        if not has_return:
+            for metric in FIGURES:
+                plan.record(run["figures"][metric], metric=metric, **labels)
+            return
+        swept = {key: label for key, label in labels.items() if key not in COLUMNS}
+        for record in (record_scores, record_success):
+            record(plan, run, labels["method"], labels["task"], labels["seed"], **swept)
+        if self.evaluations:
+            record_curve(plan, run, **labels)
 
     def _expert(self, task: Task, seed: int) -> Pending | Policy | Path | None:
         if not isinstance(task.expert, Method):
             return task.expert
         steps, own = self.steps or task.expert.steps, seeds.derive(seed, "expert")
-        return training(task.expert.algorithm, task.env, steps=steps, seed=own)["policy"]
+        return training(task.expert.algorithm, task.env, steps=steps, seed=own, **task.seating)[
+            "policy"
+        ]
 
     def _run(self, method: Method, task: Task, swept: dict[str, Any], seed: int) -> Stage:
         """A method gets those of the task's inputs that it can learn from."""
@@ -117,19 +161,24 @@ class Grid(Study):
         algorithm = method.algorithm
         if method.asks_expert and task.expert is None:
             raise SettingError("DAgger needs an expert to ask. Give the task one.")
+        given = {
+            key: getattr(task, key) for key in ("reward", "init", "related", "teacher", "answers")
+        }
+        given |= {"estimate": task.env is None or None}
         run = functools.partial(
             training,
             algorithm,
             task.env,
             expert=task.expert if method.asks_expert else None,
-            reward=task.reward if algorithm.takes("reward") else None,
-            init=task.init if algorithm.takes("init") else None,
+            **{key: value for key, value in given.items() if algorithm.takes(key)},
+            **task.seating,
+            objectives=task.objectives,
             steps=method.steps,
             episodes=self.episodes,
             evaluations=self.evaluations or None,
             seed=seed,
         )
-        if method.asks_expert or not algorithm.inputs.data:
+        if method.asks_expert or not (algorithm.inputs.data or task.env is None):
             return run()
         if task.data is None:
             if task.expert is None:
@@ -137,22 +186,32 @@ class Grid(Study):
                     "There is nothing to learn from. Give the task data or an expert."
                 )
             recording = {"env": task.env, "episodes": count or task.demonstrations, "seed": seed}
-            return run(data=Stage(demonstrate, expert=task.expert, **recording))
-        whole = run(data=task.data)  # This checks the data, even if only a part of it is used.
-        if count is None:
-            return whole
-        if seed == 0:
-            first(task.data, count)  # Too few episodes are a mistake to name before any work.
-        return run(data=Stage(first, data=task.data, episodes=count))
+            return run(
+                data=Stage(
+                    demonstrate, expert=task.expert, **recording, **seating_files(task.seating)
+                )
+            )
+        if task.columns is None:
+            whole = run(data=task.data)  # This checks the data, even if only a part of it is used.
+            if count is None:
+                return whole
+        if seed == 0:  # Too few episodes, or a wrong column, are mistakes to name before any work.
+            first(task.data, count, task.columns)
+        return run(data=Stage(first, data=task.data, episodes=count, columns=task.columns))
 
     def _report(self, plan: Plan) -> None:
         swept: dict[str, list[Any]] = {}
         for method in self.methods.values():
             for name, values in method.sweep.items():
                 swept[name] = swept.get(name, []) + values
-        plan.table("Return", rows=["method", *swept], metric="return")
-        plan.table("Success rate", rows=["method", *swept], metric="success rate")
-        plan.table("Max reward", rows=["method", *swept], metric="max reward")
+        kinds = {task.has_return for task in self.tasks.values()}
+        for metric in [
+            *["return", "success rate", "max reward"] * (True in kinds),
+            *[*FIGURES] * (False in kinds),
+        ]:
+            plan.table(metric.capitalize(), rows=["method", *swept], metric=metric)
+        if True not in kinds:
+            return
         for name, values in swept.items():
             numeric = all(isinstance(value, int | float) for value in values)
             plan.curves(
@@ -177,19 +236,11 @@ def within(place: str) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from error
 
 
-def first(data: list[Path], episodes: int) -> "tacit.Episodes":
-    loaded = tacit.load(data)
-    if len(loaded) < episodes:
+def first(data: list[Path], episodes: int | None, columns: Table | None) -> "tacit.Episodes":
+    loaded = tacit.load(data, **(columns or {}))
+    if episodes and len(loaded) < episodes:
         raise DataError(f"The data has {len(loaded):,} episodes, so it can't give {episodes:,}.")
     return loaded[:episodes]
-
-
-def _check_one_reward(task: Task) -> None:
-    if (env := factory.resolve(task.env)).reward_space is not None:
-        raise SettingError(
-            f"{env.name} has several objectives, and a study in TOML compares one return. Write "
-            "the study in Python, or run `tacit train` with --seeds."
-        )
 
 
 def read(path: Path, *, allow_code: bool) -> Grid:
@@ -235,9 +286,11 @@ def _parse(path: Path) -> Table:
 def _may_name_code(content: Table) -> Iterator[tuple[str, Any]]:
     for name, given in _entries(content, "tasks"):
         task = {"env": name, **given} if isinstance(given, dict) else {}
-        # These are only ever opened as files. An expert that is a table has settings.
-        paths = ["data", "init", "reward", *["expert"] * isinstance(task.get("expert"), str)]
-        yield f"[tasks.{name}]", [task.get(key) for key in Task._fields if key not in paths]
+        # The others are only ever files or names. An expert that is a table has settings.
+        expert = task.get("expert") if isinstance(task.get("expert"), dict) else None
+        related = [split_env(each)[1] for each in _as_list(task.get("related"))]
+        players = partners.listed(task.get("partners", []))
+        yield f"[tasks.{name}]", [task.get("env"), task.get("teacher"), expert, related, players]
     for name, given in _entries(content, "methods"):
         yield f"[methods.{name}]", given
     yield "[sweep]", content.get("sweep")
@@ -254,15 +307,35 @@ def _tasks(content: Table, folder: Path, steps: int | None) -> Iterator[tuple[st
         found = path(key, file)
         return tacit.load_policy(found, statistics=statistics) if statistics else policy_file(found)
 
+    def partner(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return {seat: partner(player) for seat, player in entry.items()}
+        file, choice = partners.path_in(entry) or (None, "")
+        return entry if file is None else f"{path('partners', str(file))}{choice}"
+
+    def related(entry: Any) -> Any:
+        file, env = split_env(entry)
+        return (
+            path("related", file) if env is None else (path("related", file), tracked(env, folder))
+        )
+
     for name, given in _entries(content, "tasks"):
         with within(f"[tasks.{name}]"):
             _check_keys(_table(given), Task._fields)
-            task = {**given, "env": tracked(checked("env", given.get("env", name), str), folder)}
-            readers = {"init": policy, "reward": path}
+            env = checked("env", given.get("env", name), str)
+            task = {**given, "env": None if env == "none" else tracked(env, folder)}
+            if "columns" in given:
+                _check_keys(
+                    _table(given["columns"]), list(inspect.signature(tacit.load).parameters)[1:]
+                )
+            if "partners" in given:
+                task["partners"] = list(map(partner, partners.listed(given["partners"])))
+            if "related" in given:
+                task["related"] = list(map(related, _as_list(given["related"])))
+            readers = {"init": policy, "reward": path, "answers": path}
             task |= {key: read(key, given[key]) for key, read in readers.items() if key in given}
             if "data" in given:
-                listed = given["data"] if isinstance(given["data"], list) else [given["data"]]
-                task["data"] = [path("data", item) for item in listed] or None
+                task["data"] = [path("data", item) for item in _as_list(given["data"])] or None
             if isinstance(expert := given.get("expert"), dict):
                 task["expert"] = _method({"algorithm": "ppo", **expert}, steps)
             elif expert is not None:
@@ -326,6 +399,10 @@ def _entries(content: Table, key: str) -> list[tuple[str, Any]]:
     if not entries or not isinstance(entries, dict):
         raise SettingError(f"A study needs {key}: a table [{key}.NAME] for each, or their names.")
     return list(entries.items())
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _table(value: Any) -> Table:

@@ -1,4 +1,4 @@
-// The explorer of a front. `root` is its element and `data` comes from explorer.py.
+// The explorer of a front. `root` is its element and `data` comes from measuring.py.
 // Users' text only ever reaches the page as a text node, or through `label`.
 
 const { objectives, points, stories, colours } = data;
@@ -78,9 +78,13 @@ const axes = [["x", "Across"], ["y", "Up"]].map(([id, title], index) => {
   select.parentNode.hidden = names.length === 2;
   return select;
 });
+const shade = menu(controls, "axis-colour", "Colour", names, 2, drawFront);
+shade.parentNode.hidden = names.length < 4;
 const bars = menu(controls, "bars", "Error bars",
   ["95% interval of the mean", "standard deviation of episodes"], 0, drawFront);
 
+const parallel = names.length > 3
+  && add(add(root, "div", { className: "wide" }), "div", { id: "parallel", className: "plot" });
 const message = add(root, "p", { id: "message", className: "warning", hidden: true });
 const figures = add(root, "div", { id: "chosen", className: "headline" });
 const aim = add(root, "p", { id: "aim" });
@@ -157,8 +161,19 @@ function drawFront() {
     return {
       x: column("mean", x), y: column("mean", y), error_x: error(x), error_y: error(y),
       customdata: indices, mode: "markers", marker: { color, size },
-      hovertemplate: "Point %{customdata}: %{x:,.4~r}, %{y:,.4~r}<extra></extra>",
+      text: indices.map((index) => points[index].mean.map(written).join("; ")),
+      hovertemplate: "Point %{customdata}: %{text}<extra></extra>",
     };
+  }
+  const undominated = trace((index) => !points[index].dominated, BLUE, 7);
+  if (names.length > 2) {
+    // With three objectives, it is whichever the axes leave out.
+    const z = names.length > 3 ? shade.selectedIndex : [2, 1, 0].find((i) => i !== x && i !== y);
+    Object.assign(undominated.marker, {
+      color: undominated.customdata.map((index) => points[index].mean[z]),
+      colorscale: "Viridis", reversescale: objectives[z].cost, size: 9,
+      colorbar: { title: { text: label(objectives[z].label), side: "right" }, thickness: 12 },
+    });
   }
   const edges = [["x", "y", x], ["y", "x", y]].filter(([, , i]) => budgetSliders[i].limits());
   const shapes = edges.map(([along, other, i]) => ({
@@ -168,9 +183,35 @@ function drawFront() {
   }));
   Plotly.react(plot, [
     trace((index) => points[index].dominated, GREY, 6),
-    trace((index) => !points[index].dominated, BLUE, 7),
+    undominated,
     trace((index) => index === chosen, ORANGE, 13),
   ], layout(objectives[x].label, objectives[y].label, { shapes, hovermode: "closest" }), CONFIG);
+  if (parallel) drawParallel();
+}
+
+// Parallel coordinates: a line for each undominated point, with each objective's best at the top.
+function drawParallel() {
+  const shown = points.map((_, index) => index).filter((i) => !points[i].dominated || i === chosen);
+  const ends = objectives.map(({ cost }, i) => {
+    const means = shown.map((index) => points[index].mean[i]);
+    const [least, most] = [Math.min(...means), Math.max(...means)];
+    return cost ? [most, least] : [least, most];
+  });
+  const places = names.map((_, i) => i);
+  const traces = [...shown.filter((index) => index !== chosen), chosen].map((index) => ({
+    x: places,
+    y: ends.map(([worst, best], i) => (best === worst ? 0.5 : (points[index].mean[i] - worst) / (best - worst))),
+    customdata: places.map(() => index), text: points[index].mean.map(written),
+    mode: "lines+markers", hovertemplate: "Point %{customdata}: %{text}<extra></extra>",
+    line: index === chosen ? { color: ORANGE, width: 3 } : { color: `${BLUE}50`, width: 1 },
+    marker: { size: 4 },
+  }));
+  const annotations = ends.flatMap((amounts, x) => amounts.map((amount, y) => (
+    { x, y, text: written(amount), showarrow: false, yshift: y ? 12 : -12 })));
+  const looks = layout("", "", { annotations, hovermode: "closest" });
+  Object.assign(looks.xaxis, { tickvals: places, ticktext: objectives.map((o) => label(o.label)) });
+  Object.assign(looks.yaxis, { visible: false, range: [-0.1, 1.1] });
+  Plotly.react(parallel, traces, looks, CONFIG);
 }
 
 // Many counts in one chart, such as compartments, differ by orders of magnitude.
@@ -205,4 +246,6 @@ function drawStory() {
 }
 
 pick(weights());
-plot.on("plotly_click", ({ points: [clicked] }) => choose(clicked.customdata));
+for (const chart of parallel ? [plot, parallel] : [plot]) {
+  chart.on("plotly_click", ({ points: [clicked] }) => choose(clicked.customdata));
+}

@@ -1,15 +1,19 @@
 """A Pareto front: measured policies, the volume that they cover, and the ways to pick one."""
 
+import contextlib
 import dataclasses
+import functools
+import itertools
+import operator
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tacit.core import modules, storage
+from tacit.core import modules, storage, values
 from tacit.core.arrays import Array
 from tacit.core.errors import FileError, SettingError
 from tacit.core.modules import Module
@@ -17,13 +21,15 @@ from tacit.core.objectives import Objective, scales, shares, signs
 from tacit.core.settings import checked
 from tacit.core.stacks import alike
 from tacit.core.storage import PathLike
+from tacit.core.wording import counted
 from tacit.envs import agents, factory
-from tacit.envs.factory import EnvLike, objectives_of
+from tacit.envs.factory import EnvFactory, EnvLike, objectives_of
 from tacit.envs.trials import trials
 from tacit.nn import Policy
 from tacit.nn.user_networks import MakeNetwork, attached
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
-from tacit.tradeoffs.goals import GoalAgent, Goals
+from tacit.tradeoffs.constants import constant
+from tacit.tradeoffs.goals import GoalConditioned, Goals
 
 FINAL, BEST = "front", "best-front"
 """The files in a run's folder."""
@@ -63,13 +69,15 @@ class Front(Module):
         env: The name of the environment that they were measured in.
         caveat: What that environment says a reader must know.
         agent: The goal-conditioned agent that they came from, if they did.
+        constants: Constant actions on the same episodes, as a baseline.
     """
 
     objectives: tuple[Objective, ...]
     points: tuple[Point, ...]
     env: str = eqx.field(static=True)
     caveat: str = eqx.field(static=True)
-    agent: GoalAgent | None = None
+    agent: GoalConditioned | None = None
+    constants: tuple[Point, ...] = ()
 
     @classmethod
     def measure(
@@ -96,7 +104,12 @@ class Front(Module):
 
     @classmethod
     def of_agent(
-        cls, agent: GoalAgent, goals: Sequence[Goals], env: EnvLike, episodes: int | None, seed: int
+        cls,
+        agent: GoalConditioned,
+        goals: Sequence[Goals],
+        env: EnvLike,
+        episodes: int | None,
+        seed: int,
     ) -> Self:
         front = cls.measure(map(agent.at, goals), env, episodes, seed=seed)
         points = tuple(
@@ -107,11 +120,35 @@ class Front(Module):
 
     def measured_again(self, env: EnvLike, episodes: int | None = None, *, seed: int = 0) -> Self:
         """The same points on other episodes, or in another environment with the same objectives."""
-        fresh = self.measure([point.policy for point in self.points], env, episodes, seed=seed)
+        every = *self.points, *self.constants
+        fresh = self.measure(
+            [point.policy for point in every], self.named(env), episodes, seed=seed
+        )
         self._check_same_objectives(fresh)
-        pairs = zip(self.points, fresh.points, strict=True)
-        points = tuple(dataclasses.replace(old, totals=new.totals) for old, new in pairs)
-        return dataclasses.replace(fresh, points=points, agent=self.agent)
+        pairs, count = zip(every, fresh.points, strict=True), len(self.points)
+        found = tuple(dataclasses.replace(old, totals=new.totals) for old, new in pairs)
+        return dataclasses.replace(
+            fresh, points=found[:count], constants=found[count:], agent=self.agent
+        )
+
+    def named(self, env: EnvLike) -> EnvFactory:
+        """The environment with these objectives, unless it names its own."""
+        own = objectives_of(found := factory.resolve(env))
+        is_unnamed = own == factory.numbered(len(self.objectives))
+        return found.with_objectives(self.objectives) if is_unnamed else found
+
+    def beside(self, actions: Sequence[Any], env: EnvFactory, seed: int) -> Self:
+        """With these constant actions as its baseline. It was measured with `seed`."""
+        found = self.measure(
+            [constant(env, each) for each in actions], env, self.episodes, seed=seed
+        )
+        return dataclasses.replace(self, constants=found.points)
+
+    def pruned(self) -> Self:
+        """With only the `distinct` points."""
+        return dataclasses.replace(
+            self, points=tuple(itertools.compress(self.points, self.distinct))
+        )
 
     def __add__(self, other: "Front") -> Self:
         """The points of both, such as those of DQNs with different weights."""
@@ -142,6 +179,37 @@ class Front(Module):
         return dominated(self.means, self.objectives)
 
     @property
+    def distinct(self) -> np.ndarray:
+        """For each point, whether it is undominated, and the first with its means."""
+        firsts = np.unique(self.means, axis=0, return_index=True)[1]
+        return np.isin(np.arange(len(self.points)), firsts) & ~self.dominated
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why it may be no front at all: it has collapsed, or a constant action beats it."""
+        found, own = [], self.pruned().points
+        if len(own) == 1 < len(self.points):
+            found.append(
+                f"The front has collapsed to one point: {self.describe(own[0])}. Either the "
+                "objectives don't compete, or training found no other way to play."
+            )
+        beaten = [
+            [_beats(rival, point, self.objectives) for point in own] for rival in self.constants
+        ]
+        if count := np.any(beaten, axis=0).sum():
+            rival = self.constants[int(np.sum(beaten, axis=1).argmax())]
+            found.append(
+                f"A constant action beats {count} of the front's {counted(len(own), 'point')}: "
+                f"always taking {_action_of(rival.policy)} gives {self.describe(rival)}. Train for "
+                "longer, or by another method."
+            )
+        return found
+
+    @property
+    def has_reference(self) -> bool:
+        return all(objective.reference is not None for objective in self.objectives)
+
+    @property
     def share(self) -> float | None:
         """The hypervolume as a share of its box, if every objective is a cost with a reference."""
         return share(self.means, self.objectives)
@@ -162,11 +230,13 @@ class Front(Module):
         *,
         at_most: Amounts | None = None,
         at_least: Amounts | None = None,
+        risk: float | None = None,
     ) -> Point:
         """The point with the best weighted sum, among those whose means are within a budget.
 
         Weights apply to amounts divided by their scales. By default they are equal for the
-        objectives that the budget leaves free.
+        objectives that the budget leaves free. With `risk`, a point must also have kept the budget
+        in all but that share of its episodes.
         """
         budget, means = Budget.of(self.objectives, at_most, at_least), self.means
         factors = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
@@ -176,7 +246,42 @@ class Front(Module):
                 f"No point has {budget.describe(self.objectives)}. The nearest has "
                 f"{self.describe(self._lowest(misses))}. Widen the budget."
             )
+        if (risk := checked("risk", risk, float | None, at_least=0, at_most=1)) is not None:
+            broken = np.array([(~budget.allows(point.totals)).mean() for point in self.points])
+            if not (allowed := allowed & (broken <= risk)).any():
+                raise SettingError(
+                    f"No point has {budget.describe(self.objectives)} in {1 - risk:.1%} of its "
+                    f"episodes. The safest has it in {1 - broken.min():.1%}. Widen the budget."
+                )
         return self._lowest(np.where(allowed, -means @ factors, np.inf))
+
+    def answer(
+        self,
+        env: EnvLike,
+        weights: Sequence[float] | None = None,
+        *,
+        episodes: int | None = None,
+        seed: int = 0,
+        **limits: Any,
+    ) -> Point:
+        """The agent's best policy for a goal, measured now. `limits` are as for `best`.
+
+        An agent may keep a limit at less cost when it is told a tighter one, or other weights. So
+        the listed point that looks best plays the same new episodes as the agent at this very goal.
+        """
+        budget = Budget.of(self.objectives, limits.get("at_most"), limits.get("at_least"))
+        asked = self.of_agent(
+            self._agent, [self.goal(weights, budget)], self.named(env), episodes, seed
+        )
+        if budget.limited.any():
+            with contextlib.suppress(SettingError):
+                listed = dataclasses.replace(
+                    self, points=(self.best(weights, **limits),), constants=()
+                )
+                return (asked + listed.measured_again(env, episodes, seed=seed)).best(
+                    weights, **limits
+                )
+        return asked.points[0]
 
     def nearest(self, amounts: Amounts) -> Point:
         """The undominated point whose means are nearest to these, each divided by its scale."""
@@ -192,15 +297,10 @@ class Front(Module):
         at_least: Amounts | None = None,
     ) -> Policy:
         """A goal-conditioned agent at any weights, and with limits to keep in each episode."""
-        if self.agent is None:
-            raise SettingError(
-                "Only the front of one goal-dqn run answers new goals. Pick a point with `best`."
-            )
-        return self.agent.at(self.goal(weights, Budget.of(self.objectives, at_most, at_least)))
+        return self._agent.at(self.goal(weights, Budget.of(self.objectives, at_most, at_least)))
 
     def goal(self, weights: Sequence[float] | None, budget: Budget) -> Goals:
-        assert self.agent is not None
-        return self.agent.goal(self._weights(weights, budget), budget)
+        return self._agent.goal(self._weights(weights, budget), budget)
 
     def kept(self, point: Point) -> float | None:
         """The share of its episodes in which a point kept its own limits, if it has any."""
@@ -223,6 +323,15 @@ class Front(Module):
     def __repr__(self) -> str:
         return f"<Front: {len(self.points)} points in {', '.join(self.names)}>"
 
+    @property
+    def _agent(self) -> GoalConditioned:
+        if self.agent is None:
+            raise SettingError(
+                "Only the front of one goal-dqn or goal-sac run answers new goals. Pick a point "
+                "with `best`."
+            )
+        return self.agent
+
     def _weights(self, given: Sequence[float] | None, budget: Budget) -> np.ndarray:
         if given is None and not budget.limited.all():
             given = (1.0 * ~budget.limited).tolist()
@@ -241,8 +350,14 @@ class Front(Module):
 
 
 def load_front(path: PathLike, *, network: MakeNetwork | str | None = None) -> Front:
-    """Open a front's file, or the front in a run folder. `network` is as for `load_policy`."""
+    """Open a front's file, the front in a run folder, or all the points of one with several seeds.
+
+    `network` is as for `load_policy`.
+    """
     if (found := storage.existing(path)).is_dir():
+        if runs := sorted(found.glob("seed-*/config.json")):
+            fronts = (load_front(run.parent, network=network) for run in runs)
+            return functools.reduce(operator.add, fronts)
         if not (found / FINAL).is_file() and (found / BEST).is_file():
             raise FileError(
                 f"The run in {path} has not finished. Resume it, or open its best front so far, "
@@ -250,8 +365,8 @@ def load_front(path: PathLike, *, network: MakeNetwork | str | None = None) -> F
             )
         if not (found := found / FINAL).is_file():
             raise FileError(
-                f"The folder {path} holds no front. Give a finished run of nsga2, of goal-dqn, or "
-                "of dqn with --weights."
+                f"The folder {path} holds no front. Give a finished run of nsga2, goal-dqn or "
+                "goal-sac, or one with --weights."
             )
     return attached(read_front(found), network)
 
@@ -279,6 +394,18 @@ def dominated(amounts: np.ndarray, objectives: Sequence[Objective]) -> np.ndarra
     """Whether another row is better in one objective, and no worse in any."""
     returns = amounts * signs(objectives)
     return ~moocore.is_nondominated(returns, maximise=True, keep_weakly=True)
+
+
+def _beats(rival: Point, point: Point, objectives: Sequence[Objective]) -> bool:
+    """Whether it is no worse in any objective, and in one better by two standard errors."""
+    gains = (rival.mean - point.mean) * signs(objectives)
+    noise = np.hypot(*(each.std / len(each.totals) ** 0.5 for each in (rival, point)))
+    return bool((gains >= 0).all() and (gains > 2 * noise + 1e-4 * abs(point.mean)).any())
+
+
+def _action_of(constant: Policy) -> str:
+    action = constant.mode(values.zeros(constant.observation_space, 1))
+    return ", ".join(dict.fromkeys(map(written, np.ravel(action))))
 
 
 def covers_more(new: np.ndarray, old: np.ndarray, objectives: Sequence[Objective]) -> bool:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -12,7 +11,7 @@ import optax
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, in_blocks
-from tacit.core.objectives import Objective, shares, signs
+from tacit.core.objectives import shares
 from tacit.core.settings import setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
@@ -21,10 +20,9 @@ from tacit.data.transitions import Transitions
 from tacit.envs.factory import objectives_of
 from tacit.nn import MLP, Architecture, CategoricalHead, Policy, WholeNumberEncoder
 from tacit.rl import Metrics, OptState, Problem, optimiser, td_target
+from tacit.rl.algorithm import VectorRewards
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action, running_sums
-from tacit.tradeoffs.goals import GoalAgent, Goals, draw_goals
-
-_AT_ONCE = 8
+from tacit.tradeoffs.goals import GoalAgent, Goals, GoalSeeking, draw_goals
 
 
 class State(NamedTuple):
@@ -58,13 +56,9 @@ class TDTargets(NamedTuple):
     risks: list[Array]
 
 
-class GoalDQN(QLearner[State]):
+class GoalDQN(GoalSeeking, QLearner[State]):
     """Goal-conditioned DQN: one agent for every weighting of the objectives, and every ceiling."""
 
-    constrained: bool = setting(False, "Also learn to keep a limit on each objective's total.")
-    risk: float = setting(
-        0.05, "The chance of breaking a limit that an action may carry.", above=0, below=1
-    )
     guard: Literal["probability", "count"] = setting(
         "probability",
         "What a limit's critic learns: the chance of ending beyond it, or as published, the "
@@ -75,14 +69,8 @@ class GoalDQN(QLearner[State]):
         "The values see the goal, and bootstrap from the action that it picks. Otherwise, as "
         "published, each bootstraps from its own best action.",
     )
-    points: int = setting(
-        100, "Evenly spread goals at which the front is measured.", at_least=2, at_most=100_000
-    )
-    midpoints: int = setting(
-        40, "Further goals, put where that front has gaps.", at_least=0, at_most=10_000
-    )
 
-    vector_rewards: ClassVar = "only"
+    vector_rewards: ClassVar[VectorRewards] = "only"
     sections: ClassVar = ("front",)
     compiled_steps: ClassVar = 4_000_000
     metrics: ClassVar = QLearner.metrics | {"risk_loss": "The loss of the limits' critics."}
@@ -105,8 +93,14 @@ class GoalDQN(QLearner[State]):
         limited = objectives if self.constrained else ()
         risks = tuple(architecture.build(encoder, head.inputs, rng, 0.0, 1) for _ in limited)
         tolerance = 1 if self.guard == "count" else math.log(self.risk / (1 - self.risk))
-        guard = (risks, np.float32(tolerance), *_range(objectives))
-        agent = GoalAgent(encoder, head, values, *guard, objectives, self.conditioned)
+        guard = {
+            "risks": risks,
+            "tolerance": np.float32(tolerance),
+            **GoalAgent.declared_by(objectives),
+        }
+        agent = GoalAgent(
+            encoder=encoder, head=head, values=values, conditioned=self.conditioned, **guard
+        )
         step = problem.blank_step(count)
         return State(
             agent,
@@ -147,6 +141,9 @@ class GoalDQN(QLearner[State]):
             state, metrics["risk_loss"] = self._fit_risks(state, targets, progress)
         return state, metrics
 
+    def agent(self, state: State) -> GoalAgent:
+        return state.agent
+
     def policy(self, state: State) -> Policy:
         """At equal weights, with no limit."""
         weights = shares(None, state.agent.objectives)
@@ -161,7 +158,7 @@ class GoalDQN(QLearner[State]):
         encoder = state.agent.encoder.updated(new.observation)
         agent = dataclasses.replace(state.agent, encoder=encoder)
         return state._replace(
-            agent=_widened(agent, totals, new.ended, state.ended) if self.constrained else agent,
+            agent=agent.widened(totals, new.ended, state.ended),
             replay=state.replay.add((new, totals)),
             goals=either(renewed, goals, state.goals),
             returns=returns,
@@ -214,49 +211,3 @@ class GoalDQN(QLearner[State]):
         target_risks = self.polyak(state.target_risks, risks)
         state = state._replace(agent=agent, target_risks=target_risks, risk_opt_state=opt_state)
         return state, mean
-
-
-def _range(objectives: tuple[Objective, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The returns at the easiest and the hardest of the limits that the objectives declare."""
-    ends = np.array([objective.ceilings or (0, 0) for objective in objectives])
-    easiest, hardest = np.sort(ends * signs(objectives)[:, None]).T.astype(np.float32)
-    return easiest, hardest
-
-
-def _widened(agent: GoalAgent, totals: Array, ended: Array, has_range: Array) -> GoalAgent:
-    """Where an objective declares no range of limits, it spans the episodes that have ended."""
-    kept = agent.declared | ~ended.any()
-
-    def highest(old: Array, new: Array) -> Array:
-        new = new.max(axis=0, where=ended[:, None], initial=-jnp.inf)
-        return jnp.where(kept, old, jnp.where(has_range, jnp.maximum(old, new), new))
-
-    easiest, hardest = -highest(-agent.easiest, -totals), highest(agent.hardest, totals)
-    return dataclasses.replace(agent, easiest=easiest, hardest=hardest)
-
-
-def midpoints(
-    goals: Sequence[Goals], count: int, means_of: Callable[[Sequence[Goals]], np.ndarray]
-) -> list[Goals]:
-    """`count` goals, each halfway between two neighbours whose outcomes are among the furthest.
-
-    Where a front is nearly straight, a narrow band of weights covers all of it, and evenly spread
-    goals leave it almost empty.
-    """
-    from scipy.sparse.csgraph import minimum_spanning_tree  # It is slow to import.
-
-    known = [goal for goal in goals if not goal.limited.any()]
-    if not count or len(known) < 2:
-        return []
-    means, added = means_of(known), list[Goals]()
-    ranges = np.maximum(np.ptp(means, axis=0), 1e-30)
-    while len(added) < count:
-        weights = np.array([goal.weights for goal in known])
-        distances = np.linalg.norm(weights[:, None] - weights, axis=2)
-        first, second = minimum_spanning_tree(distances).nonzero()
-        gaps = np.linalg.norm((means[first] - means[second]) / ranges, axis=1)
-        widest = np.argsort(-gaps, kind="stable")[: min(_AT_ONCE, count - len(added))]
-        halfway = (weights[first[widest]] + weights[second[widest]]) / 2
-        new = [known[0]._replace(weights=row) for row in halfway]
-        known, added, means = known + new, added + new, np.concatenate([means, means_of(new)])
-    return added

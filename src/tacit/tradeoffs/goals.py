@@ -1,9 +1,10 @@
 """Goals, and the one agent that serves them all."""
 
+import abc
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -14,10 +15,12 @@ from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, signs
+from tacit.core.settings import Settings, setting
 from tacit.nn import FORBIDDEN, MLP, CategoricalHead, Encoder, Policy, Torso
 from tacit.rl.q_learning import ActionValues
 from tacit.tradeoffs.budgets import Budget, written
 
+_AT_ONCE = 8
 _PENALTY = 1e4
 """For each unit of risk over the tolerance. It outweighs any difference between two values."""
 _GAIN = 4.0
@@ -71,6 +74,13 @@ class Goals(NamedTuple):
         limited = xp.floor(2 * count * cube[:, count - 1 : count]) == np.arange(count)
         return cls(xp.stack([*weights, left], axis=1), cube[:, count:], limited & constrained)
 
+    def inputs(self, constrained: bool) -> Array:
+        """As a network reads them."""
+        parts = [self.weights - 1 / self.weights.shape[-1]]
+        if constrained:
+            parts += [self.limited / _GAIN, self.limited * (self.tightness - 0.5)]
+        return (_GAIN * namespace(*parts).concatenate(parts, axis=-1)).astype(np.float32)
+
 
 def sobol_goals(count: int, objectives: int, constrained: bool) -> list[Goals]:
     """Evenly spread goals, the first of which put all their weight on one objective."""
@@ -83,55 +93,75 @@ def sobol_goals(count: int, objectives: int, constrained: bool) -> list[Goals]:
     return [Goals(*row) for goals in (ends, spread) for row in zip(*goals, strict=True)][:count]
 
 
-class GoalAgent(Module):
-    """Action values that see the goal, and perhaps a critic of each limit's risk.
+class GoalSeeking(Settings):
+    """The settings of a method that learns one agent for all goals."""
+
+    constrained: bool = setting(False, "Also learn to keep a limit on each objective's total.")
+    risk: float = setting(
+        0.05, "The chance of breaking a limit that an action may carry.", above=0, below=1
+    )
+    points: int = setting(
+        100, "Evenly spread goals at which the front is measured.", at_least=2, at_most=100_000
+    )
+    midpoints: int = setting(
+        40, "Further goals, put where that front has gaps.", at_least=0, at_most=10_000
+    )
+
+    def agent(self, state: Any) -> "GoalConditioned":
+        raise NotImplementedError
+
+
+class GoalConditioned(Module):
+    """An agent for all goals.
 
     Attributes:
-        risks: For each objective, each action's risk of breaking its limit. None if unconstrained.
-        tolerance: The highest risk that the agent takes, in those critics' units.
         easiest: For each objective, the least return that the easiest limit allows.
         hardest: The same for the hardest limit.
-        conditioned: Whether the values see the goal.
     """
 
-    encoder: Encoder
-    head: CategoricalHead
-    values: ActionValues
-    risks: tuple[MLP, ...]
-    tolerance: Array
     easiest: Array
     hardest: Array
     objectives: tuple[Objective, ...]
-    conditioned: bool = eqx.field(static=True)
+
+    @property
+    @abc.abstractmethod
+    def constrained(self) -> bool:
+        """Whether it has learnt to keep limits."""
+
+    @staticmethod
+    def declared_by(objectives: tuple[Objective, ...]) -> dict[str, Any]:
+        """These three fields, with the ranges of limits that the objectives declare."""
+        ends = np.array([objective.ceilings or (0, 0) for objective in objectives])
+        easiest, hardest = np.sort(ends * signs(objectives)[:, None]).T.astype(np.float32)
+        return {"easiest": easiest, "hardest": hardest, "objectives": objectives}
+
+    @abc.abstractmethod
+    def at(self, goal: Goals) -> Policy:
+        """The ordinary policy that acts as the agent does under one goal."""
+
+    def evenly(self, goal: Goals) -> Goals:
+        """One of some evenly spread goals, moved so that their outcomes are well spread too."""
+        return goal
 
     @property
     def declared(self) -> np.ndarray:
         """For each objective, whether it declares the range of its limits."""
         return np.array([objective.ceilings is not None for objective in self.objectives])
 
-    def value_inputs(self, features: Array, goals: Goals) -> Array:
-        return jnp.concatenate([features, self.goal_inputs(goals)], axis=1)
+    def widened(self, totals: Array, ended: Array, has_range: Array) -> Self:
+        """Where an objective declares no range of limits, it spans the episodes that have ended."""
+        kept = self.declared | ~ended.any()
 
-    def goal_inputs(self, goals: Goals) -> Array:
-        xp, parts = namespace(goals.weights), [goals.weights - 1 / len(self.objectives)]
-        if self.risks:
-            parts += [goals.limited / _GAIN, goals.limited * (goals.tightness - 0.5)]
-        return (_GAIN * self.conditioned * xp.concatenate(parts, axis=-1)).astype(np.float32)
+        def highest(old: Array, new: Array) -> Array:
+            new = new.max(axis=0, where=ended[:, None], initial=-jnp.inf)
+            return jnp.where(kept, old, jnp.where(has_range, jnp.maximum(old, new), new))
 
-    def risk_inputs(self, features: Array, goals: Goals) -> list[Array]:
-        limits = _GAIN * (goals.tightness - 0.5)
-        return [jnp.column_stack([features, limits[:, i]]) for i in range(len(self.risks))]
-
-    def assess(self, features: Array, goals: Goals) -> tuple[Array, list[Array]]:
-        """Scores whose highest is each row's action, and each critic's risks."""
-        inputs = self.value_inputs(features, goals)
-        scores = self.values.scores(inputs, goals.weights / scales(self.objectives))
-        if not self.risks:
-            return scores, []
-        inputs = self.risk_inputs(features, goals)
-        risks = [critic(rows) for critic, rows in zip(self.risks, inputs, strict=True)]
-        heeded = [jnp.where(goals.limited[:, i, None], r, FORBIDDEN) for i, r in enumerate(risks)]
-        return guarded(scores, heeded, self.tolerance), risks
+        easiest, hardest = -highest(-self.easiest, -totals), highest(self.hardest, totals)
+        return (
+            dataclasses.replace(self, easiest=easiest, hardest=hardest)
+            if self.constrained
+            else self
+        )
 
     def floors(self, tightness: Array) -> Array:
         """The least return of each objective that these limits allow."""
@@ -150,7 +180,7 @@ class GoalAgent(Module):
         A limit that no training episode broke is dropped. One that is easier than a declared range
         becomes that range's easiest.
         """
-        if budget.limited.any() and not self.risks:
+        if budget.limited.any() and not self.constrained:
             raise SettingError(
                 "This agent has learnt no limits. Train it with --constrained, or pick the best "
                 "point whose means are within the budget."
@@ -170,11 +200,52 @@ class GoalAgent(Module):
         binding = (tightness > 0) | self.declared
         return Goals(weights, tightness.clip(0, 1), budget.limited & binding)
 
+
+class GoalAgent(GoalConditioned):
+    """Action values that see the goal, and perhaps a critic of each limit's risk.
+
+    Attributes:
+        risks: For each objective, each action's risk of breaking its limit. None if unconstrained.
+        tolerance: The highest risk that the agent takes, in those critics' units.
+        conditioned: Whether the values see the goal.
+    """
+
+    encoder: Encoder
+    head: CategoricalHead
+    values: ActionValues
+    risks: tuple[MLP, ...]
+    tolerance: Array
+    conditioned: bool = eqx.field(static=True)
+
+    @property
+    def constrained(self) -> bool:
+        return bool(self.risks)
+
+    def value_inputs(self, features: Array, goals: Goals) -> Array:
+        return jnp.concatenate([features, self.goal_inputs(goals)], axis=1)
+
+    def goal_inputs(self, goals: Goals) -> Array:
+        return self.conditioned * goals.inputs(self.constrained)
+
+    def risk_inputs(self, features: Array, goals: Goals) -> list[Array]:
+        limits = _GAIN * (goals.tightness - 0.5)
+        return [jnp.column_stack([features, limits[:, i]]) for i in range(len(self.risks))]
+
+    def assess(self, features: Array, goals: Goals) -> tuple[Array, list[Array]]:
+        """Scores whose highest is each row's action, and each critic's risks."""
+        inputs = self.value_inputs(features, goals)
+        scores = self.values.scores(inputs, goals.weights / scales(self.objectives))
+        if not self.risks:
+            return scores, []
+        inputs = self.risk_inputs(features, goals)
+        risks = [critic(rows) for critic, rows in zip(self.risks, inputs, strict=True)]
+        heeded = [jnp.where(goals.limited[:, i, None], r, FORBIDDEN) for i, r in enumerate(risks)]
+        return guarded(scores, heeded, self.tolerance), risks
+
     def at(self, goal: Goals) -> Policy:
-        """The ordinary policy that acts as the agent does under one goal."""
         values = self.values.weighted((goal.weights / scales(self.objectives)).astype(np.float32))
-        body, limits = _given(values, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
-        risks = tuple(_given(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited))
+        body, limits = given(values, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
+        risks = tuple(given(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited))
         network = Guarded(body, risks, self.tolerance) if risks else body
         return Policy(self.encoder, network, self.head)
 
@@ -191,7 +262,7 @@ class Conditioned(Torso):
         return self.network(xp.concatenate([features, goals], axis=1))
 
 
-def _given(network: MLP, last_inputs: Array) -> Torso:
+def given(network: MLP, last_inputs: Array) -> Torso:
     """The network with its last inputs fixed: in its first layer's bias, if that is Tacit's own."""
     if network.base is not None:
         return Conditioned(network, last_inputs.astype(np.float32))
@@ -201,6 +272,36 @@ def _given(network: MLP, last_inputs: Array) -> Torso:
     return dataclasses.replace(network, weights=(weight, *weights), biases=(bias, *biases))
 
 
-def draw_goals(key: jax.Array, count: int, agent: GoalAgent) -> Goals:
+def draw_goals(
+    key: jax.Array, count: int, agent: GoalConditioned, share_limited: float = 0.5
+) -> Goals:
     cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
-    return Goals.from_cube(cube, bool(agent.risks))
+    cube = cube.at[:, len(agent.objectives) - 1].divide(2 * share_limited)
+    return Goals.from_cube(cube, agent.constrained)
+
+
+def midpoints(
+    goals: Sequence[Goals], count: int, means_of: Callable[[Sequence[Goals]], np.ndarray]
+) -> list[Goals]:
+    """`count` goals, each halfway between two neighbours whose outcomes are among the furthest.
+
+    Where a front is nearly straight, a narrow band of weights covers all of it, and evenly spread
+    goals leave it almost empty.
+    """
+    from scipy.sparse.csgraph import minimum_spanning_tree  # It is slow to import.
+
+    known = [goal for goal in goals if not goal.limited.any()]
+    if not count or len(known) < 2:
+        return []
+    means, added = means_of(known), list[Goals]()
+    ranges = np.maximum(np.ptp(means, axis=0), 1e-30)
+    while len(added) < count:
+        weights = np.array([goal.weights for goal in known])
+        distances = np.linalg.norm(weights[:, None] - weights, axis=2)
+        first, second = minimum_spanning_tree(distances).nonzero()
+        gaps = np.linalg.norm((means[first] - means[second]) / ranges, axis=1)
+        widest = np.argsort(-gaps, kind="stable")[: min(_AT_ONCE, count - len(added))]
+        halfway = (weights[first[widest]] + weights[second[widest]]) / 2
+        new = [known[0]._replace(weights=row) for row in halfway]
+        known, added, means = known + new, added + new, np.concatenate([means, means_of(new)])
+    return added

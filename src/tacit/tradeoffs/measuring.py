@@ -25,10 +25,10 @@ from tacit.report.page import Page
 from tacit.report.run_page import logged
 from tacit.report.section import Outcome, Rows, Section
 from tacit.rl import Algorithm
-from tacit.rl.dqn import DQN
+from tacit.rl.weighted import Weighted
+from tacit.tradeoffs import constants
 from tacit.tradeoffs.front import BEST, FINAL, Front, covers_more, read_front
-from tacit.tradeoffs.goal_dqn import GoalDQN, midpoints
-from tacit.tradeoffs.goals import GoalAgent, Goals, sobol_goals
+from tacit.tradeoffs.goals import GoalConditioned, Goals, GoalSeeking, midpoints, sobol_goals
 from tacit.tradeoffs.nsga2 import NSGA2
 
 _ROUGH_HOST_POINTS = 16
@@ -47,7 +47,7 @@ class FrontSection(Section):
         """Measure a rough front, and keep it if it is the best so far."""
         algorithm, env, folder = outcome.algorithm, outcome.problem.env, outcome.folder
         assert env is not None
-        if isinstance(algorithm, GoalDQN):
+        if isinstance(algorithm, GoalSeeking):
             points = _ROUGH_HOST_POINTS if env.compiled is None else algorithm.points
             algorithm = algorithm.replace(points=min(points, algorithm.points), midpoints=0)
         elif isinstance(algorithm, NSGA2) and env.compiled is None:  # The fittest come first.
@@ -63,17 +63,23 @@ class FrontSection(Section):
         env, folder, seed = outcome.problem.env, outcome.folder, front_seed(outcome.seed)
         assert env is not None
         front = _measure(outcome.algorithm, outcome.state, env, outcome.episodes, seed)
+        front = front.beside(constants.baselines(env, outcome.seed), env, seed)
         outcome.artifacts["front"] = front
         if folder is not None:
             front.save(folder / FINAL)
             _write_traces(folder, front, env, seed)
-        counts = {"points": len(front.points), "undominated": int((~front.dominated).sum())}
-        return {"front": {**counts, "episodes": front.episodes, "hypervolume_share": front.share}}
+        counts = {"points": len(front.points), "undominated": int(front.distinct.sum())}
+        figures = {"episodes": front.episodes, "hypervolume_share": front.share}
+        figures |= {"hypervolume": front.hypervolume() if front.has_reference else None}
+        return {"front": {**counts, **figures, "doubts": front.doubts}}
+
+    def verdict(self, result: Mapping[str, Any]) -> str | None:
+        return " ".join(result.get("front", {}).get("doubts", ())) or None
 
     def headline(self, result: Mapping[str, Any]) -> Rows:
         if (front := result.get("front")) is None:
             return []
-        rows = [("undominated points", f"{front['undominated']} of {front['points']}")]
+        rows = [("distinct undominated points", f"{front['undominated']} of {front['points']}")]
         share = front["hypervolume_share"]
         return rows if share is None else [*rows, ("hypervolume share", f"{share:.3f}")]
 
@@ -96,24 +102,27 @@ def front_seed(seed: int) -> int:
 def _measure(
     algorithm: Algorithm[Any], state: Any, env: EnvFactory, episodes: int | None, seed: int
 ) -> Front:
-    if isinstance(algorithm, GoalDQN):
-        agent = arrays.to_host(state.agent)
+    if isinstance(algorithm, GoalSeeking):
+        agent = arrays.to_host(algorithm.agent(state))
         return Front.of_agent(agent, _goals(algorithm, agent, env, seed), env, episodes, seed)
     if isinstance(algorithm, NSGA2):
         return Front.measure(algorithm.survivors(state), env, episodes, seed=seed)
-    assert isinstance(algorithm, DQN)
+    assert isinstance(algorithm, Weighted)
     front = Front.measure([arrays.to_host(algorithm.policy(state))], env, episodes, seed=seed)
     weights = tuple(shares(algorithm.weights, front.objectives).tolist())
     point = dataclasses.replace(front.points[0], weights=weights)
     return dataclasses.replace(front, points=(point,))
 
 
-def _goals(algorithm: GoalDQN, agent: GoalAgent, env: EnvFactory, seed: int) -> list[Goals]:
+def _goals(
+    algorithm: GoalSeeking, agent: GoalConditioned, env: EnvFactory, seed: int
+) -> list[Goals]:
     def means_of(goals: Sequence[Goals]) -> np.ndarray:
         elsewhere = seeds.derive(seed, "midpoints")
         return Front.measure(map(agent.at, goals), env, _rough_episodes(env), seed=elsewhere).means
 
     goals = sobol_goals(algorithm.points, len(agent.objectives), algorithm.constrained)
+    goals = list(map(agent.evenly, goals))
     return goals + midpoints(goals, algorithm.midpoints, means_of)
 
 

@@ -169,7 +169,7 @@ def _team(entries: Mapping[Any, Any], number: int, slot: PartnerSlot) -> Partner
         if more:
             raise SettingError(f"Seat {seat + 1} of a team takes one player. Choose one: POOL@0.")
     name = "+".join(f"{seat + 1}={player.name}" for seat, player in found.items())
-    identity = zlib.crc32(np.array([player.identity for player in found.values()], "<u4"))
+    identity = zlib.crc32(str([player.identity for player in found.values()]).encode())
     each = {seat: player.agents[seat] for seat, player in found.items()}
     return Partner(name, each, identity) if len(found) > 1 else found[slot.seats[0]]
 

@@ -83,7 +83,8 @@ class Cooking(Study):
         files = [self._file(part) for part in ("train", "test")]
         for seed, layout in itertools.product(range(self.seeds), self.layouts):
             games = (Stage(recorded, path=path, layout=layout) for path in files)
-            kitchen, labels = _Kitchen(self, layout, seed, *games), {"task": layout, "seed": seed}
+            kitchen = _Kitchen(self, layout, seed, *games)
+            labels: dict[str, Any] = {"task": layout, "seed": seed}
             for method in self.methods:
                 score = kitchen.score(kitchen.agent(method), kitchen.proxy)
                 plan.record(score, method=method, metric=SCORE, **labels)
@@ -100,7 +101,7 @@ class Cooking(Study):
                 "of that game's first half, and is scored with a clone of its second half. As a "
                 "control, it trains as long with the clone that it knows already."
             )
-            shown = {"columns": "metric", "metric": [BEFORE, GAIN, CONTROL]}
+            shown: dict[str, Any] = {"columns": "metric", "metric": [BEFORE, GAIN, CONTROL]}
             plan.table("Adapting to one person", rows="task", caption=caption, **shown)
             plan.table("The same over all layouts", rows="method", **shown)
 
@@ -204,7 +205,7 @@ def group(games: Episodes, number: int) -> Episodes:
 def halved(games: Episodes, number: int, seat: int) -> list[Episodes]:
     count = len(games) // 2
     game, both = games[(seat - 1) * count + number % count], games.spaces()
-    spaces = dict(zip(("observation_space", "action_space"), both, strict=True))
+    spaces: dict[str, Any] = dict(zip(("observation_space", "action_space"), both, strict=True))
     halves = zip(
         *(np.array_split(own, 2) for own in (game.observations, game.actions)), strict=True
     )

@@ -1,5 +1,6 @@
 """The study `epidemic`."""
 
+import functools
 import itertools
 import typing
 from typing import Any, ClassVar, Literal
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 import tacit
+from tacit.core import seeds
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic.regions import find_region
 from tacit.envs.factory import objectives_of
@@ -44,6 +46,7 @@ _LEARNERS: dict[str, tuple[Algorithm[Any], int | None]] = {
 _CEILINGS = [("deaths", 20_000), ("deaths", 40_000), ("gdp_loss", 40), ("gdp_loss", 80)]
 _WEIGHTS = {"equal": (0.5, 0.5), "on the other cost": None}
 _SHARE, _EVEN, _KEPT = "hypervolume share", "share without midpoints", "ceiling kept"
+_RISK, _UNDER_A_CEILING = 0.05, ("nsga2", "goal-dqn-constrained")
 _UNDER_CEILING = [_KEPT, "deaths", "gdp_loss"]
 
 
@@ -83,16 +86,16 @@ class EpidemicStudy(Study):
             plan.record(stage["share"], metric=_SHARE, **labels)
             if method.startswith("goal-dqn"):
                 plan.record(stage["even"], metric=_EVEN, **labels)
-            if method == "goal-dqn-constrained":
+            if method in _UNDER_A_CEILING:
                 for (index, case), metric in itertools.product(enumerate(_cases()), _UNDER_CEILING):
                     plan.record(stage["ceilings"][index][metric], metric=metric, **labels, **case)
         plan.table("Hypervolume", columns="metric", metric=[_SHARE, _EVEN])
         first = {method: stages[method, 0]["means"] for method in self.methods}
         plan.charts("The fronts of seed 0", Stage(draw, fronts=first, env=env))
-        if "goal-dqn-constrained" in self.methods:
+        if set(_UNDER_A_CEILING) & set(self.methods):
             plan.table(
                 "Ceilings",
-                rows=["ceiling", "weights"],
+                rows=["ceiling", "weights", "method"],
                 columns="metric",
                 metric=_UNDER_CEILING,
                 caption="The share of epidemics that end within the ceiling, and the mean costs.",
@@ -121,7 +124,7 @@ def learn(
     found = _scored(front.means, env)
     if isinstance(algorithm, GoalDQN):
         found["even"] = share(front.means[: algorithm.points], front.objectives)
-    if front.agent is not None and front.agent.risks:
+    if isinstance(algorithm, NSGA2) or (front.agent is not None and front.agent.constrained):
         found["ceilings"] = _ceilings(front, env, episodes, seed)
     return found
 
@@ -157,7 +160,14 @@ def _cases() -> list[dict[str, Any]]:
 def _ceilings(front: Front, env: str, episodes: int, seed: int) -> list[dict[str, float]]:
     """For each of `_cases`, how often the agent kept the ceiling, and what that cost."""
     asked = [(name, most, weights) for name, most in _CEILINGS for weights in _WEIGHTS.values()]
-    policies = [front.policy(weights, at_most={name: most}) for name, most, weights in asked]
+    how: dict[str, Any] = {
+        "episodes": episodes,
+        "seed": seeds.derive(seed, "answers"),
+        "risk": _RISK,
+    }
+    pick = front.best if front.agent is None else functools.partial(front.answer, env)
+    how = {"risk": _RISK} if front.agent is None else how
+    policies = [pick(weights, at_most={name: most}, **how).policy for name, most, weights in asked]
     points = Front.measure(policies, env, episodes, seed=front_seed(seed)).points
     return [
         {

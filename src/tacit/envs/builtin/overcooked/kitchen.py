@@ -54,7 +54,7 @@ class Kitchen:
         beside = set(itertools.chain(*near))
         self.counters = [cell for cell in _cells(rows, COUNTER) if cell in beside]
         self.pots = [cell for cell in _cells(rows, POT) if cell in beside]
-        self.starts = [self.floor.index(*_cells(rows, start)) for start in STARTS]
+        self.starts = [self.floor.index(_cells(rows, start)[0]) for start in STARTS]
         places, slots = _numbered(self.floor), _numbered(self.counters) | _numbered(self.pots)
         self.ahead = np.array([[places.get(c, own) for c in row] for own, row in enumerate(near)])
         self.faced = np.array([[max(0, SYMBOLS.find(rows[y][x])) for x, y in row] for row in near])
