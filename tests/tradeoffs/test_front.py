@@ -155,10 +155,61 @@ def test_copies_of_a_point_count_once_and_a_collapse_is_named():
 
 def test_a_front_that_a_constant_action_beats_says_so():
     env = factory.resolve(MENU)
-    front = tacit.Front.measure(map(choosing, (0, 3)), env, 2).beside(baselines(env, 0), env, 0)
+    front = tacit.Front.measure(map(choosing, (0, 3)), env, 2)
+    front = front.with_constants(baselines(env, 0), env, 0)
     (doubt,) = front.doubts
     assert "beats 1 of the front's 2 points: always taking 1 gives money 3, time 300" in doubt
     assert front.measured_again(MENU).doubts == [doubt]
+
+
+def test_points_that_only_rounding_tells_apart_count_once():
+    assert front_of([[500, 500], [500.01, 499.99], [501, 499]]).distinct.tolist() == [1, 0, 1]
+
+
+class Brittle(Menu):
+    def step(self, action):
+        if action == 2:
+            raise ValueError("Overflow")
+        return super().step(action)
+
+
+class Idle(Menu):
+    """Its first action waits."""
+
+    def step(self, action):
+        return (
+            super().step(action) if action else (np.zeros(1, "f4"), np.zeros(2), False, False, {})
+        )
+
+
+@pytest.mark.parametrize(("kind", "missing"), [(Brittle, 2), (Idle, 0)])
+def test_a_constant_that_fails_or_never_ends_is_left_out(kind, missing):
+    env = factory.resolve(kind)
+    front = tacit.Front.measure([choosing(1)], env, 2).with_constants(baselines(env, 0), env, 0)
+    assert [point.mean.tolist() for point in front.constants] == np.delete(
+        PRICES, missing, 0
+    ).tolist()
+
+
+def test_a_users_objectives_outlast_those_that_the_environment_declares():
+    env = factory.resolve(MENU).with_objectives(["cash, cost", "hours"])
+    again = tacit.Front.measure([choosing(1)], env, 1).measured_again(MENU)
+    assert (again.names, again.means.tolist()) == (["cash", "hours"], [[3, -300]])
+    other = tacit.Front.measure([choosing(1)], env.with_objectives(["cash", "hours"]), 1)
+    with pytest.raises(SettingError, match="cash is a cost in one front and a reward in the other"):
+        again + other
+
+
+@pytest.mark.parametrize("given", [["cash,costs", "hours"], ["cash,hours"], 5])
+def test_a_mistyped_objective_is_refused(given):
+    with pytest.raises(SettingError, match="objective"):
+        factory.resolve(MENU).with_objectives(given)
+
+
+def test_a_point_that_is_safe_only_by_luck_comes_second():
+    totals = [[[8 * (i < broken), time] for i in range(100)] for broken, time in ((5, 1), (1, 2))]
+    front = tacit.Front(COSTS, tuple(Point(choosing(0), np.float32(t)) for t in totals), "", "")
+    assert [front.best(at_most={"money": 4}, risk=risk).mean[1] for risk in (0.05, 0.1)] == [2, 1]
 
 
 def test_a_budget_can_be_asked_to_hold_in_most_episodes():

@@ -11,8 +11,7 @@ from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import tacit
 from tacit.core.errors import SettingError
-from tacit.tradeoffs.goal_dqn import midpoints
-from tacit.tradeoffs.goals import Goals, guarded, sobol_goals
+from tacit.tradeoffs.goals import Goals, guarded, midpoints, sobol_goals
 from tests.probes import exported_actions
 from tests.tradeoffs.probes import MENU, Shop
 

@@ -68,6 +68,10 @@ def main(arguments: Sequence[str]) -> None:
     by_goal = options.weights is not None or bool(options.at_most or options.at_least)
     if (ways := by_goal + bool(options.near) + (options.point is not None)) > 1:
         raise SettingError("Pick in one way: by --weights and a budget, by --near, or by --point.")
+    if options.risk is not None and not (options.at_most or options.at_least):
+        raise SettingError("--risk is that of breaking a budget. Add --at-most or --at-least.")
+    if options.out and options.merge and Path(options.out) == Path(options.merge):
+        raise SettingError("--merge writes a front, and --out a policy. Give them two names.")
     _check_out(options.out)
     with terminal.quiet_stdout(), user_networks.offered(*options.network):
         front = _open(options) if options.merge is None else _merged(options)
@@ -111,7 +115,7 @@ def _merged(options: Options) -> Front:
     if (path := Path(options.merge or "").expanduser()).exists():
         raise FileError(f"{options.merge} exists. Choose another name.")
     front = _open(options)
-    env = front.named(_environment(front, options))
+    env = front.factory_for(_environment(front, options))
     if options.env is None:
         front = front.measured_again(env, options.episodes, seed=options.seed)
     fresh = seeds.derive(options.seed, "merged")
@@ -144,14 +148,15 @@ def _pick(front: Front, options: Options) -> Point:
         return listed
     try:
         risk = _AGENTS_RISK if options.risk is None else options.risk
-        how: dict[str, Any] = {
-            "at_most": at_most,
-            "at_least": at_least,
-            "risk": risk,
-            "seed": options.seed,
-        }
-        env = _environment(front, options)
-        asked = front.answer(env, options.weights, episodes=options.episodes, **how)
+        asked = front.answer(
+            _environment(front, options),
+            options.weights,
+            at_most=at_most,
+            at_least=at_least,
+            risk=risk,
+            episodes=options.episodes,
+            seed=options.seed,
+        )
     except TacitError as error:
         terminal.note(f"{error} This is the best of the listed points instead.")
         return listed

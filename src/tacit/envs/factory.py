@@ -128,7 +128,7 @@ class EnvFactory:
         """Each is an `Objective`, or text such as `floods,cost=true,unit=m3,scale=100`."""
         if not given:
             return self
-        listed = [given] if isinstance(given, str) else given
+        listed: Any = given if isinstance(given, list | tuple) else [given]
         named = dataclasses.replace(self, objectives=tuple(map(_objective, listed)))
         objectives_of(named)
         return named
@@ -395,9 +395,13 @@ def numbered(count: int) -> tuple[Objective, ...]:
 def _objective(given: Objective | str) -> Objective:
     if isinstance(given, Objective):
         return given
-    name, options = split_id(
-        re.sub(r",cost(?=,|$)", ",cost=true", checked("An objective", given, str))
-    )
+    parts = [part.strip() for part in checked("An objective", given, str).split(",")]
+    name, options = split_id(",".join("cost=true" if part == "cost" else part for part in parts))
+    if "," in name:
+        raise SettingError(
+            f"The objective {given!r} is not a name and its fields, as in floods,cost,unit=m3. "
+            "Give each objective by itself."
+        )
     known = [field.name for field in dataclasses.fields(Objective)][1:]
     for key in options.keys() - known:
         raise SettingError(f"An objective has no field {key!r}. {suggest(key, known)}")

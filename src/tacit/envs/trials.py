@@ -59,10 +59,10 @@ def outcomes(
     # A CPU steps 32 episodes in two thirds of the time that it takes for 30.
     count = episodes if episodes < _VECTOR else math.ceil(episodes / _VECTOR) * _VECTOR
     key = seeds.key(seed, "trials")
-    played = arrays.to_host(_outcomes(JaxVecEnv(env.compiled, count), agents, cap, key))
-    if not values.all_finite((played := member(played, np.s_[:, :episodes])).returns):
+    padded = arrays.to_host(_outcomes(JaxVecEnv(env.compiled, count), agents, cap, key))
+    if not values.all_finite((wanted := member(padded, np.s_[:, :episodes])).returns):
         raise EnvError(f"{env.name} gave a reward that is not finite. Mend the environment.")
-    return played
+    return wanted
 
 
 def _outcome(steps: Transitions) -> Outcomes:
@@ -150,23 +150,20 @@ def _outcomes(envs: JaxVecEnv, agents: Agent, cap: int, key: Array) -> Outcomes:
     one = Outcomes(np.zeros(envs.env.reward_space.shape, np.float32), np.int32(0), obs)
     zeros = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (size, envs.width, *leaf.shape)), one)
 
-    def played(group: Agent) -> Outcomes:
+    def of_group(group: Agent) -> Outcomes:
         def advance(carry: tuple[Array, _Episodes, Outcomes]) -> tuple[Array, _Episodes, Outcomes]:
             time, before, sums = carry
             after, step = jax.vmap(partial(_step, envs, time=time))(group, before)
-            seen = jnp.where(before.going[..., None], jax.vmap(_summary)(step.observation), 0)
-            return (
-                time + 1,
-                after,
-                jax.tree.map(jnp.add, sums, Outcomes(step.reward, before.going, seen)),
-            )
+            obs = jnp.where(before.going[..., None], jax.vmap(_summary)(step.observation), 0)
+            latest = Outcomes(step.reward, before.going, obs)
+            return time + 1, after, jax.tree.map(jnp.add, sums, latest)
 
         first: Any = 0, jax.vmap(partial(_start, envs, key))(group), zeros
         sums = jax.lax.while_loop(lambda c: (c[0] < cap) & c[1].going.any(), advance, first)[2]
         return Outcomes(sums.returns, sums.lengths, sums.means / sums.lengths[..., None])
 
     places = (np.arange(groups * size) % total).reshape(groups, size)  # The last group wraps round.
-    found = jax.lax.map(played, member(agents, places))
+    found = jax.lax.map(of_group, member(agents, places))
     return Outcomes(*(part.reshape(groups * size, *part.shape[2:])[:total] for part in found))
 
 

@@ -103,7 +103,7 @@ class Driver:
         self._spec, self._rows, self._written = spec, list[dict[str, Any]](), 0
         self.score: Score | None = None
         self._started = time.monotonic()
-        self._saved_round: int | None = None
+        self._saved_step: int | None = None
         with contextlib.ExitStack() as stack:
             self._folder = None if out is None else RunFolder(out, resume=resume)
             if self._folder is not None:
@@ -153,7 +153,7 @@ class Driver:
             if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
                 raise self._diverged(number, f"{bad[0]} is {metrics[bad[0]]}")
             if number % every == 0 or number % self._stride == 0 or number == trainer.rounds:
-                step = number * trainer.round_steps
+                step = self._step_of(number)
                 rows.append({"round": number, "step": step, "seconds": self._seconds, **metrics})
         self._rows += rows
         before, self._steps_logged = self._steps_logged, trainer.steps_done
@@ -183,7 +183,7 @@ class Driver:
             self.policy.save(self._folder.path / "policy")
             if (reward := self._reward()) is not None:
                 reward.save(self._folder.path / "reward")
-            self._saved_round = trainer.done
+            self._saved_step = trainer.steps_done
 
     def finish(self, *, progress: bool = False) -> Run:
         """Score the policy, and write the result and the report."""
@@ -280,14 +280,14 @@ class Driver:
             snapshot = migrations.checkpoint(*checkpoint, stored)
             self.trainer.restore(checkpoint.header["rounds"], snapshot)
             self._started -= checkpoint.header["seconds"]
-            self._saved_round = self.trainer.done
+            self._saved_step = self.trainer.steps_done
             self._check_length(stored)
             if self._recording is not None:
                 self._recording.restore(folder.path, self.trainer.done)
         folder.write_config(self.config)
         self._rows = folder.rewind(self.trainer.done, self.trainer.steps_done)
         self._written = len(self._rows)
-        if self._saved_round is None:
+        if self._saved_step is None:
             self.checkpoint()
 
     def _check_length(self, stored: Mapping[str, Any]) -> None:
@@ -333,12 +333,17 @@ class Driver:
             raise self._diverged(self.trainer.done, "the policy's weights are not finite")
         return evaluate(policy, env, episodes, seed=evaluation_seed(self._spec.seed))
 
+    def _step_of(self, number: int) -> int:
+        """The steps taken by the end of a recent round."""
+        trainer = self.trainer
+        return trainer.steps_done + (number - trainer.done) * trainer.round_steps
+
     def _diverged(self, number: int, symptom: str) -> DivergedError:
         kept = ""
-        if self._folder is not None and self._saved_round is not None:
-            step = self._saved_round * self.trainer.round_steps
+        if self._folder is not None and self._saved_step is not None:
+            step = self._saved_step
             kept = f" {self._folder.path} keeps the last good checkpoint, from step {step:,}."
         return DivergedError(
-            f"Training diverged at step {number * self.trainer.round_steps:,}: {symptom}. Lower "
+            f"Training diverged at step {self._step_of(number):,}: {symptom}. Lower "
             f"the learning rate, or look for huge values in the observations and rewards.{kept}"
         )

@@ -149,9 +149,8 @@ class Grid(Study):
         if not isinstance(task.expert, Method):
             return task.expert
         steps, own = self.steps or task.expert.steps, seeds.derive(seed, "expert")
-        return training(task.expert.algorithm, task.env, steps=steps, seed=own, **task.seating)[
-            "policy"
-        ]
+        given = {"objectives": task.objectives, **task.seating}
+        return training(task.expert.algorithm, task.env, steps=steps, seed=own, **given)["policy"]
 
     def _run(self, method: Method, task: Task, swept: dict[str, Any], seed: int) -> Stage:
         """A method gets those of the task's inputs that it can learn from."""

@@ -13,7 +13,7 @@ from tacit.core.stacks import stacked
 from tacit.core.wording import warn
 from tacit.envs.agents import PolicyAgent
 from tacit.envs.factory import EnvFactory
-from tacit.envs.trials import trials
+from tacit.envs.trials import outcomes, trials
 from tacit.nn import MLP, Encoder, Policy
 from tacit.nn.heads import head_for, is_bounded
 
@@ -34,7 +34,20 @@ def constant(env: EnvFactory, action: Any) -> Policy:
     return Policy(encoder, MLP((weights,), (codes.astype(np.float32),), "tanh"), head)
 
 
-def baselines(env: EnvFactory, seed: int) -> list[Any]:
+def baselines(env: EnvFactory, seed: int) -> Iterator[Policy]:
+    """Constant policies whose episodes end: one that stands still might play for ever."""
+    for policy in (constant(env, action) for action in _levels(env, seed)):
+        with contextlib.suppress(EnvError):
+            if env.time_limit is not None or _ends(policy, env, seed):
+                yield policy
+
+
+def _ends(policy: Policy, env: EnvFactory, seed: int) -> bool:
+    found = outcomes(env, stacked([PolicyAgent(policy)]), 1, seed, _LONGEST_EPISODE + 1)
+    return bool(found.lengths.max() <= _LONGEST_EPISODE)
+
+
+def _levels(env: EnvFactory, seed: int) -> list[Any]:
     """The first few choices, or levels across the range, with all components alike."""
     space: Any = env.action_space
     if isinstance(space, Box):

@@ -13,26 +13,28 @@ import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tacit.core import modules, storage, values
+from tacit.core import modules, seeds, storage, values
 from tacit.core.arrays import Array
-from tacit.core.errors import FileError, SettingError
+from tacit.core.errors import EnvError, FileError, SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, shares, signs
 from tacit.core.settings import checked
 from tacit.core.stacks import alike
 from tacit.core.storage import PathLike
-from tacit.core.wording import counted
+from tacit.core.wording import counted, warn
 from tacit.envs import agents, factory
 from tacit.envs.factory import EnvFactory, EnvLike, objectives_of
 from tacit.envs.trials import trials
 from tacit.nn import Policy
 from tacit.nn.user_networks import MakeNetwork, attached
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
-from tacit.tradeoffs.constants import constant
 from tacit.tradeoffs.goals import GoalConditioned, Goals
 
 FINAL, BEST = "front", "best-front"
 """The files in a run's folder."""
+
+_ROUNDING = 1e-4
+"""Means that differ by this share of their size count as equal."""
 
 
 class Point(Module):
@@ -56,6 +58,10 @@ class Point(Module):
     @property
     def std(self) -> np.ndarray:
         return np.asarray(self.totals.std(axis=0, dtype=np.float64))
+
+    @property
+    def standard_error(self) -> np.ndarray:
+        return self.std / len(self.totals) ** 0.5
 
     def __repr__(self) -> str:
         pairs = (f"{written(m)} ± {written(s)}" for m, s in zip(self.mean, self.std, strict=True))
@@ -121,9 +127,8 @@ class Front(Module):
     def measured_again(self, env: EnvLike, episodes: int | None = None, *, seed: int = 0) -> Self:
         """The same points on other episodes, or in another environment with the same objectives."""
         every = *self.points, *self.constants
-        fresh = self.measure(
-            [point.policy for point in every], self.named(env), episodes, seed=seed
-        )
+        policies = [point.policy for point in every]
+        fresh = self.measure(policies, self.factory_for(env), episodes, seed=seed)
         self._check_same_objectives(fresh)
         pairs, count = zip(every, fresh.points, strict=True), len(self.points)
         found = tuple(dataclasses.replace(old, totals=new.totals) for old, new in pairs)
@@ -131,18 +136,21 @@ class Front(Module):
             fresh, points=found[:count], constants=found[count:], agent=self.agent
         )
 
-    def named(self, env: EnvLike) -> EnvFactory:
-        """The environment with these objectives, unless it names its own."""
+    def factory_for(self, env: EnvLike) -> EnvFactory:
+        """The environment with these objectives, unless it is another that names its own."""
         own = objectives_of(found := factory.resolve(env))
         is_unnamed = own == factory.numbered(len(self.objectives))
-        return found.with_objectives(self.objectives) if is_unnamed else found
+        if is_unnamed or found.name == self.env:
+            return found.with_objectives(self.objectives)
+        return found
 
-    def beside(self, actions: Sequence[Any], env: EnvFactory, seed: int) -> Self:
-        """With these constant actions as its baseline. It was measured with `seed`."""
-        found = self.measure(
-            [constant(env, each) for each in actions], env, self.episodes, seed=seed
-        )
-        return dataclasses.replace(self, constants=found.points)
+    def with_constants(self, policies: Iterable[Policy], env: EnvFactory, seed: int) -> Self:
+        """With these as its baseline, but for any that the environment fails under."""
+        found = list[Point]()
+        for policy in policies:
+            with contextlib.suppress(EnvError):
+                found += self.measure([policy], env, self.episodes, seed=seed).points
+        return dataclasses.replace(self, constants=tuple(found))
 
     def pruned(self) -> Self:
         """With only the `distinct` points."""
@@ -180,9 +188,12 @@ class Front(Module):
 
     @property
     def distinct(self) -> np.ndarray:
-        """For each point, whether it is undominated, and the first with its means."""
-        firsts = np.unique(self.means, axis=0, return_index=True)[1]
-        return np.isin(np.arange(len(self.points)), firsts) & ~self.dominated
+        """For each point, whether it is undominated, and the first with about its means."""
+        means, found = self.means, np.zeros(len(self.points), bool)
+        for index in np.flatnonzero(~self.dominated):
+            slight = 0.1 * self.points[index].standard_error + _ROUNDING * abs(means[index])
+            found[index] = (abs(means[found] - means[index]) > slight).any(axis=1).all()
+        return found
 
     @property
     def doubts(self) -> list[str]:
@@ -236,7 +247,8 @@ class Front(Module):
 
         Weights apply to amounts divided by their scales. By default they are equal for the
         objectives that the budget leaves free. With `risk`, a point must also have kept the budget
-        in all but that share of its episodes.
+        in all but that share of its episodes. Those that did so by two standard errors come first,
+        as the cheapest of many is often just lucky.
         """
         budget, means = Budget.of(self.objectives, at_most, at_least), self.means
         factors = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
@@ -253,6 +265,9 @@ class Front(Module):
                     f"No point has {budget.describe(self.objectives)} in {1 - risk:.1%} of its "
                     f"episodes. The safest has it in {1 - broken.min():.1%}. Widen the budget."
                 )
+            margin = 2 * np.sqrt(broken * (1 - broken) / self.episodes)
+            if (surely := allowed & (broken + margin <= risk)).any():
+                allowed = surely
         return self._lowest(np.where(allowed, -means @ factors, np.inf))
 
     def answer(
@@ -260,28 +275,33 @@ class Front(Module):
         env: EnvLike,
         weights: Sequence[float] | None = None,
         *,
+        at_most: Amounts | None = None,
+        at_least: Amounts | None = None,
+        risk: float | None = None,
         episodes: int | None = None,
         seed: int = 0,
-        **limits: Any,
     ) -> Point:
-        """The agent's best policy for a goal, measured now. `limits` are as for `best`.
+        """The agent's best policy for a goal, measured on episodes that didn't choose it.
 
-        An agent may keep a limit at less cost when it is told a tighter one, or other weights. So
-        the listed point that looks best plays the same new episodes as the agent at this very goal.
+        An agent may keep a limit at less cost when it is told another one, or other weights. So the
+        agent at this very goal competes with those near it, and with the best of the listed points.
         """
-        budget = Budget.of(self.objectives, limits.get("at_most"), limits.get("at_least"))
-        asked = self.of_agent(
-            self._agent, [self.goal(weights, budget)], self.named(env), episodes, seed
-        )
-        if budget.limited.any():
-            with contextlib.suppress(SettingError):
-                listed = dataclasses.replace(
-                    self, points=(self.best(weights, **limits),), constants=()
-                )
-                return (asked + listed.measured_again(env, episodes, seed=seed)).best(
-                    weights, **limits
-                )
-        return asked.points[0]
+        budget, env = Budget.of(self.objectives, at_most, at_least), self.factory_for(env)
+        goal = self.goal(weights, budget)
+        if not budget.limited.any():
+            return self.of_agent(self._agent, [goal], env, episodes, seed).points[0]
+        limits: dict[str, Any] = {"at_most": at_most, "at_least": at_least, "risk": risk}
+        choosing = seeds.derive(seed, "choice")
+        rivals = self.of_agent(self._agent, goal.nearby(), env, episodes, choosing)
+        with contextlib.suppress(SettingError):
+            listed = self._only(self.best(weights, **limits))
+            rivals += listed.measured_again(env, episodes, seed=choosing)
+        try:
+            chosen = rivals.best(weights, **limits)
+        except SettingError:
+            warn(f"The agent can't be relied on for {budget.describe(self.objectives)}.")
+            chosen = rivals.points[0]
+        return self._only(chosen).measured_again(env, episodes, seed=seed).points[0]
 
     def nearest(self, amounts: Amounts) -> Point:
         """The undominated point whose means are nearest to these, each divided by its scale."""
@@ -337,6 +357,9 @@ class Front(Module):
             given = (1.0 * ~budget.limited).tolist()
         return shares(given, self.objectives)
 
+    def _only(self, point: Point) -> Self:
+        return dataclasses.replace(self, points=(point,), constants=())
+
     def _lowest(self, scores: np.ndarray) -> Point:
         """Of points that tie, an undominated one."""
         return self.points[np.lexsort((self.dominated, scores))[0]]
@@ -347,6 +370,12 @@ class Front(Module):
                 f"The objectives of {self.env} are {', '.join(self.names)}, but those of "
                 f"{other.env} are {', '.join(other.names)}. Use one set of objectives."
             )
+        for own, theirs in zip(self.objectives, other.objectives, strict=True):
+            if own.cost != theirs.cost:
+                raise SettingError(
+                    f"{own.name} is a cost in one front and a reward in the other. Use one set of "
+                    "objectives."
+                )
 
 
 def load_front(path: PathLike, *, network: MakeNetwork | str | None = None) -> Front:
@@ -399,8 +428,8 @@ def dominated(amounts: np.ndarray, objectives: Sequence[Objective]) -> np.ndarra
 def _beats(rival: Point, point: Point, objectives: Sequence[Objective]) -> bool:
     """Whether it is no worse in any objective, and in one better by two standard errors."""
     gains = (rival.mean - point.mean) * signs(objectives)
-    noise = np.hypot(*(each.std / len(each.totals) ** 0.5 for each in (rival, point)))
-    return bool((gains >= 0).all() and (gains > 2 * noise + 1e-4 * abs(point.mean)).any())
+    noise = np.hypot(rival.standard_error, point.standard_error)
+    return bool((gains >= 0).all() and (gains > 2 * noise + _ROUNDING * abs(point.mean)).any())
 
 
 def _action_of(constant: Policy) -> str:

@@ -1,7 +1,6 @@
 """Soft actor-critic that is conditioned on a goal: the weights, and any limit."""
 
 import dataclasses
-import math
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
@@ -30,7 +29,7 @@ from tacit.rl.loop import Loop
 from tacit.rl.q_learning import running_sums
 from tacit.rl.sac import SAC
 from tacit.tradeoffs.constants import working_range
-from tacit.tradeoffs.goals import GoalConditioned, Goals, GoalSeeking, draw_goals, given
+from tacit.tradeoffs.goals import GoalConditioned, Goals, GoalSeeking, draw_goals, with_inputs
 
 _RISK_WEIGHT = 5.0
 """The policy's loss for each unit of log-odds by which an action's risk is too high."""
@@ -55,9 +54,9 @@ class GoalActor(GoalConditioned):
     def at(self, goal: Goals) -> Policy:
         weights = goal.weights * self.sizes / scales(self.objectives)
         inputs = goal._replace(weights=weights / weights.sum()).inputs(self.constrained)
-        return self.policy.replace(torso=given(self.policy.torso, inputs))  # type: ignore[arg-type]
+        return self.policy.replace(torso=with_inputs(self.policy.torso, inputs))  # type: ignore[arg-type]
 
-    def evenly(self, goal: Goals) -> Goals:
+    def rescaled(self, goal: Goals) -> Goals:
         weights = goal.weights / self.sizes * scales(self.objectives)
         return goal._replace(weights=weights / weights.sum())
 
@@ -235,7 +234,7 @@ class GoalSAC(GoalSeeking, SAC):
             logits = _risk(
                 state, state.risks.online, steps.observation, policy.mode(steps.observation)
             )
-            excess = jax.nn.relu(logits - math.log(self.risk / (1 - self.risk)))
+            excess = jax.nn.relu(logits - jnp.log(self.risk / (1 - self.risk)))
             return _RISK_WEIGHT * (excess * goals.limited).sum(axis=1).mean(), {}
 
         replay: Any = _Relabelled(learner.replay, spare, _sizes(learner), self.constrained)

@@ -21,6 +21,7 @@ from tacit.rl.q_learning import ActionValues
 from tacit.tradeoffs.budgets import Budget, written
 
 _AT_ONCE = 8
+_SHIFTS = 0, 0.02, 0.05, 0.1, -0.02
 _PENALTY = 1e4
 """For each unit of risk over the tolerance. It outweighs any difference between two values."""
 _GAIN = 4.0
@@ -73,6 +74,11 @@ class Goals(NamedTuple):
             left = left - weights[-1]
         limited = xp.floor(2 * count * cube[:, count - 1 : count]) == np.arange(count)
         return cls(xp.stack([*weights, left], axis=1), cube[:, count:], limited & constrained)
+
+    def nearby(self) -> list["Goals"]:
+        """This one goal, and then it with its limits a little tighter and a little easier."""
+        shifted = ((self.tightness + shift).clip(0, 1) for shift in _SHIFTS)
+        return [self._replace(tightness=tightness) for tightness in shifted]
 
     def inputs(self, constrained: bool) -> Array:
         """As a network reads them."""
@@ -139,8 +145,8 @@ class GoalConditioned(Module):
     def at(self, goal: Goals) -> Policy:
         """The ordinary policy that acts as the agent does under one goal."""
 
-    def evenly(self, goal: Goals) -> Goals:
-        """One of some evenly spread goals, moved so that their outcomes are well spread too."""
+    def rescaled(self, goal: Goals) -> Goals:
+        """The goal with its weights read as shares of each objective's size, if that is known."""
         return goal
 
     @property
@@ -244,8 +250,10 @@ class GoalAgent(GoalConditioned):
 
     def at(self, goal: Goals) -> Policy:
         values = self.values.weighted((goal.weights / scales(self.objectives)).astype(np.float32))
-        body, limits = given(values, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
-        risks = tuple(given(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited))
+        body, limits = with_inputs(values, self.goal_inputs(goal)), _GAIN * (goal.tightness - 0.5)
+        risks = tuple(
+            with_inputs(self.risks[i], limits[i, None]) for i in np.flatnonzero(goal.limited)
+        )
         network = Guarded(body, risks, self.tolerance) if risks else body
         return Policy(self.encoder, network, self.head)
 
@@ -262,7 +270,7 @@ class Conditioned(Torso):
         return self.network(xp.concatenate([features, goals], axis=1))
 
 
-def given(network: MLP, last_inputs: Array) -> Torso:
+def with_inputs(network: MLP, last_inputs: Array) -> Torso:
     """The network with its last inputs fixed: in its first layer's bias, if that is Tacit's own."""
     if network.base is not None:
         return Conditioned(network, last_inputs.astype(np.float32))

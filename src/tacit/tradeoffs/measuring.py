@@ -63,7 +63,7 @@ class FrontSection(Section):
         env, folder, seed = outcome.problem.env, outcome.folder, front_seed(outcome.seed)
         assert env is not None
         front = _measure(outcome.algorithm, outcome.state, env, outcome.episodes, seed)
-        front = front.beside(constants.baselines(env, outcome.seed), env, seed)
+        front = front.with_constants(constants.baselines(env, outcome.seed), env, seed)
         outcome.artifacts["front"] = front
         if folder is not None:
             front.save(folder / FINAL)
@@ -122,7 +122,7 @@ def _goals(
         return Front.measure(map(agent.at, goals), env, _rough_episodes(env), seed=elsewhere).means
 
     goals = sobol_goals(algorithm.points, len(agent.objectives), algorithm.constrained)
-    goals = list(map(agent.evenly, goals))
+    goals = list(map(agent.rescaled, goals))
     return goals + midpoints(goals, algorithm.midpoints, means_of)
 
 

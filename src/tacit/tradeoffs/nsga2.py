@@ -126,10 +126,10 @@ class Generations(Trainer):
     def _generation(self) -> dict[str, float]:
         algorithm, seed = self.algorithm, seeds.derive(self.seed, "generation", self.done)
         agents = PolicyAgent(algorithm.contestants(self.state))
-        played = outcomes(self._env, agents, algorithm.trials, seed, algorithm.horizon)
+        batch = outcomes(self._env, agents, algorithm.trials, seed, algorithm.horizon)
         key, progress = seeds.key(seed, "breeding"), self._taken / self.steps
-        self._state, metrics = algorithm.update(self.state, played, key, progress)
-        self.done, self._taken = self.done + 1, self._taken + (steps := int(played.lengths.sum()))
+        self._state, metrics = algorithm.update(self.state, batch, key, progress)
+        self.done, self._taken = self.done + 1, self._taken + (steps := int(batch.lengths.sum()))
         self._plan(steps)
         return {"step": self._taken} | {name: float(value) for name, value in metrics.items()}
 
@@ -205,10 +205,10 @@ class NSGA2(NeuralAlgorithm[State]):
         self, state: State, batch: Outcomes, key: Any, progress: Array
     ) -> tuple[State, Metrics]:
         """`batch` is how the `contestants` did. A policy's behaviour is what it sees on average."""
-        returns, seen = batch.returns.mean(axis=1, dtype=np.float32), batch.means.mean(axis=1)
+        returns, obs = batch.returns.mean(axis=1, dtype=np.float32), batch.means.mean(axis=1)
         # Children come first, so that one which equals a parent takes its place: that drift is
         # what carries a population across a plateau.
-        fittest = (len(returns) - 1 - ranking(returns[::-1], seen[::-1]))[: self.population]
+        fittest = (len(returns) - 1 - ranking(returns[::-1], obs[::-1]))[: self.population]
         survivors = state.genomes[fittest]
         children = self._breed(survivors, np.random.default_rng(np.asarray(key)))
         metrics = {

@@ -1,6 +1,6 @@
 """The study `epidemic`."""
 
-import functools
+import contextlib
 import itertools
 import typing
 from typing import Any, ClassVar, Literal
@@ -9,6 +9,7 @@ import numpy as np
 
 import tacit
 from tacit.core import seeds
+from tacit.core.errors import SettingError
 from tacit.envs import factory
 from tacit.envs.builtin.epidemic.regions import find_region
 from tacit.envs.factory import objectives_of
@@ -18,7 +19,7 @@ from tacit.rl import Algorithm
 from tacit.rl.dqn import DQN
 from tacit.studies import Plan, Stage, Study, setting, training
 from tacit.studies.shipped import lockdowns
-from tacit.tradeoffs.front import Front, dominated, share
+from tacit.tradeoffs.front import Front, Point, dominated, share
 from tacit.tradeoffs.goal_dqn import GoalDQN
 from tacit.tradeoffs.measuring import front_seed
 from tacit.tradeoffs.nsga2 import NSGA2
@@ -160,15 +161,17 @@ def _cases() -> list[dict[str, Any]]:
 def _ceilings(front: Front, env: str, episodes: int, seed: int) -> list[dict[str, float]]:
     """For each of `_cases`, how often the agent kept the ceiling, and what that cost."""
     asked = [(name, most, weights) for name, most in _CEILINGS for weights in _WEIGHTS.values()]
-    how: dict[str, Any] = {
-        "episodes": episodes,
-        "seed": seeds.derive(seed, "answers"),
-        "risk": _RISK,
-    }
-    pick = front.best if front.agent is None else functools.partial(front.answer, env)
-    how = {"risk": _RISK} if front.agent is None else how
-    policies = [pick(weights, at_most={name: most}, **how).policy for name, most, weights in asked]
-    points = Front.measure(policies, env, episodes, seed=front_seed(seed)).points
+
+    def pick(name: str, most: float, weights: Any) -> Point:
+        limits: dict[str, Any] = {"at_most": {name: most}, "risk": _RISK}
+        if front.agent is not None:
+            return front.answer(env, weights, episodes=episodes, seed=seed, **limits)
+        with contextlib.suppress(SettingError):
+            return front.best(weights, **limits)
+        return front.nearest({name: 0})
+
+    policies = [pick(*case).policy for case in asked]
+    points = Front.measure(policies, env, episodes, seed=seeds.derive(seed, "ceilings")).points
     return [
         {
             _KEPT: (point.totals[:, front.names.index(name)] <= most).mean(),
