@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -77,6 +78,11 @@ def test_nothing_is_taken_away_or_added_by_accident():
 def test_the_reference_shows_every_name_that_is_no_algorithm():
     shown = re.findall(r"^::: .*\.(\w+)$", REFERENCE, re.MULTILINE)
     assert set(tacit.__all__) - {*shown, *registry.by_class()} == {"FQE", "__version__"}
+
+
+def test_the_paths_that_the_first_reference_showed_still_import():
+    assert pkgutil.resolve_name("tacit.runs.run:Run") is tacit.Run
+    assert pkgutil.resolve_name("tacit.envs.games.seating:as_pettingzoo") is tacit.as_pettingzoo
 
 
 def test_tab_completes_commands_algorithms_and_flags(cli, monkeypatch):

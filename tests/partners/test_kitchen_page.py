@@ -46,6 +46,21 @@ def test_a_person_cooks_by_the_keys_and_the_game_is_kept(kitchen, browser, tmp_p
     page.close()
 
 
+def test_a_held_key_walks_on_until_it_is_let_go_and_leaving_pauses(kitchen, browser):
+    page = browser.new_page()
+    page.goto(kitchen[1])
+    expect(page.locator("#status")).to_have_text("Press an arrow key to play.", timeout=60_000)
+    page.keyboard.down("ArrowRight")
+    page.keyboard.down("ArrowRight")  # The second is a repeat.
+    for _ in range(2):
+        page.wait_for_event("request", lambda sent: sent.url.endswith("east"))
+    page.keyboard.up("ArrowRight")
+    page.wait_for_event("request", lambda sent: sent.url.endswith("stay"))
+    page.evaluate("dispatchEvent(new Event('blur'))")
+    expect(page.locator("#status")).to_contain_text("Paused.")
+    page.close()
+
+
 def test_only_overcooked_has_a_page(cli, tmp_path):
     outcome = cli("play", "0,1,2,3", "--env", "tacit/Arms-v0", "--web", "--out", tmp_path / "me")
     assert (outcome.status, "Only Overcooked has a page" in outcome.err) == (2, True)

@@ -8,6 +8,7 @@ from gymnasium.spaces import Discrete
 
 import tacit
 from tacit.envs.builtin.arms import Arms, SmallArms
+from tacit.envs.games.game import with_mask
 from tacit.partners.optimal import optimal_actions
 
 
@@ -48,6 +49,20 @@ class Wager(tacit.Game):
 )
 def test_by_hand(game, view, flags):
     assert optimal_actions(game)(np.int32(view)).tolist() == flags
+
+
+class Fined(Wager):
+    """Its third action is illegal, and costs a fortune."""
+
+    observation_space = with_mask(Discrete(3), 3)
+
+    def view(self, state, seat):
+        return {"observation": state, "action_mask": jnp.array([1, 1, 0])}
+
+
+def test_the_reward_of_an_illegal_action_plays_no_part():
+    view = {"observation": np.int32(0), "action_mask": np.int8([1, 1, 0])}
+    assert optimal_actions(Fined(-1e6))(view).tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize("game", [Arms(m=2), Arms(m=3, inverted=True), SmallArms()])

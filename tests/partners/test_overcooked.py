@@ -172,6 +172,26 @@ def test_a_recording_that_breaks_the_rules_names_the_step(changes, words, tmp_pa
         tacit.load(recording(tmp_path / "games.csv", **changes))
 
 
+def test_games_are_told_apart_by_their_pair_and_their_ticks_in_any_order(tmp_path):
+    header, *rows = recording(tmp_path / "one.csv").read_text().splitlines()
+    pairs = [
+        f"{row.replace(',7,', f',{pair},')},{n}" for n, row in enumerate(rows) for pair in (7, 8)
+    ]
+    (path := tmp_path / "four.csv").write_text("\n".join([f"{header},cur_gameloop", *2 * pairs]))
+    games, one = tacit.load(path, seat=1), tacit.load(tmp_path / "one.csv", seat=1)
+    assert games.lengths.tolist() == [4] * 4
+    assert np.array_equal(games[3].observations, one.observations)
+    assert tacit.load(path, action="none").actions is None
+
+
+def test_the_step_is_named_among_several_files_too_and_a_seat_converts(cli, tmp_path):
+    good, bad = recording(tmp_path / "a.csv"), recording(tmp_path / "b.csv", reward=5)
+    with pytest.raises(tacit.TacitError, match=r"b\.csv: Step 1 of pair 7"):
+        tacit.load([good, bad])
+    assert cli("convert", good, tmp_path / "out.tacit", "--data-seat", "1").status == 0
+    assert len(tacit.load(tmp_path / "out.tacit")) == 1
+
+
 def test_a_file_of_several_kitchens_needs_one_chosen_and_the_game_chooses(
     cli, shared_data, tmp_path
 ):

@@ -34,7 +34,8 @@ def main(arguments: Sequence[str]) -> None:
     *paths, name = options.paths
     out = Path(name).expanduser()
     target = options.to or targets.by_name(out)
-    flagged = [Path(text) for text in dataclasses.astuple(options.reading) if text]
+    given = dataclasses.astuple(options.reading)
+    flagged = [Path(text) for text in given if text and isinstance(text, str)]
     _check_free(out, [*map(files.locate, paths), *flagged], target, options.overwrite)
     data = options.load(paths)
     notes = [*data.guesses(), *targets.write(data, out, target, fill=options.fill)]

@@ -73,12 +73,13 @@ def main(arguments: Sequence[str]) -> None:
         )
     out = Path(options.out or next(outputs.unused("play-{}.tacit"))).expanduser()
     earlier, games = _earlier_games(out, options.append, env), list[Transitions]()
-    first, seat = sum(map(len, earlier)), RecordEpisodeStatistics[Any, Any](env.make())
-    with contextlib.closing(_person(env, seat, options)) as person:
-        for game in itertools.islice(_games(env, seat, person, seed, first), count):
+    first, instance = sum(map(len, earlier)), RecordEpisodeStatistics[Any, Any](env.make())
+    with contextlib.closing(_person(env, instance, options)) as person:
+        for game in itertools.islice(_games(env, instance, person, seed, first), count):
             games.append(game)
             # After each game, so that a closed terminal loses none that was finished.
             Episodes.concatenate([*earlier, as_episodes(env, games)]).save(out)
+            person.end(float(game.reward.sum()))
     if not games:
         print("\nNo game was finished, so nothing was recorded.")
         return
@@ -101,10 +102,10 @@ def _earlier_games(out: Path, append: bool, env: FixedPartnerEnv) -> list[Episod
     return [load(out).fitted_to(env.observation_space, env.action_space, env.name)]
 
 
-def _person(env: FixedPartnerEnv, seat: Any, options: Play) -> "_Terminal | KitchenPage":
+def _person(env: FixedPartnerEnv, instance: Any, options: Play) -> "_Terminal | KitchenPage":
     is_kitchen = isinstance(env.game.compiled, Overcooked)
     if not (is_kitchen if options.web is None else options.web):
-        return _Terminal(seat.unwrapped.match, env.seat)
+        return _Terminal(instance.unwrapped.match, env.seat)
     if not is_kitchen:
         raise SettingError(f"Only Overcooked has a page. For {env.name}, leave out --web.")
     for library in ("starlette", "uvicorn"):
@@ -112,20 +113,19 @@ def _person(env: FixedPartnerEnv, seat: Any, options: Play) -> "_Terminal | Kitc
     from tacit.partners.kitchen_page import KitchenPage
 
     port = checked("port", options.port, int, at_least=0, below=2**16)
-    return KitchenPage(seat, env.seat, env.time_limit, port)
+    return KitchenPage(instance, env.seat, env.time_limit, port)
 
 
 def _games(
-    env: FixedPartnerEnv, seat: Any, person: Any, seed: int, first: int
+    env: FixedPartnerEnv, instance: Any, person: Any, seed: int, first: int
 ) -> Iterator[Transitions]:
     """Each game that the person finishes."""
-    envs, rng = HostVecEnv.open(env.through(seat), 1), seeds.generator(seed)
+    envs, rng = HostVecEnv.open(env.through(instance), 1), seeds.generator(seed)
     agent = as_agent(person.choose, env)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         for number in itertools.count(first):
             person.begin(number)
             (game,) = envs.episodes([seeds.derive(seed, number)], agent, sys.maxsize, rng)
-            person.end(float(game.reward.sum()))
             yield game
 
 

@@ -22,8 +22,13 @@ MOVED = {
     "tacit.runs.estimation": "tacit.offline.estimation",
     "tacit.runs.pairs": "tacit.partners.cross_play",
     "tacit.runs.registry": "tacit.core.registry",
+    "tacit.runs.run": "tacit.runs.driver",
 }
-_RENAMED = {"tacit.rl.optimiser": {"Moments": "OptState", "fresh_moments": "init"}}
+_RENAMED = {
+    "tacit.envs.games.seating:as_pettingzoo": "tacit:as_pettingzoo",
+    "tacit.rl.optimiser:Moments": "tacit.rl.optimiser:OptState",
+    "tacit.rl.optimiser:fresh_moments": "tacit.rl.optimiser:init",
+}
 _FLAGS = ("related", "returns", "partners", "objectives", "weights")
 """Those that `Inputs` had beyond today's, in their order."""
 
@@ -45,9 +50,9 @@ def of_module(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`."""
 
     def find(name: str) -> Any:
-        if name not in _RENAMED[module]:
+        if (today := _RENAMED.get(f"{module}:{name}")) is None:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return getattr(sys.modules[module], _RENAMED[module][name])
+        return pkgutil.resolve_name(today)
 
     return find
 

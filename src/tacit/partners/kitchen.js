@@ -1,12 +1,13 @@
 // Time is cut into slots of one tick. A slot's tick is played as soon as a key is pressed in it, or
 // else at its end. So the game keeps its pace, and a key is answered at once.
-const TICK_MS = 150, MOST_QUEUED = 2, CELL = 96;
+const TICK_MS = 150, MOST_QUEUED = 2, REST_MS = 1000, CELL = 96;
 const KEYS = {
   arrowup: "north", arrowdown: "south", arrowright: "east", arrowleft: "west", " ": "interact",
 };
 const part = (id) => document.getElementById(id);
 const pen = part("kitchen").getContext("2d");
 let frame = null, queued = [], isRunning = false, isPaused = true, wake = () => {};
+let repeated = null, endedAt = -Infinity;
 
 function disc(x, y, radius, colour, edge = "#3e4c59") {
   pen.beginPath();
@@ -72,7 +73,7 @@ function show(news) {
 
 function pause(reason = "") {
   isPaused = true;
-  queued = [];
+  [queued, repeated] = [[], null];
   const next = frame.over ? "You can close this page." : "Press an arrow key to play.";
   part("status").textContent = `${reason} ${next}`.trim();
 }
@@ -81,8 +82,10 @@ async function send(move) {
   const response = await fetch(`frames/${frame.number}/${move}`, { method: "POST" });
   const games = frame.scores.length;
   show(await response.json());
-  if (frame.scores.length > games) pause(`That game scored ${frame.scores.at(-1)}, and is saved.`);
-  else if (response.status === 409) pause("Another tab has moved.");
+  if (frame.scores.length > games) {
+    endedAt = performance.now();
+    pause(`That game scored ${frame.scores.at(-1)}, and is saved.`);
+  } else if (response.status === 409) pause("Another tab has moved.");
   else if (frame.over) pause();
 }
 
@@ -98,7 +101,8 @@ async function play() {
   try {
     for (let end = performance.now() + TICK_MS; !isPaused; ) {
       if (!queued.length) await sleepUntil(end, true);
-      if (!isPaused) await send(queued.shift() ?? "stay");
+      const move = queued.shift() ?? repeated ?? "stay";
+      if (!isPaused) await send(move);
       if (performance.now() < end) await sleepUntil(end, false);
       end = Math.max(end + TICK_MS, performance.now() + TICK_MS / 2);
     }
@@ -115,15 +119,18 @@ document.addEventListener("keydown", (event) => {
   if (key === "p") pause("Paused.");
   if (!move) return;
   event.preventDefault();
-  // A key that is held down moves on, but neither piles up nor starts the next game.
-  if (event.repeat && (isPaused || queued.length || move === "interact")) return;
+  // A key that is held down fills the slots that no press takes, and starts no game.
+  repeated = event.repeat && !isPaused && move !== "interact" ? move : null;
+  // A press just after the last tick was meant for that game.
+  if (event.repeat || (move !== "quit" && performance.now() < endedAt + REST_MS)) return;
   queued = move === "quit" ? [move] : [...queued, move].slice(0, MOST_QUEUED);
   isPaused = false;
   part("status").textContent = "";
   if (isRunning) wake();
   else play();
 });
-document.addEventListener("visibilitychange", () => frame && !isPaused && pause("Paused."));
+document.addEventListener("keyup", () => (repeated = null));
+window.addEventListener("blur", () => frame && !isPaused && pause("Paused."));
 fetch("frame").then(async (response) => {
   show(await response.json());
   pause();

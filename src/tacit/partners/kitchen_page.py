@@ -19,16 +19,16 @@ _PATIENCE = 0.5
 class KitchenPage:
     """The page keeps the time. It sends a move for each tick, and gets the next frame in reply.
 
-    `seat` is the person's environment, which keeps count of its episode's steps and rewards.
+    `env` is the person's environment, which keeps count of its episode's steps and rewards.
     """
 
-    def __init__(self, seat: Any, cook: int, ticks: int | None, port: int) -> None:
-        self._seat, self._match, self._changed = seat, seat.unwrapped.match, threading.Condition()
+    def __init__(self, env: Any, cook: int, ticks: int | None, port: int) -> None:
+        self._env, self._match, self._changed = env, env.unwrapped.match, threading.Condition()
         self._frame: dict[str, Any] = {"number": 0, "cook": cook, "ticks": ticks, "over": False}
         self._move: str | None = None
         self._scores: list[float] = []
-        seat.reset(seed=0)
-        seat.step(cooking.STAY)  # Compiles now, and not at the first key.
+        env.reset(seed=0)
+        env.step(cooking.STAY)  # Compiles now, and not at the first key.
         routes = [
             static("/", resource(__package__, "kitchen.html")),
             static("/kitchen.css", resource(__package__, "kitchen.css")),
@@ -65,8 +65,8 @@ class KitchenPage:
             self._move = None
             self._frame = self._frame | {
                 "number": self._frame["number"] + 1,
-                "tick": self._seat.episode_lengths,
-                "score": self._seat.episode_returns,
+                "tick": self._env.episode_lengths,
+                "score": self._env.episode_returns,
                 "scores": list(self._scores),
                 "over": over,
                 **cooking.scene(kitchen, world),

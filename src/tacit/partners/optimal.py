@@ -139,7 +139,7 @@ def optimal_actions(given: Any) -> OptimalActions:
         best, values = returns[np.arange(len(means)), means.argmax(axis=1)], means.max(axis=1)
         values = np.where(level.legal.any(axis=1), values, 0)
         noise = (best[:, None] - returns).std(axis=2) / returns.shape[2] ** 0.5
-        slack = _STANDARD_ERRORS * noise + _ROUNDING * np.abs(returns).max()
+        slack = _STANDARD_ERRORS * noise + _ROUNDING * abs(returns[level.legal]).max(initial=0)
         codes.append(level.codes[level.is_first_seat])
         flags.append((means >= values[:, None] - slack)[level.is_first_seat])
     distinct, rows = np.unique(np.concatenate(codes), return_inverse=True)

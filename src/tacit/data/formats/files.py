@@ -160,7 +160,8 @@ def _alike_tables(paths: Sequence[Path]) -> dict[str, Table]:
     ):
         with contextlib.suppress(DataError, FileError):
             tables = {str(path): delimited.open_table(path) for path in paths}
-            if len({tuple(table.names) for table in tables.values()}) == 1:
+            header, *others = {",".join(table.names) for table in tables.values()}
+            if not others and not _KITCHEN.search(header):
                 return tables
     return {}
 
@@ -271,7 +272,8 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
                 return containers.read(pickles.load(file), hints, "pickle")
         if jsonlines.recognises(opening := _head_of_text(path)):
             return jsonlines.read(path, hints)
-        if _KITCHEN.search(opening, endpos=_HEADER) and not roles.selectors(hints):
+        by_column = len(roles.selectors(hints)) > roles.without_actions(hints)
+        if _KITCHEN.search(opening, endpos=_HEADER) and not by_column:
             chosen = hints.get("layout"), hints.get("seat")
             games: Episodes = READERS.find("overcooked")(delimited.open_table(path), *chosen)
             return games

@@ -10,7 +10,6 @@ from tacit.core.errors import EnvError, SettingError
 from tacit.core.settings import checked
 from tacit.envs import factory
 from tacit.envs.agents import FunctionAgent, has_memory, traceable
-from tacit.envs.builtin.overcooked import Overcooked
 from tacit.envs.factory import EnvFactory, is_pettingzoo
 from tacit.envs.games.game import Game
 from tacit.envs.games.match import CompiledMatch, Match, from_pettingzoo, name_of
@@ -46,11 +45,7 @@ class AtGame(EnvFactory):
 
     @property
     def reading(self) -> dict[str, Any]:
-        return (
-            {"layout": self.game.compiled.layout}
-            if isinstance(self.game.compiled, Overcooked)
-            else {}
-        )
+        return {} if self.game.compiled is None else self.game.compiled.reading
 
     def identity(self) -> dict[str, Any]:
         game = self.game.compiled

@@ -71,6 +71,11 @@ class Game(Environment):
         )
 
     @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments of `tacit.load` that pick this game's recordings from a file of several."""
+        return {}
+
+    @property
     def move_names(self) -> Sequence[str]:
         """What a person types for each action."""
         space: Any = self.action_space

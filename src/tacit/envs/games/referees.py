@@ -26,7 +26,7 @@ class State(NamedTuple):
 
     game: Any
     partner: Array
-    unpaid: Array
+    pending_reward: Array
     """The learner's rewards since its last step, such as those of a partner's opening."""
     over: Array
     memories: Any

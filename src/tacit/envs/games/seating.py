@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, Space
 
+from tacit.compat import spellings
 from tacit.core import values
 from tacit.core.arrays import Array
 from tacit.core.trees import Tree
@@ -47,7 +48,7 @@ class Seating(NamedTuple):
         move = functools.partial(self._move, state, self.seat, action, own)
         state = self.referee.when(self._is_due(state, self.seat), move, state)
         state = self._replies(state, self._others, other)
-        return state._replace(unpaid=np.float32(0)), state.unpaid
+        return state._replace(pending_reward=np.float32(0)), state.pending_reward
 
     def waiting(self, state: State) -> Array:
         """Whether the partner is to move."""
@@ -62,7 +63,7 @@ class Seating(NamedTuple):
 
     def _move(self, state: State, seat: int, action: Array, key: Any) -> State:
         state, rewards = self.referee.move(state, seat, action, key)
-        return state._replace(unpaid=state.unpaid + rewards[self.seat])
+        return state._replace(pending_reward=state.pending_reward + rewards[self.seat])
 
     def _replies(self, state: State, next_seats: Sequence[int], key: Any) -> State:
         """The partner's moves until the learner's turn. If all go in order, `next_seats`."""
@@ -197,3 +198,6 @@ class AllSeats(gymnasium.Env):
     def _observe(self) -> Tree:
         self._view = self._roles.shared_view(self.match.mover, self.match.view(self.match.mover))
         return self._view
+
+
+__getattr__ = spellings.of_module(__name__)

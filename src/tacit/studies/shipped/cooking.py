@@ -133,16 +133,16 @@ class _Kitchen:
 
     def agent(self, method: Method) -> Any:
         """All that train with partners start from the first member of a self-play pool."""
-        pool, history, steps = self._pool(1), self._members(self._pool(1)), self.study.steps
+        pool, members, steps = self._pool(1), self._members(self._pool(1)), self.study.steps
         match method:
             case "clone":
                 return self.clone
             case "self-play":
                 return pool
             case "fcp":
-                return self._trained(_LEARNER, history, pool, steps)
+                return self._trained(_LEARNER, members, pool, steps)
             case "fcp-history":
-                return self._trained(_LEARNER, history, self._pool(_HISTORY), steps)
+                return self._trained(_LEARNER, members, self._pool(_HISTORY), steps)
             case "modular":
                 groups = (Stage(group, games=self.train_games, number=n) for n in range(_GROUPS))
                 partners = [self._fine_clone(games) for games in groups]
@@ -178,10 +178,8 @@ class _Kitchen:
         return Stage(chosen_members, pool=pool, choice="@history")
 
     def _trained(self, algorithm: Any, partners: Any, init: Any, steps: int) -> Any:
-        game, given = (
-            f"{self._game},shaping=true,random_seats=true",
-            {"partners": partners, "init": init},
-        )
+        game = f"{self._game},shaping=true,random_seats=true"
+        given = {"partners": partners, "init": init}
         return training(algorithm, game, **given, steps=steps, episodes=1, seed=self.seed)["policy"]
 
     def _fine_clone(self, games: Any) -> Any:

@@ -78,6 +78,10 @@ class Overcooked(Simultaneous):
         return 2 * [Side(MultiBinary(_view_size(self.layout)), Discrete(len(MOVES)))]
 
     @property
+    def reading(self) -> dict[str, Any]:
+        return {"layout": self.layout}
+
+    @property
     def move_names(self) -> Sequence[str]:
         return MOVES
 
@@ -179,7 +183,7 @@ def view(kitchen: Kitchen, world: World, seat: Array) -> Array:
 def _ways(kitchen: Kitchen, world: World, seat: Array) -> list[Array]:
     """For each errand that a cook's hands allow, the actions that are on a shortest way to it.
 
-    The errands are fetching an onion, fetching a dish, taking what it holds to where that is needed
+    The routes are fetching an onion, fetching a dish, taking what it holds to where that is needed
     or fetching a soup, and putting it where the other can reach it. Last come the moves that the
     other blocks.
     """
@@ -194,7 +198,7 @@ def _ways(kitchen: Kitchen, world: World, seat: Array) -> list[Array]:
         return jnp.concatenate([jnp.full(n, chosen.get(kind, False)) for kind, n in sizes.items()])
 
     is_free, is_full = held == NOTHING, world.onions == FULL
-    errands = jnp.stack(
+    routes = jnp.stack(
         [
             is_free & stations(world.counters == ONION, symbol=ONIONS),
             is_free & stations(world.counters == DISH, symbol=DISHES),
@@ -205,8 +209,8 @@ def _ways(kitchen: Kitchen, world: World, seat: Array) -> list[Array]:
             ~is_free & stations(world.counters == NOTHING) & others,
         ]
     )
-    least = jnp.where(errands, here, FAR).min(axis=1, keepdims=True)
-    nearer = jnp.where(errands[:, None], after_moves, FAR).min(axis=2) < least
+    least = jnp.where(routes, here, FAR).min(axis=1, keepdims=True)
+    nearer = jnp.where(routes[:, None], after_moves, FAR).min(axis=2) < least
     return [nearer, least == 0, least == FAR, ahead == world.places[1 - seat]]
 
 

@@ -35,6 +35,7 @@ LAYOUTS = {
 FAR = 1000
 
 _NAMES = {ONIONS: "onions", DISHES: "dishes", POT: "pot", HATCH: "serving hatch"}
+_ONE_LINE = re.compile(r"([A-Zxodps12 .]+/){2,}[A-Zxodps12 .]*")
 _MOST_CELLS, _MOST_BYTES = 256, 2**16
 
 
@@ -102,9 +103,7 @@ def rows_of(layout: Any) -> Rows:
         raise EnvError(f"layout must be a name, a map or its file, not {layout!r:.60}.")
     if layout in LAYOUTS:
         return LAYOUTS[str(layout)]
-    if isinstance(layout, str) and (
-        "\n" in layout or re.fullmatch(r"([A-Z12 .]+/){2,}[A-Z12 .]+", layout)
-    ):
+    if isinstance(layout, str) and ("\n" in layout or _ONE_LINE.fullmatch(layout)):
         return _parse(layout.replace("/", "\n"))
     if not os.path.isfile(path := Path(layout).expanduser()):  # noqa: PTH113 (It may be too long.)
         raise EnvError(
@@ -140,6 +139,8 @@ def _numbered(cells: Sequence[Cell]) -> dict[Cell, int]:
 
 
 def _check_cells(rows: Rows) -> None:
+    if not rows:
+        raise EnvError("The map is empty. Draw a row of cells on each line.")
     if (size := sum(map(len, rows))) > _MOST_CELLS:
         raise EnvError(f"The map has {size:,} cells, and the limit is {_MOST_CELLS}.")
     for y, row in enumerate(rows):
@@ -196,12 +197,12 @@ def _check_soup(kitchen: Kitchen) -> None:
 def _within_reach(kitchen: Kitchen) -> Iterator[set[Cell]]:
     """The cells that each cook can come to face. In a corridor, one may be in the other's way."""
     ahead, (a, b) = kitchen.ahead.tolist(), kitchen.starts
-    seen, fresh = {(a, b)}, [(a, b)]
+    reached, fresh = {(a, b)}, [(a, b)]
     for a, b in fresh:
         for pair in (*((cell, b) for cell in ahead[a]), *((a, cell) for cell in ahead[b])):
-            if pair[0] != pair[1] and pair not in seen:
-                seen.add(pair)
+            if pair[0] != pair[1] and pair not in reached:
+                reached.add(pair)
                 fresh.append(pair)
-    for places in zip(*seen, strict=True):
+    for places in zip(*reached, strict=True):
         cells = (kitchen.floor[place] for place in set(places))
         yield {(x + dx, y + dy) for x, y in cells for dx, dy in DIRECTIONS}

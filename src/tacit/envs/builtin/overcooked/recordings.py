@@ -1,9 +1,10 @@
 """The games that Carroll et al. (2019) recorded: a row for each step, of Python literals."""
 
 import ast
+import collections
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -30,6 +31,7 @@ from tacit.envs.builtin.overcooked.kitchen import (
 T = TypeVar("T")
 
 _COLUMNS = ("layout_name", "workerid_num", "state", "joint_action", "reward", "layout")
+_TICK = "cur_gameloop"
 _RECORDED_SCORE = 5
 _BLOCK, _LONGEST_CELL = 2048, 2**15
 
@@ -42,6 +44,7 @@ class _Row(NamedTuple):
     joint_action: str
     reward: str
     layout: str
+    tick: str = "0"
 
 
 def read(table: Table, layout: Any = None, seat: int | None = None) -> Episodes:
@@ -52,22 +55,21 @@ def read(table: Table, layout: Any = None, seat: int | None = None) -> Episodes:
     seat = checked("seat", seat, int | None, at_least=1, at_most=2)
     if missing := [name for name in _COLUMNS if name not in table.names]:
         raise DataError(f"These recorded games of Overcooked lack the column {listed(missing)}.")
-    table.labels[:] = _COLUMNS
-    columns = (
-        zip(*(chunk[name] for name in _COLUMNS), strict=True) for chunk in table.read(_COLUMNS)
-    )
+    table.labels[:] = names = [*_COLUMNS, *{_TICK} & {*table.names}]
+    columns = (zip(*(chunk[name] for name in names), strict=True) for chunk in table.read(names))
     rows = [_Row(n, *map(str, cells)) for n, cells in enumerate(itertools.chain(*columns))]
     kitchen, rows = _in_kitchen(table, rows, layout)
-    games = [list(own) for _, own in itertools.groupby(rows, lambda row: row.pair)]
+    games = list(_games(table, rows))
+    rows = list(itertools.chain(*games))
     lengths, game = np.array([len(own) for own in games]), Overcooked(layout=kitchen.rows)
     worlds = trees.stack(_parsed(table, rows, "state", functools.partial(_world, kitchen)))
     actions = np.array(_parsed(table, rows, "joint_action", _actions), np.int32)
-    rewards = table.numbers([row.reward for row in rows], "reward", rows[0].number)
+    rewards = np.array(_parsed(table, rows, "reward", float))
 
     compilation.enable_cache()
     blocks = np.arange(-(-len(rows) // _BLOCK) * _BLOCK).clip(max=len(rows) - 1).reshape(-1, _BLOCK)
-    played = [arrays.to_host(_replay(game, *trees.take((worlds, actions), own))) for own in blocks]
-    moved, soups, views, next_views = trees.take(trees.concatenate(played), np.s_[: len(rows)])
+    replays = [arrays.to_host(_replay(game, *trees.take((worlds, actions), own))) for own in blocks]
+    moved, soups, views, next_views = trees.take(trees.concatenate(replays), np.s_[: len(rows)])
     if (fault := _first_fault(kitchen, worlds, moved, soups, rewards, lengths)) is not None:
         row, ends = rows[fault[0]], lengths.cumsum()
         step = fault[0] - [0, *ends][np.searchsorted(ends, fault[0], "right")]
@@ -90,6 +92,16 @@ def read(table: Table, layout: Any = None, seat: int | None = None) -> Episodes:
         notes=("Each game is there twice: first all as cook 1 saw them, then as cook 2 did.",)
         * (seat is None),
     )
+
+
+def _games(table: Table, rows: Sequence[_Row]) -> Iterator[list[_Row]]:
+    """Each pair's rows, wherever they stand. A new game starts where the ticks start again."""
+    pairs = collections.defaultdict[tuple[str, str], list[_Row]](list)
+    for row in rows:
+        pairs[row.layout_name, row.pair].append(row)
+    for own in pairs.values():
+        restarts = np.flatnonzero(np.diff(_parsed(table, own, "tick", float)) < 0) + 1
+        yield from (own[a:b] for a, b in itertools.pairwise([0, *restarts, len(own)]))
 
 
 def _in_kitchen(table: Table, rows: Sequence[_Row], layout: Any) -> tuple[Kitchen, list[_Row]]:
@@ -185,10 +197,10 @@ def _first_fault(
     differ = [ours[:-1] != theirs[1:] for ours, theirs in zip(moved, worlds, strict=True)]
     is_wrong = np.append(np.hstack(differ).any(axis=1), False)
     is_wrong[lengths.cumsum() - 1] = False
-    is_mispaid = (rewards != _RECORDED_SCORE * soups) & (rewards != SCORE * soups)
-    if not (is_wrong | is_mispaid).any():
+    is_wrong_reward = (rewards != _RECORDED_SCORE * soups) & (rewards != SCORE * soups)
+    if not (is_wrong | is_wrong_reward).any():
         return None
-    step = int((is_wrong | is_mispaid).argmax())
+    step = int((is_wrong | is_wrong_reward).argmax())
     if not is_wrong[step]:
         return step, f"it serves {soups[step]:g} soups, and has a reward of {rewards[step]:g}"
     part, index = next((n, own[step].argmax()) for n, own in enumerate(differ) if own[step].any())
