@@ -40,10 +40,12 @@ def peer_python(name: str) -> Path:
 def on_one_core(python: Path | str, *arguments: object, **variables: str) -> Any:
     """Run a script pinned to one core, and return the JSON on its last line of output."""
     core = min(os.sched_getaffinity(0))
+    # Without bytecode, every import would be compiled anew in each run, on either side.
+    own = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     done = subprocess.run(
         ["taskset", "--cpu-list", str(core), str(python), *map(str, arguments)],
-        env={"JAX_PLATFORMS": "cpu", **os.environ, **threads, **variables},
+        env={"JAX_PLATFORMS": "cpu", **own, **threads, **variables},
         capture_output=True,
         text=True,
         check=False,
