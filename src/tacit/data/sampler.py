@@ -12,7 +12,7 @@ from tacit.core import trees
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
-from tacit.data import frames
+from tacit.data import frames, padding
 from tacit.data.episodes import Episodes
 from tacit.data.transitions import Transitions
 
@@ -31,6 +31,7 @@ class Sampler(Module):
         chosen: The row of each step, if only some are drawn, or some more often.
         lasts: With chunks, the row at which each row's episode ends.
         stride: How many rows apart the steps of a window or a chunk lie.
+        filled: If it is padded, how many rows are its own.
     """
 
     rows: Transitions
@@ -41,6 +42,7 @@ class Sampler(Module):
     chunk: int = eqx.field(static=True, default=1)
     lasts: Array | None = None
     stride: int = eqx.field(static=True, default=1)
+    filled: Array | None = None
 
     @classmethod
     def of(
@@ -72,14 +74,14 @@ class Sampler(Module):
         return dataclasses.replace(self, stride=stride)
 
     def padded(self) -> Self:
-        """With spare rows, so that datasets of a similar size share their compiled code."""
-
-        def pad(leaf: Array) -> Array:
-            grain = max(4096, 2 ** (len(leaf).bit_length() - 3))
-            return frames.take(leaf, np.arange(-(-len(leaf) // grain) * grain) % len(leaf))
-
-        parts = {name: getattr(self, name) for name in ("rows", "firsts", "chosen", "lasts")}
-        return dataclasses.replace(self, **trees.tree_map(pad, parts))
+        """With spare rows, so that datasets of other sizes share their compiled code."""
+        if self.filled is not None:
+            return self
+        own = {name: getattr(self, name) for name in ("rows", "firsts", "lasts")}
+        parts = padding.repeated(own, padding.capacity(own))
+        if self.chosen is not None:
+            parts["chosen"] = padding.repeated(self.chosen, padding.capacity(self.chosen))
+        return dataclasses.replace(self, **parts, filled=np.int32(self.rows.size))
 
     def draw(self, key: jax.Array, *shape: int) -> Array:
         """The numbers of steps drawn with replacement, in an array of this shape."""
@@ -87,11 +89,12 @@ class Sampler(Module):
 
     def all(self, most: int | None = None) -> Transitions:
         """Every row once, chosen or not, or `most` of them evenly. Frames on disk stay there."""
-        gap = -(-self.rows.size // (most or self.rows.size or 1))
+        count = self.rows.size if self.filled is None else int(self.filled)
+        gap = -(-count // (most or count or 1))
         if self.history == self.chunk == 1 and gap <= 1:
-            return self.rows
+            return self.rows if self.filled is None else frames.take(self.rows, np.s_[:count])
         whole = dataclasses.replace(self, chosen=None)
-        return whole._at(np.arange(0, self.rows.size, max(1, gap)), frames.take)
+        return whole._at(np.arange(0, count, max(1, gap)), frames.take)
 
     def __getitem__(self, numbers: Array) -> Transitions:
         def on_device(tree: Tree, rows: Array) -> Tree:

@@ -19,6 +19,7 @@ from gymnasium.spaces import Box
 from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.settings import MOST, Code, setting
+from tacit.core.tracing import is_on
 from tacit.data.buffer import Buffer, Reservoir
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -131,6 +132,7 @@ class Adversarial(Observing[State]):
 
     inputs: ClassVar = Inputs(env=True, data=True, expert=True)
     sections: ClassVar[tuple[str, ...]] = ("learning",)
+    static_settings: ClassVar[tuple[str, ...]] = ("memory",)
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **PPO.metrics}
 
     @property
@@ -237,7 +239,7 @@ class Adversarial(Observing[State]):
             both = drawn[0], trees.tree_map(lambda *parts: jnp.concatenate(parts), *drawn[1:])
             expert, learner = (self.reward_model.batch(state, self.policy(state), s) for s in both)
             total, metrics = self.discriminator_loss(weights, expert, learner)
-            if self.gradient_penalty:
+            if is_on(self.gradient_penalty):
                 slopes = (self._squared_slope(weights, side) for side in (expert, learner))
                 total += self.gradient_penalty * sum(slopes) / 2
             return total, metrics

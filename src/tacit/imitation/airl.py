@@ -1,9 +1,9 @@
 """Adversarial inverse reinforcement learning (Fu, Luo and Levine 2018)."""
 
 import dataclasses
-import functools
 from typing import Any, ClassVar, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,7 +86,8 @@ class AIRL(Adversarial, WithPreset[State]):
 
     @property
     def reward_model(self) -> AIRLReward:
-        return AIRLReward(self.state_only, self.temperature or 0.0, self.gamma)
+        temperature = 0.0 if self.temperature is None else self.temperature
+        return AIRLReward(self.state_only, temperature, self.gamma)
 
     def resolve(self, problem: Problem) -> Self:
         continuous = isinstance(problem.action_space, Box)
@@ -122,7 +123,7 @@ class AIRL(Adversarial, WithPreset[State]):
         return Reward(state.encoder, action_encoder, network, terminal, gamma=self.gamma)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@eqx.filter_jit
 def _mean_log_prob(airl: AIRL, state: State) -> Array:
     steps = state.replay[jnp.arange(state.replay.capacity) % jnp.maximum(state.replay.size, 1)]
     return jnp.mean(airl.encoded(state, steps).offset)

@@ -12,6 +12,7 @@ from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import MOST, setting
 from tacit.core.stacks import either
+from tacit.data import padding
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -44,8 +45,11 @@ class State(NamedTuple):
 
 
 class Split(NamedTuple):
+    """The held-out steps are padded, and `counted` marks those that are no padding."""
+
     training: Sampler
     held_out: Transitions | None
+    counted: Array
 
 
 def hold_out(
@@ -136,14 +140,15 @@ class BC(ChunkedCloning[State], WithPreset[State]):
         assert problem.data is not None
         assert self.opening is not None
         training, held = hold_out(problem.data, self.validation, rng)
-        steps, held_out = self.steps_of(training, problem), None
+        steps, held_out, counted = self.steps_of(training, problem), None, None
         if held is not None:
-            count = max(64, _MOST_HELD_OUT_NUMBERS // self.encoder(problem).size)
-            rows = rng.permutation(held.steps)[: min(count, _MOST_HELD_OUT_STEPS)]
-            held_out = self.steps_of(held, problem)[rows]
+            count = _MOST_HELD_OUT_NUMBERS // self.encoder(problem).size
+            count = min(max(64, count), _MOST_HELD_OUT_STEPS)
+            rows = padding.repeated(rng.permutation(held.steps), count)
+            held_out, counted = self.steps_of(held, problem)[rows], np.arange(count) < held.steps
         if self.opening > 1:
             steps = steps.only(with_openings(training.lengths, self.opening))
-        return Split(steps, held_out)
+        return Split(steps.padded(), held_out, counted)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         steps, squash = problem.sampler.training, bool(self.squash)
@@ -156,7 +161,7 @@ class BC(ChunkedCloning[State], WithPreset[State]):
     def update(
         self, state: State, batch: Split, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
-        (steps, held_out), shape = batch, (self.check_every, self.batch)
+        (steps, held_out, counted), shape = batch, (self.check_every, self.batch)
         keys = [key] if self.members == 1 else jax.random.split(key, self.members)
         fitted = [
             self.fit(
@@ -169,14 +174,14 @@ class BC(ChunkedCloning[State], WithPreset[State]):
         if held_out is None:
             return state._replace(clones=clones, best=policy.params), {"loss": loss}
         checked = {
-            "held_out_loss": policy.loss(held_out.observation, held_out.action).mean(),
-            _measure(policy): _agreement(policy, held_out),
+            "held_out_loss": policy.loss(held_out.observation, held_out.action).mean(where=counted),
+            _measure(policy): _agreement(policy, held_out).mean(where=counted),
         }
         # Of checks that only noise tells apart, the latest has had the most training.
         errors = _errors(policy, held_out)
-        noise = self.noise_margin * errors.std() / len(errors) ** 0.5
-        kept = errors.mean() < state.lowest + noise
-        latest = policy.params, checked, jnp.minimum(errors.mean(), state.lowest), 0
+        error, spread = errors.mean(where=counted), errors.std(where=counted)
+        kept = error < state.lowest + self.noise_margin * spread / jnp.sum(counted) ** 0.5
+        latest = policy.params, checked, jnp.minimum(error, state.lowest), 0
         earlier = state.best, state.best_metrics, state.lowest, state.stale_checks + 1
         return State(clones, *either(kept, latest, earlier)), {"loss": loss, **checked}
 
@@ -217,5 +222,5 @@ def _errors(policy: Policy, steps: Transitions) -> Array:
 def _agreement(policy: Policy, steps: Transitions) -> Array:
     chosen = spaces.clip(policy.action_space, policy.mode(steps.observation))
     if isinstance(policy.action_space, Box):
-        return jnp.abs(chosen - steps.action).mean()
-    return (chosen == steps.action).reshape(len(chosen), -1).all(axis=1).mean()
+        return jnp.abs(chosen - steps.action).reshape(len(chosen), -1).mean(axis=1)
+    return (chosen == steps.action).reshape(len(chosen), -1).all(axis=1)

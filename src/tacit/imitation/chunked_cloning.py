@@ -56,6 +56,7 @@ class ChunkedCloning(Cloning[S]):
         0.0, "Noise on each input in training, in its own standard deviations.", at_least=0
     )
 
+    static_settings: ClassVar = ("shift",)
     takes_flows: ClassVar[bool] = True
 
     @property

@@ -6,6 +6,7 @@ import jax
 
 from tacit.core.arrays import Array
 from tacit.core.settings import setting
+from tacit.core.tracing import is_on
 from tacit.nn import Policy
 from tacit.rl import Metrics
 from tacit.rl.sac import Penalty
@@ -30,4 +31,4 @@ def cloning_term(weight: float, shown: Any, batch: int) -> Penalty | None:
         error = policy.error(steps.observation, steps.action).mean()
         return weight * error, {"cloning_error": error}
 
-    return penalty if weight else None
+    return penalty if is_on(weight) else None

@@ -45,6 +45,7 @@ class DAC(Adversarial):
         "demonstration terminates.",
     )
 
+    static_settings: ClassVar = (*Adversarial.static_settings, "rehearsal")
     metrics: ClassVar = {**DISCRIMINATOR_METRICS, **SAC.metrics, **CLONING_METRICS}
 
     def resolve(self, problem: Problem) -> Self:

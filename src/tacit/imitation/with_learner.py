@@ -23,7 +23,7 @@ class WithLearner(NeuralAlgorithm[S]):
 
     @property
     def gamma(self) -> float:
-        return self.learner.gamma or 0.0
+        return 0.0 if self.learner.gamma is None else self.learner.gamma
 
     def metric_docs(self) -> dict[str, str]:
         return {**self.metrics, **self.learner.metrics}

@@ -61,7 +61,12 @@ class Choices(ChoiceModel):
         padded = np.resize(places.T, (max(64, 1 << (places.shape[1] - 1).bit_length()), 2)).T
         with exact.double_precision():
             found = _values(
-                task.dynamics, task.features, weights, padded, self._planner, self._gamma
+                task.dynamics,
+                task.features,
+                weights,
+                padded,
+                self._planner,
+                np.float64(self._gamma),
             )
             q, slopes = (np.asarray(part)[: places.shape[1]] for part in found)
         logs = q - np.logaddexp.reduce(q, axis=1, keepdims=True)

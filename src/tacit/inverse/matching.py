@@ -245,7 +245,7 @@ class Matching(Algorithm[State]):
 
     def probabilities(self, dynamics: Dynamics, rewards: Array) -> np.ndarray:
         """The soft planner's policy at the first step."""
-        return np.asarray(_first_step(dynamics, rewards, self.planner, self.gamma))
+        return np.asarray(_first_step(dynamics, rewards, self.planner, np.float32(self.gamma)))
 
     def unit_prior(self, task: TabularTask) -> float:
         """The λ that gives each state's reward a prior variance of 1."""
@@ -334,7 +334,7 @@ def _infer(method: Matching, state: State) -> Array:
 
 
 @eqx.filter_jit
-def _first_step(dynamics: Dynamics, rewards: Array, planner: Soft, gamma: float) -> Array:
+def _first_step(dynamics: Dynamics, rewards: Array, planner: Soft, gamma: Array) -> Array:
     return planning.solve(dynamics, dynamics.action_rewards(rewards), planner, gamma)[1][0]
 
 

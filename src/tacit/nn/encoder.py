@@ -15,6 +15,7 @@ from tacit.core import spaces, trees
 from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SpaceError
 from tacit.core.modules import Module
+from tacit.core.tracing import is_on
 from tacit.core.trees import Tree
 from tacit.nn import images
 
@@ -163,7 +164,7 @@ class Encoder(Module):
     def perturbed(self, rows: Array, key: jax.Array, shift: float, noise: float) -> Array:
         """Its own rows, with each image shifted, and with noise on the normalised numbers."""
         sizes = [*map(math.prod, self.images), len(self.normaliser.mean)]
-        if not (noise or (shift and self.images)):
+        if not (is_on(noise) or (shift and self.images)):
             return rows
         *pictures, boxes, choices = jnp.split(rows, np.cumsum(sizes).tolist(), axis=1)
         *keys, last = jax.random.split(key, len(sizes))

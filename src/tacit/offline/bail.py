@@ -4,6 +4,7 @@ import functools
 import math
 from typing import ClassVar, Literal, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,17 +37,17 @@ class StaticEnvelope(Envelope):
         rng = np.random.default_rng(seed)
         sample = Sample.of(problem, returns, self.validation, rng)
         training = np.flatnonzero(sample.points.weight).astype(np.int32)
-        fit, sample = jax.device_put((self.start(sample, rng), sample))
+        fit, sample = jax.device_put((self.start(sample, rng), sample.padded()))
         checks = math.ceil(self.updates / self.check_every)
         for check in range(checks):
             rows = rng.choice(training, (self.check_every, self.batch))
             fit, loss = _improve(self, fit, sample, rows, np.float32(check / checks))
             if not math.isfinite(loss):
                 raise DivergedError("The envelope diverged. Lower envelope.learning_rate.")
-        return np.asarray(_heights(sample, fit.best))
+        return np.asarray(_heights(sample, fit.best))[: len(returns)]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@eqx.filter_jit
 def _improve(
     envelope: Envelope, fit: Fit, sample: Sample, rows: Array, progress: Array
 ) -> tuple[Fit, Array]:
@@ -186,7 +187,7 @@ class ProgressiveBAIL(BestActions[State]):
         return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope, cap)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@eqx.filter_jit
 def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array, Array | None]:
     """The best envelope at each step of the log, the step's score, and the cap."""
     envelope = log.sample.heights(state.envelope.best)

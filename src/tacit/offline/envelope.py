@@ -8,9 +8,11 @@ import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
-from tacit.core.settings import MOST, Code, Settings, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.core.stacks import either
+from tacit.core.tracing import TracedSettings
 from tacit.core.trees import Tree
+from tacit.data import padding
 from tacit.nn import MLP, Architecture, Encoder
 from tacit.rl import OptState, Problem, optimiser
 from tacit.rl.critic import critic_network_setting
@@ -61,6 +63,17 @@ class Sample(NamedTuple):
         held_out = trees.take(Points(obs, standard, ones), probed)
         return cls(encoder, points, held_out, np.float32(mean), np.float32(scale))
 
+    def padded(self) -> Self:
+        """With spare points, which have no weight."""
+
+        def filled(points: Points, size: int) -> Points:
+            weight = np.pad(points.weight, (0, size - len(points.weight)))
+            return padding.repeated(points, size)._replace(weight=weight)
+
+        points = filled(self.points, padding.capacity(self.points))
+        most = min(_MOST_HELD_OUT_STEPS, padding.capacity(self.held_out))
+        return self._replace(points=points, held_out=filled(self.held_out, most))
+
     def heights(self, network: MLP) -> Array:
         """The envelope at every step of the log, in the rewards' units."""
         return self.mean + self.scale * self.values(network, self.points)
@@ -89,7 +102,7 @@ def envelope_loss(values: Array, returns: Array, weight: Array, penalty: float) 
     return (weight * losses).sum() / jnp.maximum(weight.sum(), 1)
 
 
-class Envelope(Settings):
+class Envelope(TracedSettings):
     """The settings of the upper envelope, and its training."""
 
     penalty: float = setting(

@@ -15,6 +15,7 @@ from tacit.core.errors import SettingError, SpaceError
 from tacit.core.settings import setting
 from tacit.core.stacks import member, stacked
 from tacit.core.storage import PathLike
+from tacit.core.tracing import is_on
 from tacit.core.trees import Tree
 from tacit.data.transitions import Transitions
 from tacit.envs.agents import as_policy
@@ -269,7 +270,7 @@ class ModularPPO(WithPartners[State], PPO):
 
         combined = jax.vmap(lambda own: over(rules + own, samples.mask).logits)(conventions)
         distance = marginal_distance(over(rules, samples.mask).logits, combined)
-        if self.regularisation:
+        if is_on(self.regularisation):
             total += self.regularisation * distance
         return total, {**metrics, "marginal_distance": distance}
 

@@ -17,8 +17,9 @@ from tacit.core import trees
 from tacit.core.arrays import Array, namespace
 from tacit.core.modules import Module
 from tacit.core.schema import Schema
-from tacit.core.settings import MOST, Code, Settings, setting
+from tacit.core.settings import MOST, Code, setting
 from tacit.core.stacks import stacked
+from tacit.core.tracing import TracedSettings
 from tacit.nn import MLP, Architecture, Encoder, Ensemble, Reward
 from tacit.nn.torsos import each
 from tacit.preferences.clips import Clips
@@ -97,7 +98,7 @@ def clip_returns(model: RewardModel, clips: Clips) -> Array:
     return model.returns(model.rewards(clips), clips.present)
 
 
-class BradleyTerry(Settings):
+class BradleyTerry(TracedSettings):
     """How the reward is fitted."""
 
     members: int = setting(4, "The rewards in the ensemble.", at_least=2, at_most=64)

@@ -18,7 +18,8 @@ from tacit.core.modules import Module
 from tacit.core.objectives import Objective
 from tacit.core.registry import ALGORITHMS
 from tacit.core.schema import Schema
-from tacit.core.settings import Code, Settings, setting
+from tacit.core.settings import Code, setting
+from tacit.core.tracing import TracedSettings
 from tacit.core.trees import Tree
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
@@ -187,7 +188,7 @@ class Constant(Module, Generic[T]):
     value: T
 
 
-class Algorithm(Settings, abc.ABC, Generic[S]):
+class Algorithm(TracedSettings, abc.ABC, Generic[S]):
     """An immutable value whose fields are its settings. It does no I/O and steps no environment.
 
     The state `S` is a tree of arrays. `act` and `update` are compiled; the other methods run in

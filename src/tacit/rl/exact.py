@@ -113,7 +113,7 @@ def solve(
     task: TabularTask, rewards: np.ndarray, backup: Backup = "optimal", gamma: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     with double_precision():
-        values, policy = _solve(task.dynamics, rewards, backup, gamma)
+        values, policy = _solve(task.dynamics, rewards, backup, np.float64(gamma))
         return np.asarray(values), np.asarray(policy)
 
 

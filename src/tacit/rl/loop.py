@@ -5,6 +5,7 @@ runs from Python. A round's randomness depends only on the seed and its number, 
 chunks' sizes nor an interruption changes a bit of the result.
 """
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -125,15 +126,17 @@ def _explorer(algorithm: Algorithm[Any], state: Any, collector: Collector) -> Ag
         return _Explorer(eqx.Partial(type(algorithm).act, algorithm, state), collector.memory)
     if algorithm.only_samples:  # NumPy is quicker, and never waits for a device.
         return _Explorer(arrays.to_host(algorithm.behaviour_policy(state)).sample, collector.memory)
-    leaves, structure = jax.tree.flatten(state)  # Once, and not at every step.
-    act = _flat_act(algorithm, structure)
+    leaves, structure = jax.tree.flatten((algorithm, state))  # Once, and not at every step.
+    static = tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves)
+    act, leaves = _flat_act(structure, static), jax.device_put(eqx.filter(leaves, eqx.is_array))
     return _Explorer(lambda obs, rng: act(leaves, obs, seeds.draw_key(rng)), collector.memory)
 
 
 @functools.lru_cache(maxsize=32)
-def _flat_act(algorithm: Algorithm[Any], structure: Any) -> Any:
+def _flat_act(structure: Any, static: tuple[Any, ...]) -> Any:
     def act(leaves: list[Array], obs: Tree, key: Array) -> Array:
-        return algorithm.act(structure.unflatten(leaves), obs, arrays.as_key(key))
+        algorithm, state = structure.unflatten(eqx.combine(leaves, list(static)))
+        return algorithm.act(state, obs, arrays.as_key(key))
 
     return jax.jit(act)
 
@@ -255,7 +258,9 @@ class Loop(Trainer):
             self.close()
             raise
         key, rounds = seeds.key(seed, "rounds"), np.int32(self.rounds)
-        parts = learner, expert, self.sampler, problem.reward
+        # What only describes a reward would make another program of the same code.
+        reward = problem.reward and dataclasses.replace(problem.reward, gamma=None, fit=None)
+        parts = learner, expert, self.sampler, reward
         self._plan = Plan(algorithm, *parts, key, rounds, problem.weights)
         returns = np.zeros(learner.envs.width if learner else 0, np.float32)
         self._carry = Carry(state, *arrays.to_device((*starts, returns)))

@@ -21,6 +21,7 @@ from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.settings import setting
 from tacit.core.stacks import either
+from tacit.core.tracing import is_on
 
 W = TypeVar("W")
 Loss: TypeAlias = Callable[[W, Any], Array | tuple[Array, Any]]
@@ -101,7 +102,7 @@ def descend(
         if max_norm is not None:
             gradient *= jnp.minimum(1, max_norm * jax.lax.rsqrt(gradient @ gradient))
         direction, moments = adam.update(gradient, moments)
-        if weight_decay:
+        if is_on(weight_decay):
             direction += weight_decay * flat
         return typed_like(carry, (flat - rate * direction, moments)), metrics
 

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box
 from tacit.core import trees
 from tacit.core.arrays import Array, in_blocks
 from tacit.core.settings import MOST, Code, setting
+from tacit.core.tracing import is_on
 from tacit.core.trees import Tree
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -220,7 +221,7 @@ class PPO(Weighted[State]):
         ).ravel()
         critic = state.critic.adapted(values, values + advantages)
         spread = advantages.std() + 1e-4 * critic.scale
-        if self.entropy:
+        if is_on(self.entropy):
             # Until a sparse goal is found, every reward is the same and the advantages are the
             # critic's noise. Scaled up to 1, that would outweigh the bonus and end all exploring.
             spread = jnp.maximum(spread, jnp.abs(batch.reward).mean())
@@ -242,7 +243,7 @@ class PPO(Weighted[State]):
         value_loss = ((values - samples.targets) ** 2).mean()
         entropy = distribution.entropy().mean()
         total = clipped_surrogate(log_ratios, samples.advantages, self.clip) + 0.5 * value_loss
-        if self.entropy:
+        if is_on(self.entropy):
             total -= self.entropy * entropy
         kl = (jnp.expm1(log_ratios) - log_ratios).mean()
         return total, {"value_loss": value_loss, "entropy": entropy, "kl": kl}

@@ -212,7 +212,7 @@ class QLearner(Learner[S]):
         return Buffer.empty(like, self.replay)
 
     def epsilon_at(self, progress: Array) -> Array:
-        falling = jnp.maximum(0, 1 - progress / max(self.exploration, 1e-9))
+        falling = jnp.maximum(0, 1 - progress / jnp.maximum(self.exploration, 1e-9))
         return self.epsilon + (1 - self.epsilon) * falling
 
     def rate(self, progress: Array) -> Array:

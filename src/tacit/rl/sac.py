@@ -16,6 +16,7 @@ from tacit.core import spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import DataError, SpaceError, TacitWarning
 from tacit.core.settings import MOST, Code, setting
+from tacit.core.tracing import is_on
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer, default_capacity
 from tacit.data.sampler import Sampler
@@ -192,8 +193,15 @@ class SAC(Weighted[State]):
             return None
         steps = problem.steps(need_next=True)
         if (reward := problem.reward) is not None:
-            seen = Sampler.of(data, reward.history, need_next=True).all()
-            steps = steps.rewarded(reward(seen.observation, seen.action, seen.terminated))
+            own = Sampler.of(data, reward.history, need_next=True).all()
+            steps = steps.rewarded(reward(own.observation, own.action, own.terminated))
+        elif (factors := problem.weights) is not None:
+            if data.rewards is None or data.rewards.shape[1:] != factors.shape:
+                raise DataError(
+                    f"SAC replays the data, and so needs {len(factors)} rewards for each of its "
+                    "steps, one for each weight. Name those columns with --reward."
+                )
+            steps = steps.rewarded(steps.all().reward @ factors)
         elif data.rewards is None or data.rewards.ndim > 1:
             raise DataError(
                 "SAC replays the data, and so needs one reward for each of its steps. Name that "
@@ -335,7 +343,7 @@ class SAC(Weighted[State]):
             jax.random.split(keys[2], (turns, 1)),
         )
         networks, metrics = jax.lax.scan(turn, state.networks, draws)
-        if self.averaging:
+        if is_on(self.averaging):
             share = rollout.size / (self.averaging * taken)
             average = polyak_update(networks.average, networks.actor, jnp.minimum(share, 1), 1)
             networks = networks._replace(average=average)

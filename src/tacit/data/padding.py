@@ -1,0 +1,26 @@
+"""Spare rows, so that datasets of many sizes share their compiled code."""
+
+import numpy as np
+
+from tacit.core import trees
+from tacit.core.trees import Tree
+from tacit.data import frames
+
+_CAPACITIES = 2**16, 2**18, 2**20
+_CHEAP_BYTES = 64_000_000
+
+
+def capacity(rows: Tree) -> int:
+    """One of a few round sizes while that is cheap, and otherwise at most a quarter more."""
+    leaves = trees.leaves(rows)
+    count, width = len(leaves[0]), sum(frames.take(leaf, np.s_[:1]).nbytes for leaf in leaves)
+    for size in _CAPACITIES:
+        if count <= size <= _CHEAP_BYTES / max(width, 1):
+            return size
+    grain = max(4096, 2 ** (count.bit_length() - 3))
+    return -(-count // grain) * grain
+
+
+def repeated(rows: Tree, size: int) -> Tree:
+    """The rows over and over, until there are `size`."""
+    return trees.tree_map(lambda leaf: frames.take(leaf, np.arange(size) % len(leaf)), rows)

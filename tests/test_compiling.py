@@ -1,0 +1,86 @@
+"""A second run compiles nothing, though its numbers and the size of its data differ."""
+
+import contextlib
+import logging
+from typing import ClassVar
+
+import jax
+import pytest
+
+import tacit
+from tacit.core.settings import setting
+from tests.probes import Quiz
+from tests.test_conformance import (
+    answers_for,
+    demonstrations,
+    mixed_log,
+    plans,
+    small,
+    some_quickly,
+    train,
+)
+
+SIZED_BY_THEIR_DATA = ("bail-progressive", "density")
+"""One ranks the whole log in compiled code, and the other's reward is a sum over the data."""
+
+
+@contextlib.contextmanager
+def compilations(caplog):
+    names = []
+    with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
+        caplog.clear()
+        yield names
+    names += [text.split()[1] for text in caplog.messages if text.startswith("Compiling")]
+
+
+def with_other_numbers(algorithm):
+    numbers = algorithm.to_dict().items()
+    static = (*algorithm.static_settings, "validation")
+    return algorithm.replace(
+        **{k: 0.97 * v for k, v in numbers if isinstance(v, float) and k not in static}
+    )
+
+
+@some_quickly
+def test_other_numbers_another_seed_and_more_data_compile_nothing(name, caplog):
+    first, quiz = small(name), None if plans(name) else Quiz(answers=answers_for(name))
+    before, after = {}, {}
+    if first.inputs.data and name not in ("dagger", *SIZED_BY_THEIR_DATA):
+        data = mixed_log(quiz) if first.inputs.log else demonstrations(quiz)
+        before, after = {"data": data[len(data) // 10 :]}, {"data": data}
+    run = train(name, rounds=3, algorithm=first, **before)
+    second = with_other_numbers(first.replace(**run.config["settings"]))
+    with compilations(caplog) as names:
+        train(name, rounds=4, algorithm=second, seed=1, **after)
+    assert names == []
+
+
+def test_a_whole_number_does_compile(caplog):
+    train("ppo", rounds=2)
+    with compilations(caplog) as names:
+        train("ppo", rounds=2, algorithm=small("ppo", epochs=7))
+    assert "jit(run_chunk)" in names
+
+
+def test_a_traced_number_has_its_effect():
+    def moved(rate):
+        return train("ppo", rounds=1, algorithm=small("ppo", learning_rate=rate)).metrics[0]["kl"]
+
+    assert moved(1e-2) > 100 * moved(1e-4) > 0
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_the_numbers_of_a_users_class_are_traced_only_if_it_asks(asks):
+    kinds = set()
+
+    class Branching(tacit.PPO):
+        boldness: float = setting(0.5, "A number that the code might branch on.")
+        if asks:
+            traced: ClassVar = True
+
+        def update(self, *arguments):
+            kinds.update(isinstance(x, float) for x in (self.boldness, self.gamma))
+            return super().update(*arguments)
+
+    train("ppo", rounds=1, algorithm=Branching(envs=2, horizon=8, hidden=(4,)))
+    assert kinds == {not asks}
