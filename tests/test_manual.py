@@ -26,21 +26,24 @@ from tacit.runs.spec import RunSpec
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-ALL_PAGES = [
-    *PAGES,
-    *sorted(f"docs/algorithms/{p.name}" for p in ROOT.glob("docs/algorithms/*.md")),
-]
 GAMES = "overcooked_2019_train.csv.gz"
 SETTING_UP = ("make ", "pip ", "python benchmarks/")
+
+
+def pages_in(folder):
+    return sorted(f"{folder}/{path.name}" for path in ROOT.glob(f"{folder}/*.md"))
+
+
+PAGES = ["README.md", *pages_in("docs"), *pages_in("docs/results")]
+ALL_PAGES = [*PAGES, *pages_in("docs/algorithms")]
 
 
 def blocks(page):
     return BLOCK.findall((ROOT / page).read_text())
 
 
-def balance(seen):
-    return int(seen @ [0.1, 0.5, 10, 2] > 0)
+def balance(obs):
+    return int(obs @ [0.1, 0.5, 10, 2] > 0)
 
 
 @functools.cache
@@ -87,7 +90,7 @@ def write_tracked(*columns):
 
 
 def write_drives(path):
-    tacit.collect(lambda seen: np.sign(seen[1:]), "MountainCarContinuous-v0", 2).save(path)
+    tacit.collect(lambda obs: np.sign(obs[1:]), "MountainCarContinuous-v0", 2).save(path)
 
 
 def write_pusht(path):
