@@ -36,6 +36,7 @@ plugins:
 
 nav:
   - index.md
+  - migrating.md
   - Guides:
       - demonstrations.md
       - preferences.md
@@ -46,12 +47,22 @@ nav:
       - overcooked.md
       - tradeoffs.md
   - Using Tacit:
-      - runs.md
       - data.md
       - environments.md
+      - runs.md
+      - notebooks.md
       - networks.md
       - deployment.md
       - studies.md
+  - Results:
+      - results/imitation.md
+      - results/preferences.md
+      - results/logs.md
+      - results/inverse.md
+      - results/partners.md
+      - results/tradeoffs.md
+      - results/loading.md
+      - performance.md
   - Algorithms:
       - Demonstrations:
           - algorithms/bc.md
@@ -65,6 +76,7 @@ nav:
       - Comparisons:
           - algorithms/preferences.md
       - Logs:
+          - offline-methods.md
           - algorithms/improve.md
           - algorithms/bail.md
           - algorithms/bail-progressive.md
@@ -87,13 +99,24 @@ nav:
       - Competing costs:
           - algorithms/nsga2.md
           - algorithms/goal-dqn.md
+          - algorithms/goal-sac.md
       - With a reward:
           - algorithms/ppo.md
           - algorithms/sac.md
           - algorithms/dqn.md
           - algorithms/value-iteration.md
   - Reference:
-      - performance.md
+      - Data:
+          - formats.md
+          - columns.md
+          - imported-policies.md
+      - Environments:
+          - environment-reference.md
+          - builtin-environments.md
+          - tabular.md
+          - games.md
+          - epidemic.md
+      - five-steps.md
       - sources.md
       - api.md
       - architecture.md
