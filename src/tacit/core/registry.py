@@ -97,6 +97,18 @@ READERS = Table(
 )
 """Of files that only an environment's own rules can turn into episodes."""
 
+VIEWS = Table(
+    "views",
+    "view",
+    {
+        "Episodes": "tacit.report.notebook:of_episodes",
+        "Score": "tacit.report.notebook:of_score",
+        "Run": "tacit.report.notebook:of_run",
+        "Front": "tacit.tradeoffs.measuring:view_of",
+    },
+)
+"""What notebooks show of these."""
+
 STORED = Table(
     "stored",
     "stored class",

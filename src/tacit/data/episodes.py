@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from tacit.core import spaces, trees, values
+from tacit.core.display import Displayed
 from tacit.core.errors import DataError, SpaceError
 from tacit.core.schema import Schema
 from tacit.core.storage import PathLike
@@ -23,7 +24,7 @@ _OTHERS_ENDINGS = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".npz")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Episodes:
+class Episodes(Displayed):
     """Episodes laid end to end, with their numbers as the source held them.
 
     Make one with `tacit.load`, `tacit.collect` or `Episodes.from_arrays`. `len` counts episodes,

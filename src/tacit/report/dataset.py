@@ -36,7 +36,7 @@ def draw_dataset(data: Episodes, summary: Summary, title: str, path: PathLike) -
     page.heading("Episodes")
     spreads = [*returns, ("length", data.lengths)]
     page.charts(
-        *(_histogram(name.capitalize(), sample, "episodes") for name, sample in spreads),
+        *(histogram(name.capitalize(), sample, "episodes") for name, sample in spreads),
         _in_order(*spreads[0]),
     )
     if data.actions is not None:
@@ -53,7 +53,7 @@ def _columns(page: Page, name: str, tree: Any) -> None:
         page.text("Images are not drawn.")
     if (count := sum(sizes)) > len(drawn):
         page.text(f"The first {len(drawn)} of {count:,} columns.")
-    page.charts(*(_histogram(title, sample, "steps") for title, sample in drawn))
+    page.charts(*(histogram(title, sample, "steps") for title, sample in drawn))
 
 
 def _in_order(name: str, sample: np.ndarray) -> Chart:
@@ -65,11 +65,11 @@ def _in_order(name: str, sample: np.ndarray) -> Chart:
     return charts.lines(title, [curve], x_label="episode", caption=caption)
 
 
-def _histogram(title: str, sample: np.ndarray, unit: str) -> Chart:
+def histogram(title: str, sample: np.ndarray, unit: str, x_label: str = "") -> Chart:
     """A few whole numbers get a bar each."""
     sample = sample.astype(np.float64)
     low, high = sample.min(), sample.max()
-    layout: dict[str, Any] = {**charts.layout(y_label=unit), "bargap": 0.08}
+    layout: dict[str, Any] = {**charts.layout(x_label, unit), "bargap": 0.08}
     if high - low < 1e-9 * abs(high) or (high - low < _BINS and (sample == np.rint(sample)).all()):
         centres, counts = np.unique(sample, return_counts=True)
         layout["xaxis"] |= {"tickvals": charts.numbers(centres)} if len(centres) < 12 else {}

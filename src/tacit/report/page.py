@@ -40,9 +40,7 @@ class Page:
         self._body.append(f'<div class="headline">{"".join(cards)}</div>')
 
     def table(self, rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> None:
-        lines = ["".join(_tag("th", name) for name in header)]
-        lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
-        self._body.append(f"<table>{''.join(f'<tr>{line}</tr>' for line in lines if line)}</table>")
+        self._body.append(table(rows, header))
 
     @contextlib.contextmanager
     def folded(self, summary: str) -> Iterator[None]:
@@ -83,6 +81,12 @@ class Page:
         )
         # A file's name that isn't in UTF-8 has characters that no page can hold.
         storage.write_text(path, text.encode(errors="replace").decode())
+
+
+def table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> str:
+    lines = ["".join(_tag("th", name) for name in header)]
+    lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines if line)}</table>"
 
 
 def _json(value: Any) -> str:

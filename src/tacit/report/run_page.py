@@ -1,5 +1,6 @@
 """The report of one run."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tacit.core.wording import counted
 from tacit.report import charts
 from tacit.report.charts import Line
 from tacit.report.page import Page
+from tacit.report.section import Rows, Section
 
 _Rows = list[dict[str, Any]]
 
@@ -34,28 +36,43 @@ def draw_run(folder: Path) -> Path:
         page = Page(f"{config['algorithm']}{where}", subtitle)
         if not finished:
             page.warning("This run has not finished. The page shows it up to its last checkpoint.")
-        sections = []
-        for name in config["sections"]:
-            try:
-                sections.append(SECTIONS.find(name)())
-            except SettingError:
-                page.warning(f"The part {name!r} is left out, as its package is not installed.")
-        verdicts = [verdict for section in sections if (verdict := section.verdict(result))]
+        sections, (verdicts, figures) = _sections(config), summary(config, result)
+        for name in (name for name in config["sections"] if name not in sections):
+            page.warning(f"The part {name!r} is left out, as its package is not installed.")
         for verdict in verdicts:
             page.lead(verdict)
-        figures = [(k.capitalize(), v) for each in sections for k, v in each.headline(result)]
-        # A verdict has the data's return in its own units. Only a score needs another.
-        with_teacher = not verdicts or "return_mean" in result
-        page.headline(figures + _headline(config, result, with_teacher))
-        for section in sections:
+        page.headline(figures)
+        for section in sections.values():
             section.draw(page, folder, result)
-        _learning_curve(page, config, rows, result)
+        if curve := learning_curve(config, rows, result):
+            page.heading("Learning curve")
+            page.charts(curve)
         _success_curve(page, config, rows, result)
-        _diagnostics(page, config, rows)
+        if drawn := diagnostics(config, rows):
+            page.heading("Diagnostics")
+            page.charts(*drawn)
         _inputs(page, config)
         _settings(page, config, result)
     page.write(folder / "report.html")
     return folder / "report.html"
+
+
+def summary(config: dict[str, Any], result: dict[str, Any]) -> tuple[list[str], Rows]:
+    """The verdicts, and the headline's figures."""
+    sections = _sections(config).values()
+    verdicts = [verdict for section in sections if (verdict := section.verdict(result))]
+    figures = [(k.capitalize(), v) for each in sections for k, v in each.headline(result)]
+    # A verdict has the data's return in its own units. Only a score needs another.
+    return verdicts, figures + _headline(config, result, not verdicts or "return_mean" in result)
+
+
+def _sections(config: dict[str, Any]) -> dict[str, Section]:
+    """Those whose packages are installed."""
+    found = {}
+    for name in config["sections"]:
+        with contextlib.suppress(SettingError):
+            found[name] = SECTIONS.find(name)()
+    return found
 
 
 def success_figures(result: dict[str, Any]) -> list[tuple[str, str]]:
@@ -86,9 +103,9 @@ def _headline(
     return found
 
 
-def _learning_curve(
-    page: Page, config: dict[str, Any], rows: _Rows, result: dict[str, Any]
-) -> None:
+def learning_curve(
+    config: dict[str, Any], rows: _Rows, result: dict[str, Any]
+) -> charts.Chart | None:
     final = {**result, "step": result.get("steps")}
     scored = [row for row in (*rows, final) if isinstance(row.get("return_mean"), float)]
     curves = []
@@ -99,19 +116,16 @@ def _learning_curve(
     if any("episode_return" in row for row in rows):
         curves.append(logged("Training episodes", rows, "episode_return"))
     if not curves or len(curves) == len(scored) == 1:  # The headline shows a lone score.
-        return
+        return None
     expert = config["expert_return"]
-    page.heading("Learning curve")
-    page.charts(
-        charts.lines(
-            "",
-            curves,
-            x_label=config["step_unit"],
-            y_label="return",
-            levels={} if expert is None else {config["teacher"].capitalize(): expert},
-            caption="Returns are undiscounted, on the environment's own reward. Evaluation takes "
-            "the most likely actions, and its band is one standard deviation over episodes.",
-        )
+    return charts.lines(
+        "",
+        curves,
+        x_label=config["step_unit"],
+        y_label="return",
+        levels={} if expert is None else {config["teacher"].capitalize(): expert},
+        caption="Returns are undiscounted, on the environment's own reward. Evaluation takes "
+        "the most likely actions, and its band is one standard deviation over episodes.",
     )
 
 
@@ -135,16 +149,13 @@ def _success_curve(page: Page, config: dict[str, Any], rows: _Rows, result: dict
     page.charts(*drawn)
 
 
-def _diagnostics(page: Page, config: dict[str, Any], rows: _Rows) -> None:
+def diagnostics(config: dict[str, Any], rows: _Rows) -> list[charts.Chart]:
     unit = config["step_unit"]
-    drawn = [
+    return [
         charts.lines(_title(name), [logged(name, rows, name)], x_label=unit, caption=doc)
         for name, doc in config["metric_docs"].items()
         if any(name in row for row in rows)
     ]
-    if drawn:
-        page.heading("Diagnostics")
-        page.charts(*drawn)
 
 
 def _inputs(page: Page, config: dict[str, Any]) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tacit.core.display import Displayed
 from tacit.envs.rollouts import Played
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Score:
+class Score(Displayed):
     """The figures of each evaluation episode, and their means.
 
     Attributes:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from tacit.core import modules, seeds, storage, values
 from tacit.core.arrays import Array
+from tacit.core.display import Displayed
 from tacit.core.errors import EnvError, FileError, SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, shares, signs
@@ -68,7 +69,7 @@ class Point(Module):
         return f"<Point: {', '.join(pairs)} over {len(self.totals)} episodes>"
 
 
-class Front(Module):
+class Front(Module, Displayed):
     """Policies that were measured on the same episodes, dominated or not.
 
     Attributes:

@@ -21,6 +21,7 @@ from tacit.envs.factory import EnvFactory
 from tacit.envs.rollouts import CAP
 from tacit.envs.trials import EpisodeTrace, traces
 from tacit.report import charts
+from tacit.report.notebook import View
 from tacit.report.page import Page
 from tacit.report.run_page import logged
 from tacit.report.section import Outcome, Rows, Section
@@ -92,6 +93,19 @@ class FrontSection(Section):
             caption = "These fronts all play the same few episodes, so their level is rough."
             labels: Any = {"x_label": "environment steps", "y_label": "hypervolume share"}
             page.charts(charts.lines("", [curve._replace(markers=True)], caption=caption, **labels))
+
+
+def view_of(front: Front) -> View:
+    """Its first two objectives. With more, the undominated points don't lie on a line."""
+    means, (x, y, *_) = front.means, front.objectives
+    kinds = {"undominated": means[~front.dominated], "dominated": means[front.dominated]}
+    curves = [charts.Line(name, *own.T[:2]) for name, own in kinds.items() if len(own)]
+    chart = charts.lines("", curves, x_label=x.label, y_label=y.label)
+    for trace in chart.figure["data"]:
+        trace["mode"] = "markers"
+    rows = [("distinct undominated points", f"{front.distinct.sum()} of {len(means)}")]
+    rows += [("objectives", ", ".join(front.names)), ("episodes", f"{front.episodes:,}")]
+    return View(rows, chart, [*filter(None, [front.caveat]), *front.doubts])
 
 
 def front_seed(seed: int) -> int:
