@@ -2,8 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-# hanabi-learning-environment is built from source, by a script that is older than CMake 4 accepts.
-export CMAKE_POLICY_VERSION_MINIMUM := 3.5
 
 .PHONY: demo test test-full lowest lint docs wheel pins
 
@@ -13,7 +11,7 @@ demo: .venv/.core
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
-test-full: .venv/.dev lowest
+test-full: .venv/.full lowest
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lowest:
@@ -45,4 +43,9 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps gym-pusht
+	touch $@
+
+# Hanabi needs a C++ compiler, and its build script is older than CMake 4 accepts.
+.venv/.full: .venv/.dev
+	CMAKE_POLICY_VERSION_MINIMUM=3.5 $(INSTALL) hanabi-learning-environment optuna wandb
 	touch $@

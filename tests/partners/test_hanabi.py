@@ -74,12 +74,10 @@ def reference_game(pyhanabi, reference, rng):
     return deck, moves, state.end_of_game_status().name
 
 
-@pytest.mark.parametrize(
-    ("game", "count"),
-    [(PAPER, 1000), (FULL, 60), pytest.param(FULL, 1000, marks=pytest.mark.slow)],
-    ids=["paper", "full", "full-1000"],
-)
-def test_every_move_matches_deepminds(game, count):
+@pytest.mark.slow
+@pytest.mark.parametrize("game", [PAPER, FULL], ids=["paper", "full"])
+def test_every_move_matches_deepminds(game):
+    count = 1000
     pyhanabi = pytest.importorskip("hanabi_learning_environment.pyhanabi")
     sizes = {"players": 2, "colors": game.colours, "ranks": game.ranks, "hand_size": game.hand}
     tokens = {"max_information_tokens": game.hints, "max_life_tokens": game.lives}

@@ -11,6 +11,7 @@ import numpy as np
 
 ADDED_SETTINGS: dict[str, Any] = {
     "history": 1,
+    "overlap": False,
     "network": None,
     "critic_network": None,
     "reward_network": None,

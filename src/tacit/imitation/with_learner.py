@@ -56,6 +56,10 @@ class WithLearner(NeuralAlgorithm[S]):
     def only_samples(self) -> bool:
         return type(self).act is WithLearner.act and self.learner.only_samples
 
+    @property
+    def overlaps(self) -> bool:
+        return self.learner.overlaps
+
     def policy(self, state: Any) -> Policy:
         return self.learner.policy(state.learner)
 

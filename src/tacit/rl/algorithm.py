@@ -304,6 +304,11 @@ class Algorithm(TracedSettings, abc.ABC, Generic[S]):
         """Whether `act` is just a draw from the behaviour policy, which NumPy can make too."""
         return type(self).act is Algorithm.act
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether simulators may step during an update, under the behaviour policy before it."""
+        return False
+
     @abc.abstractmethod
     def update(self, state: S, batch: Any, key: jax.Array, progress: Array) -> tuple[S, Metrics]:
         """One round of learning.

@@ -1,230 +1,39 @@
-"""The one training loop: roll out, then update.
+"""The one training loop, which takes an algorithm through its rounds on either path."""
 
-If every environment compiles, a chunk of rounds is one compiled call. Otherwise the same round
-runs from Python. A round's randomness depends only on the seed and its number, so neither the
-chunks' sizes nor an interruption changes a bit of the result.
-"""
-
+import contextlib
 import dataclasses
-import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, ClassVar
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import arrays, seeds, spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
-from tacit.core.modules import Module
-from tacit.core.trees import Tree
+from tacit.data.frames import Frames
 from tacit.data.memory import check as check_memory
-from tacit.data.transitions import Transitions
 from tacit.envs.agents import traceable
 from tacit.envs.factory import EnvFactory
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.jax_vec import JaxVecEnv
 from tacit.envs.rollouts import compiles
-from tacit.nn import Agent, FrameStack, Reward
-from tacit.nn.agent import reset_where
+from tacit.nn import Agent, FrameStack
 from tacit.rl import trainer
 from tacit.rl.algorithm import Algorithm, Cadence, Metrics, Problem
+from tacit.rl.rounds import (
+    LONGEST_CHUNK,
+    Carry,
+    Collector,
+    Plan,
+    roll_out,
+    run_chunk,
+    run_chunks,
+    update,
+)
 from tacit.rl.trainer import Trainer
-
-LONGEST_CHUNK = 256
-
-
-class Side(NamedTuple):
-    """Where the learner's or the expert's episodes stand. `frames` is the state of `memory`."""
-
-    envs: Any
-    agent: Tree
-    frames: Tree
-
-
-class Collector(NamedTuple):
-    """`memory` makes the algorithm's windows. With no `agent`, the algorithm itself acts."""
-
-    envs: Any
-    horizon: int
-    memory: Agent
-    agent: Agent | None
-
-    def start(self, key: Array) -> Side:
-        width, agent = self.envs.width, self.agent or self.memory
-        states = agent.initial_state(width), self.memory.initial_state(width)
-        return Side(self.envs.reset(key), *states)
-
-    def collect(self, side: Side, agent: Any, key: Array) -> tuple[Side, Transitions]:
-        envs, state, steps = self.envs.rollout(side.envs, agent, side.agent, self.horizon, key)
-        return Side(envs, state, side.frames), steps
-
-
-class Plan(NamedTuple):
-    """What stays the same in every round."""
-
-    algorithm: Algorithm[Any]
-    learner: Collector | None
-    expert: Collector | None
-    sampler: Any
-    reward: Reward | None
-    key: Array
-    rounds: Array
-    weights: Array | None = None
-
-
-class Carry(NamedTuple):
-    """`returns` has the true return so far of each of the learner's open episodes."""
-
-    state: Any
-    learner: Any
-    expert: Any
-    returns: Array
-
-
-def run_round(
-    plan: Plan, carry: Carry, number: Array, record: Callable[[Transitions], None] | None = None
-) -> tuple[Carry, Metrics]:
-    state, learner, expert, returns = carry
-    learner_key, expert_key, update_key = _keys(plan.key, number)
-    batch = observed = shown = None
-    if plan.expert is not None:
-        expert, shown = plan.expert.collect(expert, plan.expert.agent, expert_key)
-        expert, shown = _windowed(plan.expert.memory, expert, shown._replace(reward=None))
-    if plan.learner is not None:
-        explorer = _explorer(plan.algorithm, state, plan.learner)
-        learner, batch = plan.learner.collect(learner, explorer, learner_key)
-        if record is not None:
-            record(batch.unmasked())
-        learner, observed = _windowed(plan.learner.memory, learner, batch)
-        if plan.weights is not None:
-            observed = observed._replace(reward=observed.reward @ plan.weights)
-    given = (plan.algorithm, plan.reward, plan.sampler, batch, observed, shown)
-    (state, returns), metrics = _learn((*given, update_key, number / plan.rounds), (state, returns))
-    return Carry(state, learner, expert, returns), metrics
-
-
-class _Explorer(Module):
-    """An algorithm's `act`, as an agent."""
-
-    act: Callable[[Tree, Any], Array]
-    memory: Agent
-
-    def initial_state(self, copies: int) -> Tree:
-        return self.memory.initial_state(copies)
-
-    def step(self, state: Tree, obs: Tree, key: Any) -> tuple[Tree, Array]:
-        state, window = self.memory.step(state, obs, key)
-        return state, self.act(window, key)
-
-
-def _explorer(algorithm: Algorithm[Any], state: Any, collector: Collector) -> Agent:
-    if not isinstance(collector.envs, HostVecEnv):
-        return _Explorer(eqx.Partial(type(algorithm).act, algorithm, state), collector.memory)
-    if algorithm.only_samples:  # NumPy is quicker, and never waits for a device.
-        return _Explorer(arrays.to_host(algorithm.behaviour_policy(state)).sample, collector.memory)
-    leaves, structure = jax.tree.flatten((algorithm, state))  # Once, and not at every step.
-    static = tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves)
-    act, leaves = _flat_act(structure, static), jax.device_put(eqx.filter(leaves, eqx.is_array))
-    return _Explorer(lambda obs, rng: act(leaves, obs, seeds.draw_key(rng)), collector.memory)
-
-
-@functools.lru_cache(maxsize=32)
-def _flat_act(structure: Any, static: tuple[Any, ...]) -> Any:
-    def act(leaves: list[Array], obs: Tree, key: Array) -> Array:
-        algorithm, state = structure.unflatten(eqx.combine(leaves, list(static)))
-        return algorithm.act(state, obs, arrays.as_key(key))
-
-    return jax.jit(act)
-
-
-def _windowed(memory: Agent, side: Side, steps: Transitions) -> tuple[Side, Transitions]:
-    """A rollout as an algorithm with history observes it."""
-    if side.frames is None:
-        return side, steps
-    frames, steps = _windows(memory, side.frames, steps)
-    return side._replace(frames=frames), steps
-
-
-@eqx.filter_jit
-def _windows(memory: Agent, frames: Tree, steps: Transitions) -> tuple[Tree, Transitions]:
-    def one(frames: Tree, step: Transitions) -> tuple[Tree, Transitions]:
-        frames, obs = memory.step(frames, step.observation, None)
-        _, next_obs = memory.step(frames, step.next_observation, None)
-        windowed = step._replace(observation=obs, next_observation=next_obs)
-        return reset_where(step.ended, memory, frames), windowed
-
-    return jax.lax.scan(one, frames, steps)
-
-
-@jax.jit
-def _keys(key: Array, number: Array) -> tuple[Array, ...]:
-    keys = jax.random.split(jax.random.fold_in(arrays.as_key(key), number), 3)
-    return tuple(jax.random.key_data(keys))
-
-
-@eqx.filter_jit(donate="all-except-first")
-def _learn(given: tuple[Any, ...], changing: tuple[Any, Array]) -> tuple[Any, Metrics]:
-    algorithm, reward, sampler, steps, batch, shown, key, progress = given
-    state, returns = changing
-    tallies: Metrics = {}
-    if shown is not None:
-        state = algorithm.watch(state, shown)
-    if steps is not None:
-        returns, tallies = _tally(returns, steps)
-        if reward is not None:
-            flat = (batch if reward.history > 1 else steps).flattened()
-            rewards = reward(flat.observation, flat.action, flat.terminated)
-            batch = batch._replace(reward=rewards.reshape(batch.terminated.shape))
-        if not algorithm.inputs.reward:
-            batch = batch._replace(reward=None)
-    if sampler is not None:
-        batch = sampler if batch is None else (batch, sampler)
-    state, metrics = algorithm.update(state, batch, arrays.as_key(key), progress.astype("f4"))
-    return arrays.typed_like(changing, (state, returns)), {**metrics, **tallies}
-
-
-def _tally(returns: Array, batch: Transitions) -> tuple[Array, Metrics]:
-    """Count the episodes that end in this batch, and sum their true returns."""
-    if batch.reward.ndim > batch.terminated.ndim:
-        return returns, {}
-    last_end = jnp.where(batch.ended, jnp.arange(len(batch.ended))[:, None], -1).max(axis=0)
-    still_open = jnp.arange(len(batch.ended))[:, None] > last_end
-    closed = jnp.where(last_end >= 0, returns, 0).sum() + (batch.reward * ~still_open).sum()
-    returns = jnp.where(last_end >= 0, 0, returns) + (batch.reward * still_open).sum(axis=0)
-    return returns, {"episodes": batch.ended.sum(), "episode_return": closed}
-
-
-@eqx.filter_jit(donate="all-except-first")
-def run_chunk(given: tuple[Plan, Array], carry: Carry) -> tuple[Carry, Array, Metrics]:
-    """Up to `count` rounds from the `first`. Both are traced, so every chunk shares this code."""
-    plan, (first, count) = given
-    one_round = jax.jit(functools.partial(run_round, plan))
-    _, shapes = jax.eval_shape(one_round, carry, first)
-    table = {name: jnp.zeros(LONGEST_CHUNK) for name in shapes}
-
-    def goes_on(loop: tuple[Carry, Array, Metrics]) -> Array:
-        carry, index, _ = loop
-        return (index < count) & jnp.logical_not(plan.algorithm.finished(carry.state))
-
-    def body(loop: tuple[Carry, Array, Metrics]) -> tuple[Carry, Array, Metrics]:
-        carry, index, table = loop
-        carry, metrics = one_round(carry, first + index)
-        return carry, index + 1, {name: table[name].at[index].set(metrics[name]) for name in table}
-
-    return jax.lax.while_loop(goes_on, body, (carry, jnp.int32(0), table))
-
-
-@eqx.filter_jit(donate="all-except-first")
-def run_chunks(given: list[Any], carries: list[Carry]) -> list[Any]:
-    def stacked(*leaves: Any) -> Any:
-        return jnp.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
-
-    found = eqx.filter_vmap(run_chunk)(*(jax.tree.map(stacked, *each) for each in (given, carries)))
-    return [jax.tree.map(operator.itemgetter(index), found) for index in range(len(carries))]
 
 
 class Loop(Trainer):
@@ -263,13 +72,27 @@ class Loop(Trainer):
         parts = learner, expert, self.sampler, reward
         self._plan = Plan(algorithm, *parts, key, rounds, problem.weights)
         returns = np.zeros(learner.envs.width if learner else 0, np.float32)
-        self._carry = Carry(state, *arrays.to_device((*starts, returns)))
+        self._carry, self._failure = (
+            Carry(state, *arrays.to_device((*starts, returns))),
+            list[EnvError](),
+        )
+        if "learner" in self._hosted and algorithm.overlaps and algorithm.only_samples:
+            lagging = arrays.to_host(algorithm.behaviour_policy(state))
+            self._carry = self._carry._replace(lagging=lagging)
 
     @classmethod
     def batches(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
         env, expert = problem.env, problem.expert
         acts = algorithm.inputs.env and env is not None and env.compiled is not None
         return acts and (expert is None or compiles(expert.env, expert.agent))
+
+    @classmethod
+    def shares_cores(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
+        """Unless they would share a user's simulator or expert, or frames on disk."""
+        env, expert, data = problem.env, problem.expert, problem.data
+        on_disk = data and any(isinstance(x, Frames) for x in trees.leaves(data.observations))
+        copied = env is None or env.compiled is not None or env.portable
+        return copied and not on_disk and (expert is None or compiles(expert.env, expert.agent))
 
     @property
     def state(self) -> Any:
@@ -284,9 +107,9 @@ class Loop(Trainer):
         return cadence._replace(envs=env.vector.num_envs, horizon=horizon)
 
     def advance(self, rounds: int) -> list[dict[str, float]]:
-        if not (self._hosted or self.record):
-            return self._take(*run_chunk((self._plan, self._span(rounds)), self._carry))
-        return [self._round(self._plan)]
+        if self._carry.lagging is not None:
+            return self._overlapping(self._span(rounds)[1])
+        return self._begun(rounds)()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         found = trainer.capture(self._carry)
@@ -307,17 +130,37 @@ class Loop(Trainer):
         for envs in self._hosted.values():
             envs.close()
 
+    def _begun(self, rounds: int) -> Callable[[], list[dict[str, float]]]:
+        """Step the simulators, if there are any. Any thread may call the result, for the rest."""
+        if not (self._hosted or self.record):
+            return lambda: self._take(*run_chunk((self._plan, self._span(rounds)), self._carry))
+        rolled = self._roll_out(self._plan)
+        return lambda: [_as_row(self._update(*rolled))]
+
     def _round(self, plan: Plan) -> dict[str, float]:
         """One round, driven from Python."""
-        number, marks = np.int32(self.done), {envs: envs.mark for envs in self._hosted.values()}
+        return _as_row(self._update(*self._roll_out(plan)))
+
+    def _overlapping(self, rounds: int) -> list[dict[str, float]]:
+        """Rounds that wait for no update until they need it. A failure waits for the next call."""
+        if self._failure:
+            raise self._failure.pop()
+        found = list[Metrics]()
         try:
-            self._carry, metrics = run_round(plan, self._carry, number, self.record)
-        except EnvError:  # A snapshot must be of the round's start, on both sides.
-            for envs, mark in marks.items():
-                envs.mark = mark
-            raise
+            while len(found) < rounds:
+                found.append(self._update(*self._roll_out(self._plan)))
+        except EnvError as error:
+            self._failure.append(error)
+        return list(map(_as_row, found))
+
+    def _roll_out(self, plan: Plan) -> tuple[Carry, tuple[Any, ...]]:
+        with _rewinding([self]):
+            return roll_out(plan, self._carry, np.int32(self.done), self.record)
+
+    def _update(self, carry: Carry, given: tuple[Any, ...]) -> Metrics:
+        self._carry, metrics = update(carry, given)
         self.done += 1
-        return _with_episode_return({name: float(value) for name, value in metrics.items()})
+        return metrics
 
     def _collector(self, env: EnvFactory, agent: Agent | None) -> Collector:
         windows = spaces.with_history(env.observation_space, self.problem.history)
@@ -338,7 +181,7 @@ class Loop(Trainer):
         columns = {name: np.asarray(column).tolist() for name, column in table.items()}
         self._carry, self.done = carry, self.done + int(count)
         rows = [{name: columns[name][index] for name in columns} for index in range(int(count))]
-        return [_with_episode_return(row) for row in rows]
+        return list(map(_as_row, rows))
 
 
 def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[dict[str, float]]]:
@@ -348,6 +191,28 @@ def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[
     return [loop._take(*chunk) for loop, chunk in zip(loops, chunks, strict=True)]
 
 
-def _with_episode_return(row: dict[str, float]) -> dict[str, float]:
+def advance_side_by_side(
+    loops: Sequence[Loop], rounds: Sequence[int], threads: Executor
+) -> list[list[dict[str, float]]]:
+    """`advance` for each loop. Simulators step in this thread, and compiled code in the others."""
+    with _rewinding(loops):
+        begun = [loop._begun(count) for loop, count in zip(loops, rounds, strict=True)]
+    return list(threads.map(operator.call, begun))
+
+
+@contextlib.contextmanager
+def _rewinding(loops: Sequence[Loop]) -> Iterator[None]:
+    """If a simulator fails, a snapshot must be of the round's start, on all sides."""
+    marks = {envs: envs.mark for loop in loops for envs in loop._hosted.values()}
+    try:
+        yield
+    except EnvError:
+        for envs, mark in marks.items():
+            envs.mark = mark
+        raise
+
+
+def _as_row(metrics: Metrics) -> dict[str, float]:
+    row = {name: float(value) for name, value in metrics.items()}
     episodes, total = row.pop("episodes", 0), row.pop("episode_return", 0)
     return {**row, "episode_return": total / episodes} if episodes else row

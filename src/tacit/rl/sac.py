@@ -154,6 +154,10 @@ class SAC(Weighted[State]):
         "Steps in which only the critics learn. Default: 500, or 5,000 if started from a policy.",
         at_least=0,
     )
+    overlap: bool = setting(
+        False,
+        "Step Gymnasium simulators while the learner updates, with a policy that is one round old.",
+    )
     critic_network: Code = critic_network_setting()
     optimiser: Code = optimiser_setting()
 
@@ -165,6 +169,10 @@ class SAC(Weighted[State]):
         "entropy": "The policy's entropy, in nats.",
         "temperature": "The entropy's weight.",
     }
+
+    @property
+    def overlaps(self) -> bool:
+        return self.overlap
 
     def resolve(self, problem: Problem) -> Self:
         action_space, started = problem.action_space, problem.init is not None

@@ -66,6 +66,11 @@ class Trainer(abc.ABC):
         """Whether the rounds of several seeds can be one compiled call."""
         return False
 
+    @classmethod
+    def shares_cores(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
+        """Whether the rounds of several seeds can run in threads, side by side."""
+        return False
+
     @property
     def state(self) -> Any:
         return self._state

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from tacit.core.errors import EnvError
-from tacit.rl.loop import advance_together
+from tacit.rl.loop import advance_side_by_side, advance_together
 from tacit.runs import interrupts
 from tacit.runs.driver import Driver
 from tacit.runs.progress import progress_bar
@@ -18,9 +19,13 @@ _CHECKPOINT_SECONDS = 10.0
 
 
 def drive(
-    drivers: Sequence[Driver], callbacks: Sequence[Sequence[Callback]], *, progress: bool
+    drivers: Sequence[Driver],
+    callbacks: Sequence[Sequence[Callback]],
+    *,
+    progress: bool,
+    batched: bool = False,
 ) -> None:
-    """Train one run, or several seeds of a compiled one in batched calls. Each has callbacks."""
+    """Train one run, or several seeds: in `batched` calls, or in threads. Each has callbacks."""
     first, chunk, saved_at = drivers[0], 1, time.monotonic()
 
     def done() -> int:
@@ -36,12 +41,13 @@ def drive(
     total = len(drivers) * first.trainer.rounds * first.trainer.round_steps
     with (
         interrupts.deferred() as interrupted,
+        ThreadPoolExecutor(len(drivers)) as threads,
         progress_bar(first.config["algorithm"], total, steps(), show=progress) as show,
     ):
         while not all(driver.trainer.finished for driver in drivers):
             began, before = time.monotonic(), done()
             try:
-                found = _advance(drivers, chunk)
+                found = _advance(drivers, chunk, None if batched else threads)
             except EnvError as error:
                 save()
                 raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
@@ -70,9 +76,18 @@ def _status(score: Score | None) -> str:
     return f"return {score}{success}"
 
 
-def _advance(drivers: Sequence[Driver], rounds: int) -> list[list[dict[str, Any]]]:
-    if len(drivers) == 1:
-        return [drivers[0].advance(rounds)]
-    loops: Any = [driver.trainer for driver in drivers]
-    found = advance_together(loops, [driver.span(rounds) for driver in drivers])
-    return [driver.log(metrics) for driver, metrics in zip(drivers, found, strict=True)]
+def _advance(
+    drivers: Sequence[Driver], rounds: int, threads: Executor | None
+) -> list[list[dict[str, Any]]]:
+    going = [driver for driver in drivers if threads is None or not driver.trainer.finished]
+    if len(going) == 1:
+        return [driver.advance(rounds) if driver in going else [] for driver in drivers]
+    loops: Any = [driver.trainer for driver in going]
+    spans = [driver.span(rounds) for driver in going]
+    with going[0].explaining():
+        if threads is None:
+            found = advance_together(loops, spans)
+        else:
+            found = advance_side_by_side(loops, spans, threads)
+    rows = dict(zip(going, found, strict=True))
+    return [driver.log(rows.get(driver, [])) for driver in drivers]

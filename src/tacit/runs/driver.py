@@ -8,7 +8,7 @@ import re
 import shlex
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ import numpy as np
 
 from tacit.compat import migrations
 from tacit.core import arrays, imports
+from tacit.core.display import Displayed
 from tacit.core.errors import DivergedError, RunError, SettingError, TacitWarning
 from tacit.core.provenance import Provenance
 from tacit.core.registry import ALGORITHMS, SECTIONS
@@ -39,7 +40,7 @@ _ON_THE_CURVE = ("return_mean", "return_std", "max_reward", "success_rate", "suc
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Displayed):
     """A finished run.
 
     Attributes:
@@ -123,8 +124,15 @@ class Driver:
 
     def advance(self, rounds: int) -> list[dict[str, Any]]:
         """Train for at most this many rounds, and return the new rows of metrics."""
-        try:
+        with self.explaining():
             found = self.trainer.advance(self.span(rounds))
+        return self.log(found)
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Errors of training in the block say what the user can do."""
+        try:
+            yield
         except DivergedError as error:
             raise self._diverged(self.trainer.done + 1, str(error).rstrip(".").lower()) from None
         except jax.errors.JaxRuntimeError as error:
@@ -134,7 +142,6 @@ class Driver:
                 "One round needs more memory than there is. Lower the batch, the updates in a "
                 "round, or the networks' widths."
             ) from error
-        return self.log(found)
 
     def span(self, rounds: int) -> int:
         """As many of these rounds as come before the next evaluation, or policy to keep."""

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tacit.compat import migrations
-from tacit.core import storage
+from tacit.core import processes, storage
 from tacit.core.errors import SettingError, require
 from tacit.core.objectives import Objective
 from tacit.core.registry import ALGORITHMS
@@ -131,13 +131,12 @@ def train_seeds(
     out: PathLike | None = None,
     **options: Any,
 ) -> list[Run]:
-    """Train several seeds of one run. The other arguments are those of `train`.
+    """Train several seeds of one run, on all cores. The other arguments are those of `train`.
 
     Args:
         seeds: How many, counting from `seed`. Each has the folder `seed-N` in `out`.
-        batched: Train them in one compiled call, and not one after another. That rounds
-            differently, so a seed's bits differ from those that it has alone. Default: on an
-            accelerator, if the run is compiled.
+        batched: Train them in one compiled call. That rounds differently, so a seed's bits differ
+            from those that it has alone. Default: on an accelerator, if the run is compiled.
     """
     how = {name: options.pop(name) for name in _HOW if name in options}
     count, resume = checked("seeds", seeds, int, at_least=1), how.get("resume", False)
@@ -196,9 +195,13 @@ def train_all(
         raise SettingError("Only runs in a compiled environment batch. Leave out --batched.")
     if checked("batched", batched, bool | None) is None:
         batched = jax.default_backend() != "cpu" and compiles
-    runs = []
-    for group in [specs] if batched else [[spec] for spec in specs]:
+    # A callback's rows don't name their seed, and a study's workers have a core each.
+    alone = callback is not None or processes.in_worker()
+    shares = not alone and first.trainer.shares_cores(first.algorithm, first.problem)
+    runs, size = [], len(specs) if batched else processes.cores() if shares else 1
+    for start in range(0, len(specs), size):
         with contextlib.ExitStack() as stack:
+            group = specs[start : start + size]
             drivers = [stack.enter_context(Driver(*spec, **options)) for spec in group]
             callbacks = [[] if callback is None else [callback] for _ in drivers]
             for driver, own in zip(drivers, callbacks, strict=True):
@@ -206,7 +209,7 @@ def train_all(
                     step = driver.trainer.steps_done + 1
                     board = _logging_to_tensorboard(driver.path / "tensorboard", step)
                     own.insert(0, stack.enter_context(board))
-            drive(drivers, callbacks, progress=progress)
+            drive(drivers, callbacks, progress=progress, batched=bool(batched))
             runs += [driver.finish(progress=progress) for driver in drivers]
     return runs
 

@@ -183,6 +183,8 @@ class GoalSAC(GoalSeeking, SAC):
             raise SettingError(
                 "GoalSAC can't start from a policy, which reads no goal. Leave out --init."
             )
+        if self.overlap:
+            raise SettingError("GoalSAC draws goals as it updates, so it can't --overlap.")
         return SAC.resolve(self.fill(entropy=-1.0), problem)  # More noise blurs nearby goals.
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:  # type: ignore[override]
