@@ -146,7 +146,7 @@ def test_a_memory_in_both_seats_needs_turns_that_alternate():
             return jnp.int32(state[0] > 2)
 
     for game in (Relay, Greedy(time_limit=6)):
-        with pytest.raises(SettingError, match="a seat can move twice"):
+        with pytest.raises(SettingError, match="only if turns alternate"):
             factory.resolve(game, "self").adapt(LAGGING)
 
 
@@ -177,4 +177,4 @@ def test_an_environment_says_what_a_run_needs_to_know():
     assert (alone["partners"], alone["seat"], alone["env.n"]) == ([], None, 4)
     env = factory.resolve("tacit/Arms-v0", "0,1,2,3", seat=2)
     assert env.partner_names == ["0,1,2,3"]
-    assert env.identity() == alone | {"partners": [env.partners[0].agent], "seat": 2}
+    assert env.identity() == alone | {"partners": [env.partners[0].agents[0]], "seat": 2}

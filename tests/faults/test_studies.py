@@ -126,12 +126,18 @@ def test_ids_classes_and_plain_functions_need_no_flag(write, env):
 
 @pytest.mark.parametrize(
     ("key", "message"),
-    [("expert", "no file or folder"), ("expert_env", "no setting"), ("partners", "no setting")],
+    [("expert", "no file or folder"), ("expert_env", "no setting")],
 )
 def test_these_never_take_code(write, cli, key, message):
     file = write(None, f'methods = ["dagger"]\n[tasks.CartPole-v1]\n{key} = "os:getcwd"')
     assert message in cli("study", file).err
     assert message in cli("study", file, "--allow-code").err
+
+
+@pytest.mark.parametrize("key", ["partners", "teacher"])
+def test_these_need_the_flag_for_the_standard_library(write, cli, key):
+    file = write(None, f'methods = ["ppo"]\n[tasks.CartPole-v1]\n{key} = "os:getcwd"')
+    assert "--allow-code" in cli("study", file).err
 
 
 def test_a_module_that_is_missing_is_named(write, cli):

@@ -4,7 +4,8 @@ A real number is traced. Whole numbers size arrays, and a zero turns its term of
 part of the program, as all other settings do.
 """
 
-from typing import Any, ClassVar
+import copy
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -29,6 +30,11 @@ class TracedSettings(Settings):
         cls.traced = vars(cls).get("traced", cls.__module__.startswith("tacit."))
         if cls.traced:
             jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+
+    def switched(self, **switches: bool) -> Self:
+        """`replace` for compiled code, which can't check the numbers again."""
+        vars(made := copy.copy(self)).update(switches)
+        return made
 
     def _flatten(self) -> tuple[list[Any], Any]:
         values = {field.name: getattr(self, field.name) for field in self._fields()}

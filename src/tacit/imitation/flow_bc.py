@@ -110,7 +110,7 @@ class FlowBC(ChunkedCloning[Clone]):
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Sampler:
         assert problem.data is not None
-        return self.steps_of(problem.data, problem).strided(self.pace or 1)
+        return self.steps_of(problem.data, problem).strided(self.pace or 1).padded()
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
         return self.first_clone(problem, problem.sampler, rng)

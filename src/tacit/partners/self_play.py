@@ -111,7 +111,7 @@ class SelfPlay(NeuralAlgorithm[State]):
         if self.target is not None:
             returns, episodes = tallies.T
             reached |= (episodes > 0) & (returns >= self.target * episodes)
-        steady = self.learner.replace(normalise=False)
+        steady = self.learner.switched(normalise=False)
 
         def update(learner: ppo.State, batch: Transitions, key: jax.Array) -> Any:
             policy = learner.policy.replace(encoder=state.encoder)
