@@ -5,12 +5,16 @@ import functools
 import gc
 import importlib.util
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import equinox as eqx
 import jax
 
 from tacit.core import processes, storage
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _MOST_BYTES = 500_000_000
 """Beyond this, JAX deletes from Tacit's folder the programs that were used longest ago."""
@@ -39,6 +43,22 @@ def _configure() -> None:
     # A GPU would round products to TF32, unlike `predict`. Asking for devices would start JAX.
     if importlib.util.find_spec("jax_plugins") and settings["jax_platforms"] != "cpu":
         _prefer("jax_default_matmul_precision", "highest", over=None)
+
+
+def sooner(function: F, **options: Any) -> F:
+    """`eqx.filter_jit` for a large program that no other calls.
+
+    XLA would hoist small constants out of its loops, each into a kernel of its own. On a CPU those
+    take a tenth of the time to compile, and save none in running.
+    """
+
+    @functools.cache
+    def compiled() -> Any:  # Asking for the backend starts JAX, so it has to wait.
+        passes = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
+        own: Any = {"compiler_options": passes} if jax.default_backend() == "cpu" else {}
+        return eqx.filter_jit(function, **own, **options)
+
+    return cast(F, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
 def _prefer(name: str, value: Any, *, over: Any) -> None:

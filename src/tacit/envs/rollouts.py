@@ -25,7 +25,10 @@ from tacit.nn.agent import Agent
 CAP = 10_000
 """Where an episode is cut if its environment has no time limit."""
 
-_COMPILED_WIDTH, _HOST_WIDTH, _BLOCK = 128, 8, 100
+BLOCK = 100
+"""The steps in one compiled call."""
+
+_COMPILED_WIDTH, _HOST_WIDTH = 128, 8
 
 
 class Played(NamedTuple):
@@ -89,7 +92,7 @@ def _compiled(
 ) -> Iterator[Played]:
     assert env.compiled is not None
     compilation.enable_cache()
-    envs, stride = JaxVecEnv(env.compiled, min(episodes, _COMPILED_WIDTH)), min(_BLOCK, cap)
+    envs, stride = JaxVecEnv(env.compiled, min(episodes, _COMPILED_WIDTH)), min(BLOCK, cap)
     for first in range(0, episodes, envs.width):
         rng = seeds.generator(seed, "episodes", first)
         env_state, state = envs.reset(seeds.draw_key(rng)), agent.initial_state(envs.width)

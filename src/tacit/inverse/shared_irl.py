@@ -6,11 +6,13 @@ the advantage, and so a reward that has that expert as its optimum. The second i
 learns in the new task's own dynamics what the blend gets wrong there.
 """
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 
 from tacit.core import arrays, seeds, spaces
@@ -128,23 +130,30 @@ class SharedIRL(Adversarial):
         return State(*state, Constant(Guide(policy, blend, leeway, np.float32(usual.mean()), fits)))
 
     def relabel(self, state: Any, steps: Transitions) -> tuple[Array, Metrics]:
-        reward, steps = self.reward(state), steps.unmasked()
-        rewards = reward(steps.observation, steps.action, steps.terminated)
-        absorbing = reward.terminal / (self.value_after_end(1.0) or 1)
+        absorbing, steps = self._absorbing_reward(state), steps.unmasked()
+        rewards = self._reward_of_steps(state).of_steps(steps.observation, steps.action)
+        rewards += steps.terminated * self.value_after_end(jnp.minimum(absorbing, rewards))
         return rewards, {"learnt_reward": rewards.mean(), "absorbing_reward": absorbing}
 
     def reward(self, state: Any) -> Reward:
+        terminal = self.value_after_end(self._absorbing_reward(state))
+        ending: dict[str, Any] = {"terminal": terminal, "gamma": self.gamma, "endings": True}
+        return dataclasses.replace(self._reward_of_steps(state), **ending)
+
+    def _absorbing_reward(self, state: Any) -> Array:
         guide: Guide = state.guide.value
         correction = absorbing_logit(state.weights).clip(-guide.leeway, guide.leeway)
+        return self.temperature * guide.level + correction
+
+    def _reward_of_steps(self, state: Any) -> Reward:
+        guide: Guide = state.guide.value
         return GuidedReward(
             state.encoder,
             state.action_encoder,
             state.weights.networks[0],
-            self.value_after_end(self.temperature * guide.level + correction),
-            gamma=self.gamma,
-            endings=True,
+            np.float32(0),
             guide=guide.policy,
-            temperature=np.float32(self.temperature),
+            temperature=jnp.float32(self.temperature),
             leeway=guide.leeway,
         )
 

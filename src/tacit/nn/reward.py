@@ -81,6 +81,10 @@ class Reward(modules.Module):
         factor = gamma / (1 - gamma) * (1 - self.gamma) / self.gamma
         return dataclasses.replace(self, terminal=np.float32(factor) * self.terminal, gamma=gamma)
 
+    def bare(self) -> "Reward":
+        """Without what only describes it, which would make another program of the same code."""
+        return dataclasses.replace(self, fit=None, gamma=self.gamma if self.endings else None)
+
     def save(self, path: PathLike) -> None:
         """Write the reward to a file that `tacit.load_reward` opens."""
         modules.save(self, path, "reward")

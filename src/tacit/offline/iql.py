@@ -1,6 +1,5 @@
 """Implicit Q-learning (Kostrikov, Nair and Levine 2022)."""
 
-import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -40,7 +39,7 @@ def expectile_loss(shortfalls: Array, expectile: float) -> Array:
 
 def advantage_weights(advantages: Array, temperature: float, most: float) -> Array:
     """min(exp(β·*A*), `most`), as in advantage-weighted regression."""
-    return jnp.exp(jnp.minimum(temperature * advantages, math.log(most)))
+    return jnp.exp(jnp.minimum(temperature * advantages, jnp.log(most)))
 
 
 def reward_scale(data: Episodes) -> float:

@@ -1,7 +1,6 @@
 """The one training loop, which takes an algorithm through its rounds on either path."""
 
 import contextlib
-import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -28,6 +27,7 @@ from tacit.rl.rounds import (
     Carry,
     Collector,
     Plan,
+    Table,
     roll_out,
     run_chunk,
     run_chunks,
@@ -67,15 +67,11 @@ class Loop(Trainer):
             self.close()
             raise
         key, rounds = seeds.key(seed, "rounds"), np.int32(self.rounds)
-        # What only describes a reward would make another program of the same code.
-        reward = problem.reward and dataclasses.replace(problem.reward, gamma=None, fit=None)
-        parts = learner, expert, self.sampler, reward
+        parts = learner, expert, self.sampler, problem.reward and problem.reward.bare()
         self._plan = Plan(algorithm, *parts, key, rounds, problem.weights)
         returns = np.zeros(learner.envs.width if learner else 0, np.float32)
-        self._carry, self._failure = (
-            Carry(state, *arrays.to_device((*starts, returns))),
-            list[EnvError](),
-        )
+        self._carry = Carry(state, *arrays.to_device((*starts, returns)))
+        self._failure = list[EnvError]()
         if "learner" in self._hosted and algorithm.overlaps and algorithm.only_samples:
             lagging = arrays.to_host(algorithm.behaviour_policy(state))
             self._carry = self._carry._replace(lagging=lagging)
@@ -177,11 +173,10 @@ class Loop(Trainer):
     def _span(self, rounds: int) -> np.ndarray:
         return np.array([self.done, min(rounds, LONGEST_CHUNK, self.rounds - self.done)], np.int32)
 
-    def _take(self, carry: Carry, count: Array, table: Metrics) -> list[dict[str, float]]:
-        columns = {name: np.asarray(column).tolist() for name, column in table.items()}
+    def _take(self, carry: Carry, count: Array, table: Table) -> list[dict[str, float]]:
         self._carry, self.done = carry, self.done + int(count)
-        rows = [{name: columns[name][index] for name in columns} for index in range(int(count))]
-        return list(map(_as_row, rows))
+        rows = np.asarray(table.rows)[: int(count)].tolist()
+        return [_as_row(dict(zip(table.names, row, strict=True))) for row in rows]
 
 
 def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[dict[str, float]]]:

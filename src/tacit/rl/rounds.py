@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from tacit.core import arrays, seeds
+from tacit.core import arrays, compilation, seeds
 from tacit.core.arrays import Array
 from tacit.core.modules import Module
 from tacit.core.trees import Tree
@@ -79,6 +79,13 @@ class Carry(NamedTuple):
     expert: Any
     returns: Array
     lagging: Policy | None = None
+
+
+class Table(Module):
+    """The metrics of a chunk, with a row for each round."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    rows: Array
 
 
 def run_round(plan: Plan, carry: Carry, number: Array) -> tuple[Carry, Metrics]:
@@ -209,24 +216,29 @@ def _tally(returns: Array, batch: Transitions) -> tuple[Array, Metrics]:
     return returns, {"episodes": batch.ended.sum(), "episode_return": closed}
 
 
-@eqx.filter_jit(donate="all-except-first")
-def run_chunk(given: tuple[Plan, Array], carry: Carry) -> tuple[Carry, Array, Metrics]:
+def _chunk(given: tuple[Plan, Array], carry: Carry) -> tuple[Carry, Array, Table]:
     """Up to `count` rounds from the `first`. Both are traced, so every chunk shares this code."""
     plan, (first, count) = given
     one_round = jax.jit(functools.partial(run_round, plan))
     _, shapes = jax.eval_shape(one_round, carry, first)
-    table = {name: jnp.zeros(LONGEST_CHUNK) for name in shapes}
 
-    def goes_on(loop: tuple[Carry, Array, Metrics]) -> Array:
+    def goes_on(loop: tuple[Carry, Array, Array]) -> Array:
         carry, index, _ = loop
         return (index < count) & jnp.logical_not(plan.algorithm.finished(carry.state))
 
-    def body(loop: tuple[Carry, Array, Metrics]) -> tuple[Carry, Array, Metrics]:
-        carry, index, table = loop
+    def body(loop: tuple[Carry, Array, Array]) -> tuple[Carry, Array, Array]:
+        carry, index, rows = loop
         carry, metrics = one_round(carry, first + index)
-        return carry, index + 1, {name: table[name].at[index].set(metrics[name]) for name in table}
+        return carry, index + 1, rows.at[index].set(jnp.array([*metrics.values()], rows.dtype))
 
-    return jax.lax.while_loop(goes_on, body, (carry, jnp.int32(0), table))
+    blank = jnp.zeros((LONGEST_CHUNK, len(shapes)))
+    carry, done, rows = jax.lax.while_loop(goes_on, body, (carry, jnp.int32(0), blank))
+    return carry, done, Table(tuple(shapes), rows)
+
+
+@functools.partial(compilation.sooner, donate="all-except-first")
+def run_chunk(given: tuple[Plan, Array], carry: Carry) -> tuple[Carry, Array, Table]:
+    return _chunk(given, carry)
 
 
 @eqx.filter_jit(donate="all-except-first")
@@ -234,5 +246,5 @@ def run_chunks(given: list[Any], carries: list[Carry]) -> list[Any]:
     def stacked(*leaves: Any) -> Any:
         return jnp.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
 
-    found = eqx.filter_vmap(run_chunk)(*(jax.tree.map(stacked, *each) for each in (given, carries)))
+    found = eqx.filter_vmap(_chunk)(*(jax.tree.map(stacked, *each) for each in (given, carries)))
     return [jax.tree.map(operator.itemgetter(index), found) for index in range(len(carries))]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
+from tacit.core import processes
 from tacit.core.errors import EnvError
 from tacit.rl.loop import advance_side_by_side, advance_together
 from tacit.runs import interrupts
@@ -41,9 +42,12 @@ def drive(
     total = len(drivers) * first.trainer.rounds * first.trainer.round_steps
     with (
         interrupts.deferred() as interrupted,
-        ThreadPoolExecutor(len(drivers)) as threads,
+        ThreadPoolExecutor(len(drivers) + 1) as threads,
         progress_bar(first.config["algorithm"], total, steps(), show=progress) as show,
     ):
+        has_spare_core = processes.cores() > 1 and not processes.in_worker()
+        if has_spare_core and (rehearsal := first.rehearsal()):
+            threads.submit(rehearsal)  # A fault that it meets is raised by the first evaluation.
         while not all(driver.trainer.finished for driver in drivers):
             began, before = time.monotonic(), done()
             try:

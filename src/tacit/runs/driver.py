@@ -8,7 +8,7 @@ import re
 import shlex
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from tacit.core.provenance import Provenance
 from tacit.core.registry import ALGORITHMS, SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
+from tacit.envs.rollouts import BLOCK, CAP
 from tacit.nn import Policy, Reward, user_networks
 from tacit.report.run_page import draw_run, read_config
 from tacit.report.section import Outcome
@@ -127,6 +128,14 @@ class Driver:
         with self.explaining():
             found = self.trainer.advance(self.span(rounds))
         return self.log(found)
+
+    def rehearsal(self) -> Callable[[], object] | None:
+        """What another thread can call, to compile the evaluator while the trainer compiles."""
+        env = self._spec.scored_in
+        if env is None or env.compiled is None or self.trainer.path == "host":
+            return None
+        episodes, steps = self._episodes or default_episodes(env), min(BLOCK, env.time_limit or CAP)
+        return functools.partial(evaluate, self.policy, env, episodes, max_steps=steps)
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
