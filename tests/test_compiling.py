@@ -8,6 +8,7 @@ import jax
 import pytest
 
 import tacit
+from tacit.core import compilation
 from tacit.core.settings import setting
 from tests.probes import Quiz
 from tests.test_conformance import (
@@ -22,6 +23,13 @@ from tests.test_conformance import (
 
 SIZED_BY_THEIR_DATA = ("bail-progressive", "density")
 """One ranks the whole log in compiled code, and the other's reward is a sum over the data."""
+
+
+@pytest.fixture(autouse=True)
+def programs_stay(monkeypatch):
+    """After many other tests, making room would drop them between two runs."""
+    compilation.make_room()
+    monkeypatch.setattr(compilation, "make_room", lambda: None)
 
 
 @contextlib.contextmanager

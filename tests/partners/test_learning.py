@@ -89,7 +89,7 @@ def test_the_distance_by_hand():
     # Only context 0 has a good arm among these two.
     assert tacit.distance_to_optimal(policy, ARMS, LOW, actions=[0, 4]) == pytest.approx((0, 1))
     with pytest.raises(tacit.TacitError, match="tells its optimal actions"):
-        tacit.distance_to_optimal(policy, Countdown(), [1])
+        tacit.distance_to_optimal(policy, "tacit/Arms-v0,m=4", LOW, actions=[4, 5])
 
 
 def test_a_known_partner_keeps_its_module_and_a_new_one_gets_a_silent_one():

@@ -58,6 +58,7 @@ _USERS_PATHS = {
     r"(\.network)?\.body\.": ".torso.",
     r"(?<!\.head)\.log_std$": ".head",
 }
+_GAME_PATHS = {r"\.states\.unpaid$": ".states.pending_reward"}
 _ACTOR = r"(best|actor|checkpoints\.\d+)"
 _CHECKPOINT_PATHS = {
     r"^(learner|expert)_position\.": r"\1.envs.",
@@ -123,6 +124,7 @@ def fingerprint_paths(stored: Mapping[str, Any] | None) -> Callable[[str], str]:
 def checkpoint(
     header: Mapping[str, Any], arrays: dict[str, np.ndarray], config: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
+    arrays = {_renamed(path, _GAME_PATHS): array for path, array in arrays.items()}
     if header["format_version"] > 1:
         return arrays
     # In the state of a user's own algorithm, only the policies and their weights have changed.

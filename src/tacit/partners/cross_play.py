@@ -155,7 +155,7 @@ def _cross_play(policy: Policy, env: FixedPartnerEnv, episodes: int, seed: int) 
 
 
 def _own_optimal(env: FixedPartnerEnv) -> Callable[[Tree], Any] | None:
-    game, blank = env.game.compiled, values.zeros(env.observation_space, 1)
+    game, blank = env.game.compiled, values.zeros(env.each()[0].observation_space, 1)
     return None if game is None or game.optimal(blank) is None else game.optimal
 
 
