@@ -3,7 +3,8 @@
     python benchmarks/demonstrations.py [--repeats N] [METHOD ...]
 
 The sides take turns, each in a new process, and are timed by CPU time. Tacit starts with an empty
-compile cache. It needs Linux, and Python 3.11 for the peer.
+compile cache. The method `sweep` is 20 trials of GAIL in one process, each with another learning
+rate. It needs Linux, and Python 3.11 for the peer.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from harness import HERE, on_one_core, peak_megabytes, peer_python, print_table
 
 import tacit
 
-ENV, ROUND = "tacit/FixedCartPole-v0", 8 * 2048
+ENV, ROUND, TRIALS = "tacit/FixedCartPole-v0", 8 * 2048, 20
 STEPS = {"gail": 49 * ROUND, "airl": 49 * ROUND, "bc": 100_000}
 """The tutorial trains GAIL for 800,000 steps. The peer's rate is steady, so it runs fewer."""
 PEER_STEPS = {"gail": 2 * ROUND, "airl": 2 * ROUND, "bc": 2000}
@@ -48,6 +49,14 @@ def time_tacit(method: str, path: str) -> dict[str, float]:
         run = train(chosen, env, data, steps=STEPS[method], evaluations=0, episodes=1)
         rates[name] = run.result["steps"] / (clock() - start)
     return rates
+
+
+def time_sweep(path: str) -> dict[str, float]:
+    """From the start of the process."""
+    data, how = tacit.load(path), {"steps": STEPS["gail"], "evaluations": 0, "episodes": 1}
+    for rate in np.geomspace(1e-4, 3e-3, TRIALS).tolist():
+        tacit.train(algorithm("gail").replace(learner={"learning_rate": rate}), ENV, data, **how)
+    return {"cold": TRIALS * STEPS["gail"] / time.process_time()}
 
 
 def default_gail_memory(path: str) -> float:
@@ -80,17 +89,17 @@ def in_child(*arguments: object) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=[*STEPS, "memory"])
+    parser.add_argument("methods", nargs="*", default=[*STEPS, "sweep", "memory"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true", help="print Tacit's rates alone")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         method, path = options.child
-        found = (
-            {"peak": default_gail_memory(path)} if method == "memory" else time_tacit(method, path)
-        )
-        print(json.dumps(found))
+        if method == "memory":
+            print(json.dumps({"peak": default_gail_memory(path)}))
+        else:
+            print(json.dumps(time_sweep(path) if method == "sweep" else time_tacit(method, path)))
         return
 
     with tempfile.TemporaryDirectory() as folder:
@@ -102,8 +111,9 @@ def main() -> None:
                 turn = in_child(method, ours)
                 if not options.no_peer:
                     script = HERE / "peers" / "imitation_speed.py"
+                    own = "gail" if method == "sweep" else method
                     peer = on_one_core(
-                        peer_python("imitation"), script, method, theirs, PEER_STEPS[method]
+                        peer_python("imitation"), script, own, theirs, PEER_STEPS[own]
                     )
                     turn |= {
                         "peer": peer["rate"],

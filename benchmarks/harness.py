@@ -38,13 +38,17 @@ def peer_python(name: str) -> Path:
 
 
 def on_one_core(python: Path | str, *arguments: object, **variables: str) -> Any:
-    """Run a script pinned to one core, and return the JSON on its last line of output."""
-    core = min(os.sched_getaffinity(0))
+    return on_cores(1, python, *arguments, **variables)
+
+
+def on_cores(count: int, python: Path | str, *arguments: object, **variables: str) -> Any:
+    """Run a script pinned to so many cores, and return the JSON on its last line of output."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
     # Without bytecode, every import would be compiled anew in each run, on either side.
     own = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     done = subprocess.run(
-        ["taskset", "--cpu-list", str(core), str(python), *map(str, arguments)],
+        ["taskset", "--cpu-list", cores, str(python), *map(str, arguments)],
         env={"JAX_PLATFORMS": "cpu", **own, **threads, **variables},
         capture_output=True,
         text=True,
@@ -66,14 +70,16 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
         print("| " + " | ".join(row) + " |")
 
 
-def alone(function: Callable[..., Any], *arguments: object, cache: str | None = None) -> Any:
-    """The result of one of the running script's functions, in a new process on one core.
+def alone(
+    function: Callable[..., Any], *arguments: object, cache: str | None = None, cores: int = 1
+) -> Any:
+    """The result of one of the running script's functions, in a new process of its own.
 
     The arguments arrive as text. Tacit's caches start empty, unless they are kept in `cache`.
     """
     with tempfile.TemporaryDirectory() as empty:
         command = (sys.argv[0], "--child", function.__name__, *arguments)
-        return on_one_core(sys.executable, *command, XDG_CACHE_HOME=cache or empty)
+        return on_cores(cores, sys.executable, *command, XDG_CACHE_HOME=cache or empty)
 
 
 def answer_as_child() -> None:

@@ -215,8 +215,9 @@ def test_a_point_that_is_safe_only_by_luck_comes_second():
 def test_a_budget_can_be_asked_to_hold_in_most_episodes():
     totals = [[[0, 5], [0, 5], [0, 5], [8, 5]], 4 * [[3, 7]]]
     front = tacit.Front(COSTS, tuple(Point(choosing(0), np.float32(t)) for t in totals), "", "")
-    picks = [front.best(at_most={"money": 4}, risk=risk) for risk in (None, 0.25, 0.2)]
-    assert [point.mean[1] for point in picks] == [5, 5, 7]
+    picks = [front.best(at_most={"money": 4}, risk=risk) for risk in (None, 0.7, 0.25, 0.2)]
+    assert [point.mean[1] for point in picks] == [5, 5, 7, 7]  # Two standard errors are 0.43.
+    assert front.best(at_most={"money": 2.5}, risk=0.25).mean[1] == 5
     with pytest.raises(
         SettingError, match=r"in 95\.0% of its episodes. The safest has it in 75\.0%"
     ):
