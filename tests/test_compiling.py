@@ -21,6 +21,8 @@ from tests.test_conformance import (
     train,
 )
 
+SIZES = ("memory", "rehearsal", "shift", "validation")
+"""Shares of a batch, an image or the data, which size arrays as whole numbers do."""
 SIZED_BY_THEIR_DATA = ("bail-progressive", "density")
 """One ranks the whole log in compiled code, and the other's reward is a sum over the data."""
 
@@ -42,11 +44,8 @@ def compilations(caplog):
 
 
 def with_other_numbers(algorithm):
-    numbers = algorithm.to_dict().items()
-    static = (*algorithm.static_settings, "validation")
-    return algorithm.replace(
-        **{k: 0.97 * v for k, v in numbers if isinstance(v, float) and k not in static}
-    )
+    numbers = {k: v for k, v in algorithm.to_dict().items() if isinstance(v, float)}
+    return algorithm.replace(**{k: 0.97 * v for k, v in numbers.items() if not k.endswith(SIZES)})
 
 
 @some_quickly

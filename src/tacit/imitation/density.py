@@ -1,5 +1,6 @@
 """A reward from a kernel density estimate of the demonstrations."""
 
+import dataclasses
 import math
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -87,7 +88,7 @@ class Density(Observing[State]):
         sought = problem.data.terminated.mean()
         absorbing = sought * density(points).max() + (1 - sought) * far
         terminal = np.float32(self.value_after_end(absorbing))
-        reward = Reward(encoder, action_encoder, MLP.around(density, 1), terminal, gamma=self.gamma)
+        reward = Reward(encoder, action_encoder, MLP.around(density, 1), terminal)
         return State(self.learner.init(problem, rng), Constant(reward))
 
     def update(
@@ -104,7 +105,8 @@ class Density(Observing[State]):
         return state._replace(learner=learner), metrics
 
     def reward(self, state: State) -> Reward | None:
-        return None if self.of == "pairs" else state.reward.value
+        reward = dataclasses.replace(state.reward.value, gamma=self.gamma)
+        return None if self.of == "pairs" else reward
 
     def _features(self, encoder: Encoder, actions: Encoder | None, steps: Transitions) -> Array:
         parts = [first := encoder(steps.observation)]

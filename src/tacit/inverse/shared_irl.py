@@ -20,6 +20,7 @@ from tacit.core.arrays import Array
 from tacit.core.settings import MOST, setting
 from tacit.core.trees import Tree
 from tacit.core.wording import warn
+from tacit.data import padding
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -181,6 +182,9 @@ class BlendSection(Section):
 def _log_probs(policy: Policy, data: Episodes) -> np.ndarray:
     """The mean over the steps of each of the first episodes."""
     steps = Sampler.of(data := data[:_MOST_EPISODES], policy.history).all()
-    each = np.asarray(policy.log_prob(steps.observation, steps.action))
+    rows = steps.observation, steps.action
+    each = np.asarray(policy.log_prob(*padding.repeated(rows, padding.capacity(rows))))[
+        : data.steps
+    ]
     means: np.ndarray = np.add.reduceat(each, data.starts) / data.lengths
     return means

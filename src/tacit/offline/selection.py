@@ -44,6 +44,11 @@ class Selection(NamedTuple):
     envelope: Array | None = None
     cap: Array | None = None
 
+    def resized(self, steps: int) -> "Selection":
+        """Padded or cut to this many."""
+        each = {"kept": self.kept, "returns": self.returns, "envelope": self.envelope}
+        return self._replace(**{k: np.resize(v, steps) for k, v in each.items() if v is not None})
+
     def summary(self) -> dict[str, float]:
         found = {"kept": int(self.kept.sum()), "threshold": float(self.threshold)}
         return found if self.cap is None else {**found, "cap": float(self.cap)}
@@ -171,7 +176,8 @@ class Filtering(OfflineAlgorithm[Clone], Selecting[Clone]):
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Kept:
         selection = self.select(problem, rng)
-        return Kept(problem.steps().only(np.flatnonzero(selection.kept)).padded(), selection)
+        steps = problem.steps().only(np.flatnonzero(selection.kept)).padded()
+        return Kept(steps, selection.resized(steps.rows.size))
 
     def init(self, problem: Problem, rng: np.random.Generator) -> Clone:
         return self.new_clone(problem, problem.steps().all(), rng)
@@ -187,7 +193,7 @@ class Filtering(OfflineAlgorithm[Clone], Selecting[Clone]):
         return state.policy
 
     def selection(self, state: Clone, sampler: Kept) -> Selection:
-        return sampler.selection
+        return sampler.selection.resized(int(sampler.steps.filled))
 
 
 def merits(data: Episodes, limit: int) -> np.ndarray:
