@@ -193,7 +193,7 @@ class Filtering(OfflineAlgorithm[Clone], Selecting[Clone]):
         return state.policy
 
     def selection(self, state: Clone, sampler: Kept) -> Selection:
-        return sampler.selection.resized(int(sampler.steps.filled))
+        return sampler.selection.resized(int(sampler.steps.filled or 0))
 
 
 def merits(data: Episodes, limit: int) -> np.ndarray:
