@@ -132,7 +132,7 @@ class _Kitchen:
         return self._cloned(_CLONER, self.test_games, self.study.updates, "proxy")
 
     def agent(self, method: Method) -> Any:
-        """All that train with partners start from the first member of a self-play pool."""
+        """Fictitious co-play starts from a self-play agent, and all that meet clones from it."""
         pool, members, steps = self._pool(1), self._members(self._pool(1)), self.study.steps
         match method:
             case "clone":
@@ -146,9 +146,10 @@ class _Kitchen:
             case "modular":
                 groups = (Stage(group, games=self.train_games, number=n) for n in range(_GROUPS))
                 partners = [self._fine_clone(games) for games in groups]
-                return self._trained(ModularPPO(**_LEARNER.to_dict()), partners, pool, steps)
+                modular = ModularPPO(**_LEARNER.to_dict())
+                return self._trained(modular, partners, self.agent("fcp"), steps)
         partner = self.proxy if method == "ceiling" else self.clone
-        return self._trained(_LEARNER, partner, pool, steps)
+        return self._trained(_LEARNER, partner, self.agent("fcp"), steps)
 
     def score(self, agent: Any, partner: Any, seats: tuple[int, ...] = (1, 2)) -> Stage:
         where = {"game": self._game, "seats": seats, "seed": self.seed}
