@@ -5,11 +5,13 @@ import logging
 from typing import ClassVar
 
 import jax
+import numpy as np
 import pytest
 
 import tacit
 from tacit.core import compilation
 from tacit.core.settings import setting
+from tacit.data import padding
 from tests.probes import Quiz
 from tests.test_conformance import (
     answers_for,
@@ -60,6 +62,14 @@ def test_other_numbers_another_seed_and_more_data_compile_nothing(name, caplog):
     with compilations(caplog) as names:
         train(name, rounds=4, algorithm=second, seed=1, **after)
     assert names == []
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows"),
+    [((100, 4), 65_536), ((70_000, 4), 262_144), ((200, 128, 128), 256), ((70, 480, 640), 80)],
+)
+def test_padding_is_generous_only_while_it_is_cheap(shape, rows):
+    assert padding.capacity(np.broadcast_to(np.zeros(3, np.uint8), (*shape, 3))) == rows
 
 
 def test_a_whole_number_does_compile(caplog):

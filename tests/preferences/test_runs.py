@@ -140,7 +140,7 @@ def test_a_reward_and_its_answers_know_a_tables_columns_by_name(tmp_path):
 
     from_log(log, SMALL.replace(queries=60, log_learner="top-share"), teacher=judge, out=tmp_path)
     relabelled = RunSpec.prepare(tacit.IQL(), data=swapped, reward=tmp_path).problem.data
-    assert np.corrcoef(relabelled.rewards, rows["dose"])[0, 1] > 0.7
+    assert np.corrcoef(relabelled.rewards, rows["dose"])[0, 1] > 0.7  # Swapped, it is 0.
     given = RunSpec.prepare(SMALL, data=swapped, answers=tmp_path).problem.inputs["answers"]
     assert given[0].clips.observations[:, 0].min() > 40
 

@@ -1,17 +1,23 @@
 """What runs side by side gives the bits that it gives alone."""
 
+import itertools
 import threading
+from dataclasses import replace
 
+import gymnasium
+import jax
 import numpy as np
 import pytest
 
 import tacit
 from tacit.core import processes
+from tacit.data import memory
 from tacit.rl import loop
 from tests.envs.test_workers import FAULTY
 from tests.probes import Quiz, bits
 
 BRIEF = {"evaluations": 0, "episodes": 2}
+STOCK = "Stock-v0"
 SMALL_PPO = tacit.PPO(envs=3, horizon=16, hidden=(8,))
 
 
@@ -30,7 +36,13 @@ def threads(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("env", [Quiz(), FAULTY], ids=["compiled", "host"])
+@pytest.fixture(autouse=True)
+def stock(monkeypatch):
+    """A simulator as a library registers it. One that is named with its module is a user's own."""
+    monkeypatch.setitem(gymnasium.registry, STOCK, replace(gymnasium.spec("Faulty-v0"), id=STOCK))
+
+
+@pytest.mark.parametrize("env", [Quiz(), STOCK], ids=["compiled", "host"])
 def test_seeds_train_in_threads_and_each_is_the_run_that_it_is_alone(env, threads):
     options = {"steps": 240, "workers": None if isinstance(env, Quiz) else 0, **BRIEF}
     runs = tacit.train_seeds(SMALL_PPO, env, seeds=3, **options)
@@ -48,9 +60,35 @@ def test_a_callback_gets_one_seed_after_another(threads):
     assert steps == [48, 96, 48, 96]
 
 
+def test_seeds_take_turns_in_a_users_simulator_and_under_this_threads_settings(threads):
+    tacit.train_seeds(SMALL_PPO, FAULTY, seeds=2, steps=96, workers=0, **BRIEF)
+    with jax.log_compiles():
+        tacit.train_seeds(SMALL_PPO, Quiz(), seeds=2, steps=96, **BRIEF)
+    assert threads == {threading.main_thread()}
+
+
+def test_seeds_take_turns_where_memory_is_short(threads, monkeypatch):
+    free = itertools.cycle([1e9, 4e8])  # Before a seed is made, and after.
+    monkeypatch.setattr(memory, "available", lambda: next(free))
+    tacit.train_seeds(SMALL_PPO, Quiz(), seeds=2, steps=96, **BRIEF)
+    assert threads == {threading.main_thread()}
+
+
+def test_a_seed_that_diverges_lets_the_one_beside_it_finish(threads, monkeypatch, tmp_path):
+    take = loop.Loop._take
+
+    def spoilt(self, *chunk):
+        return [row | ({"kl": np.nan} if self.seed == 0 else {}) for row in take(self, *chunk)]
+
+    monkeypatch.setattr(loop.Loop, "_take", spoilt)
+    with pytest.raises(tacit.TacitError, match=r"diverged.*seed-0"):
+        tacit.train_seeds(SMALL_PPO, Quiz(), seeds=2, steps=240, out=tmp_path, **BRIEF)
+    assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["seed-1"]
+
+
 def faulty(tmp_path):
     (broken := tmp_path / "broken").touch()
-    return broken, {"env": f"{FAULTY},fault=raises,broken={broken}", "out": tmp_path / "run"}
+    return broken, {"env": f"{STOCK},fault=raises,broken={broken}", "out": tmp_path / "run"}
 
 
 def test_a_fault_leaves_every_seed_at_its_last_round(threads, tmp_path):
@@ -60,11 +98,11 @@ def test_a_fault_leaves_every_seed_at_its_last_round(threads, tmp_path):
         tacit.train_seeds(SMALL_PPO, **where, **options)
     broken.unlink()
     resumed = tacit.train_seeds(SMALL_PPO, **where, **options, resume=True)
-    whole = tacit.train_seeds(SMALL_PPO, FAULTY, **options)
+    whole = tacit.train_seeds(SMALL_PPO, STOCK, **options)
     assert [bits(run.state) for run in resumed] == [bits(run.state) for run in whole]
 
 
-def overlapping(env=FAULTY, overlap=True, **options):
+def overlapping(env=STOCK, overlap=True, **options):
     sac = tacit.SAC(envs=2, horizon=8, updates=2, hidden=(8,), warmup=0, overlap=overlap)
     return tacit.train(sac, env, **{"steps": 160, "workers": 0, **BRIEF, **options})
 

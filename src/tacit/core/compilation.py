@@ -6,6 +6,7 @@ import gc
 import importlib.util
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -59,6 +60,13 @@ def sooner(function: F, **options: Any) -> F:
         return eqx.filter_jit(function, **own, **options)
 
     return cast(F, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+
+def threads() -> int:
+    """How many may call compiled code: one, if a `with` block has set JAX up for this one alone."""
+    with ThreadPoolExecutor(1) as other:
+        agree = other.submit(lambda: jax.config.values).result() == jax.config.values
+    return processes.own_cores() if agree else 1
 
 
 def _prefer(name: str, value: Any, *, over: Any) -> None:

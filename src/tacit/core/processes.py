@@ -26,6 +26,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def own_cores() -> int:
+    """Those that this process may fill. A worker has one."""
+    return 1 if in_worker() else cores()
+
+
 def ending(status: int) -> str:
     """How a process with this exit status ended."""
     if status >= 0:

@@ -11,13 +11,15 @@ _CHEAP_BYTES = 64_000_000
 
 
 def capacity(rows: Tree) -> int:
-    """One of a few round sizes while that is cheap, and otherwise at most a quarter more."""
+    """One of a few round sizes while that is cheap, and otherwise up to a quarter or 16 MB more."""
     leaves = trees.leaves(rows)
-    count, width = len(leaves[0]), sum(frames.take(leaf, np.s_[:1]).nbytes for leaf in leaves)
+    count, width = len(leaves[0]), sum(frames.take(leaf, np.s_[:1]).nbytes for leaf in leaves) or 1
     for size in _CAPACITIES:
-        if count <= size <= _CHEAP_BYTES / max(width, 1):
+        if count <= size <= _CHEAP_BYTES / width:
             return size
-    grain = max(4096, 2 ** (count.bit_length() - 3))
+    grain = 2 ** max(
+        0, count.bit_length() - 3, min(12, (_CHEAP_BYTES // 4 // width).bit_length() - 1)
+    )
     return -(-count // grain) * grain
 
 

@@ -25,10 +25,10 @@ from tacit.nn.agent import Agent
 CAP = 10_000
 """Where an episode is cut if its environment has no time limit."""
 
-BLOCK = 100
-"""The steps in one compiled call."""
+BLOCK, WIDTH = 100, 128
+"""The most steps, and episodes, in one compiled call."""
 
-_COMPILED_WIDTH, _HOST_WIDTH = 128, 8
+_HOST_WIDTH = 8
 
 
 class Played(NamedTuple):
@@ -92,7 +92,7 @@ def _compiled(
 ) -> Iterator[Played]:
     assert env.compiled is not None
     compilation.enable_cache()
-    envs, stride = JaxVecEnv(env.compiled, min(episodes, _COMPILED_WIDTH)), min(BLOCK, cap)
+    envs, stride = JaxVecEnv(env.compiled, min(episodes, WIDTH)), min(BLOCK, cap)
     for first in range(0, episodes, envs.width):
         rng = seeds.generator(seed, "episodes", first)
         env_state, state = envs.reset(seeds.draw_key(rng)), agent.initial_state(envs.width)

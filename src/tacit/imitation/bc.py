@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box
 
-from tacit.core import spaces
+from tacit.core import arrays, spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import SettingError
 from tacit.core.settings import MOST, setting
@@ -50,6 +50,11 @@ class Split(NamedTuple):
     training: Sampler
     held_out: Transitions | None
     counted: Array
+
+    def unpadded(self) -> Transitions | None:
+        """The held-out steps, each once."""
+        held_out, counted = arrays.to_host((self.held_out, self.counted))
+        return held_out and trees.take(held_out, counted)
 
 
 def hold_out(

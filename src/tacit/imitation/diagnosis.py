@@ -50,7 +50,7 @@ class LearningSection(Section):
         count = min(_MOST_STEPS, max(16, _MOST_NUMBERS // width))
         shown = arrays.to_host(shown) if problem.data is None else shown
         steps = shown[np.random.default_rng(0).permutation(int(shown.size))[:count]]
-        held_out = arrays.to_host(getattr(problem.sampler, "held_out", None))
+        held_out = problem.sampler.unpadded() if hasattr(problem.sampler, "unpadded") else None
         is_copy = not (outcome.algorithm.inputs.reward or outcome.algorithm.inputs.env)
         if _is_constant(policy, steps) and _depends_on_observations(policy, steps):
             doubt = "The policy takes the same action whatever it observes, and the data doesn't."
@@ -74,7 +74,7 @@ class PeopleSection(Section):
 
     def conclude(self, outcome: Outcome) -> dict[str, Any]:
         data, policy = outcome.problem.data, outcome.policy
-        held_out = arrays.to_host(outcome.problem.sampler.held_out)
+        held_out = outcome.problem.sampler.unpadded()
         if not isinstance(policy.action_space, Box) or "chunk" in policy.settings:
             return {}
         assert data is not None

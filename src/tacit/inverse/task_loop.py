@@ -38,8 +38,6 @@ class TaskLoop(Loop):
     def batches(cls, algorithm: Any, problem: Problem) -> bool:
         return False
 
-    shares_cores = batches
-
     def advance(self, rounds: int) -> list[dict[str, float]]:
         if (task := int(self.state.task)) == len(self._collectors):
             return [self._round(self._plan)]

@@ -17,7 +17,7 @@ _own = threading.local()
 @contextlib.contextmanager
 def pool() -> Iterator[ThreadPoolExecutor]:
     """On leaving, work that is under way stops at its next `heed_stop`."""
-    stop, count = threading.Event(), 1 if processes.in_worker() else processes.cores()
+    stop, count = threading.Event(), processes.own_cores()
     executor = ThreadPoolExecutor(count, initializer=setattr, initargs=(_own, "stop", stop))
     try:
         yield executor

@@ -45,8 +45,6 @@ class SimulatorTrainer(Loop):
     def batches(cls, algorithm: Any, problem: Problem) -> bool:
         return False
 
-    shares_cores = batches
-
     def advance(self, rounds: int) -> list[dict[str, float]]:
         """While it waits for answers, it finishes none."""
         while (held := int(self.state.fits)) < len(self._due) and self._due[held] <= self.done:

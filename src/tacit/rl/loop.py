@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -82,13 +83,13 @@ class Loop(Trainer):
         acts = algorithm.inputs.env and env is not None and env.compiled is not None
         return acts and (expert is None or compiles(expert.env, expert.agent))
 
-    @classmethod
-    def shares_cores(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
-        """Unless they would share a user's simulator or expert, or frames on disk."""
-        env, expert, data = problem.env, problem.expert, problem.data
-        on_disk = data and any(isinstance(x, Frames) for x in trees.leaves(data.observations))
-        copied = env is None or env.compiled is not None or env.portable
-        return copied and not on_disk and (expert is None or compiles(expert.env, expert.agent))
+    @property
+    def shares_cores(self) -> bool:
+        """Not with a user's simulator, which may have global state, nor with frames on disk."""
+        env, stored = self.problem.env, jax.tree.leaves(self.sampler, _is_on_disk)
+        is_stock = env is not None and env.portable and not env.isolated
+        apart = self._hosted.keys() <= ({"learner"} if is_stock else set())
+        return type(self).advance is Loop.advance and apart and not any(map(_is_on_disk, stored))
 
     @property
     def state(self) -> Any:
@@ -205,6 +206,10 @@ def _rewinding(loops: Sequence[Loop]) -> Iterator[None]:
         for envs, mark in marks.items():
             envs.mark = mark
         raise
+
+
+def _is_on_disk(leaf: Any) -> bool:
+    return isinstance(leaf, Frames)
 
 
 def _as_row(metrics: Metrics) -> dict[str, float]:

@@ -66,8 +66,8 @@ class Trainer(abc.ABC):
         """Whether the rounds of several seeds can be one compiled call."""
         return False
 
-    @classmethod
-    def shares_cores(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
+    @property
+    def shares_cores(self) -> bool:
         """Whether the rounds of several seeds can run in threads, side by side."""
         return False
 

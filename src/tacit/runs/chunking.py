@@ -1,12 +1,13 @@
 """Taking runs to their end, in chunks that are short enough to show progress and heed Ctrl-C."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
-from tacit.core import processes
-from tacit.core.errors import EnvError
+from tacit.core import compilation
+from tacit.core.errors import DivergedError, EnvError
 from tacit.rl.loop import advance_side_by_side, advance_together
 from tacit.runs import interrupts
 from tacit.runs.driver import Driver
@@ -25,9 +26,21 @@ def drive(
     *,
     progress: bool,
     batched: bool = False,
-) -> None:
-    """Train one run, or several seeds: in `batched` calls, or in threads. Each has callbacks."""
+) -> dict[Driver, DivergedError]:
+    """Train one run, or several seeds: in `batched` calls, or in threads. Each has callbacks.
+
+    A seed that diverges stops no other. It is returned, with its error.
+    """
     first, chunk, saved_at = drivers[0], 1, time.monotonic()
+    sound, diverged = dict(zip(drivers, callbacks, strict=True)), dict[Driver, DivergedError]()
+
+    @contextlib.contextmanager
+    def unless_diverged(driver: Driver) -> Iterator[None]:
+        try:
+            yield
+        except DivergedError as error:
+            diverged[driver] = error
+            del sound[driver]
 
     def done() -> int:
         return sum(driver.trainer.done for driver in drivers)
@@ -36,8 +49,9 @@ def drive(
         return sum(driver.trainer.steps_done for driver in drivers)
 
     def save() -> None:
-        for driver in drivers:
-            driver.checkpoint()
+        for driver in list(sound):
+            with unless_diverged(driver):
+                driver.checkpoint()
 
     total = len(drivers) * first.trainer.rounds * first.trainer.round_steps
     with (
@@ -45,23 +59,26 @@ def drive(
         ThreadPoolExecutor(len(drivers) + 1) as threads,
         progress_bar(first.config["algorithm"], total, steps(), show=progress) as show,
     ):
-        has_spare_core = processes.cores() > 1 and not processes.in_worker()
-        if has_spare_core and (rehearsal := first.rehearsal()):
+        if compilation.threads() > 1 and (rehearsal := first.rehearsal()):
             threads.submit(rehearsal)  # A fault that it meets is raised by the first evaluation.
-        while not all(driver.trainer.finished for driver in drivers):
+        while unfinished := [driver for driver in sound if not driver.trainer.finished]:
+            going, rows = list(sound) if batched else unfinished, {}
             began, before = time.monotonic(), done()
             try:
-                found = _advance(drivers, chunk, None if batched else threads)
+                found = _advance(going, chunk, None if batched else threads)
+                for driver, metrics in zip(going, found, strict=True):
+                    with unless_diverged(driver):
+                        rows[driver] = driver.log(metrics)
             except EnvError as error:
                 save()
                 raise EnvError(f"{error} {first.how_to_resume()}") from error.__cause__
-            pace = (done() - before) / len(drivers) / (time.monotonic() - began + 1e-9)
+            pace = (done() - before) / len(going) / (time.monotonic() - began + 1e-9)
             chunk = max(1, int(_CHUNK_SECONDS * pace))
             show(steps(), _status(first.score))
             try:
-                for rows, own in zip(found, callbacks, strict=True):
-                    for row in rows:
-                        for callback in own:
+                for driver, own in rows.items():
+                    for row in own:
+                        for callback in sound[driver]:
                             callback(dict(row))
                 if interrupted.is_set():
                     raise KeyboardInterrupt(f"Interrupted. {first.how_to_resume()}")
@@ -71,6 +88,7 @@ def drive(
             if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 save()
                 saved_at = time.monotonic()
+    return diverged
 
 
 def _status(score: Score | None) -> str:
@@ -82,16 +100,12 @@ def _status(score: Score | None) -> str:
 
 def _advance(
     drivers: Sequence[Driver], rounds: int, threads: Executor | None
-) -> list[list[dict[str, Any]]]:
-    going = [driver for driver in drivers if threads is None or not driver.trainer.finished]
-    if len(going) == 1:
-        return [driver.advance(rounds) if driver in going else [] for driver in drivers]
-    loops: Any = [driver.trainer for driver in going]
-    spans = [driver.span(rounds) for driver in going]
-    with going[0].explaining():
+) -> list[list[dict[str, float]]]:
+    trainers: Any = [driver.trainer for driver in drivers]
+    spans = [driver.span(rounds) for driver in drivers]
+    with drivers[0].explaining():
+        if len(drivers) == 1:
+            return [trainers[0].advance(*spans)]
         if threads is None:
-            found = advance_together(loops, spans)
-        else:
-            found = advance_side_by_side(loops, spans, threads)
-    rows = dict(zip(going, found, strict=True))
-    return [driver.log(rows.get(driver, [])) for driver in drivers]
+            return advance_together(trainers, spans)
+        return advance_side_by_side(trainers, spans, threads)

@@ -23,7 +23,7 @@ from tacit.core.provenance import Provenance
 from tacit.core.registry import ALGORITHMS, SECTIONS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
-from tacit.envs.rollouts import BLOCK, CAP
+from tacit.envs.rollouts import BLOCK, CAP, WIDTH
 from tacit.nn import Policy, Reward, user_networks
 from tacit.report.run_page import draw_run, read_config
 from tacit.report.section import Outcome
@@ -132,9 +132,15 @@ class Driver:
     def rehearsal(self) -> Callable[[], object] | None:
         """What another thread can call, to compile the evaluator while the trainer compiles."""
         env = self._spec.scored_in
-        if env is None or env.compiled is None or self.trainer.path == "host":
+        if (
+            env is None
+            or env.compiled is None
+            or self.trainer.path == "host"
+            or self.trainer.finished
+        ):
             return None
-        episodes, steps = self._episodes or default_episodes(env), min(BLOCK, env.time_limit or CAP)
+        episodes = min(self._episodes or default_episodes(env), WIDTH * max(1, len(env.each())))
+        steps = min(BLOCK, env.time_limit or CAP)
         return functools.partial(evaluate, self.policy, env, episodes, max_steps=steps)
 
     @contextlib.contextmanager

@@ -3,6 +3,7 @@
 They take a run to its end in chunks that are short enough to show progress and heed Ctrl-C.
 """
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,12 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tacit.compat import migrations
-from tacit.core import processes, storage
+from tacit.core import compilation, storage
 from tacit.core.errors import SettingError, require
 from tacit.core.objectives import Objective
 from tacit.core.registry import ALGORITHMS
 from tacit.core.settings import checked
 from tacit.core.storage import PathLike
+from tacit.data import memory
 from tacit.data.episodes import Episodes
 from tacit.envs.agents import PolicyLike
 from tacit.envs.factory import EnvLike
@@ -195,23 +197,31 @@ def train_all(
         raise SettingError("Only runs in a compiled environment batch. Leave out --batched.")
     if checked("batched", batched, bool | None) is None:
         batched = jax.default_backend() != "cpu" and compiles
-    # A callback's rows don't name their seed, and a study's workers have a core each.
-    alone = callback is not None or processes.in_worker()
-    shares = not alone and first.trainer.shares_cores(first.algorithm, first.problem)
-    runs, size = [], len(specs) if batched else processes.cores() if shares else 1
-    for start in range(0, len(specs), size):
+    # A callback's rows don't name their seed.
+    most = compilation.threads() if callback is None and len(specs) > 1 else 1
+    runs, waiting = [], collections.deque(specs)
+    while waiting:
         with contextlib.ExitStack() as stack:
-            group = specs[start : start + size]
-            drivers = [stack.enter_context(Driver(*spec, **options)) for spec in group]
+            drivers, free = list[Driver](), memory.available()
+            while waiting and (batched or not drivers or _has_room(drivers, most, free)):
+                drivers.append(stack.enter_context(Driver(*waiting.popleft(), **options)))
             callbacks = [[] if callback is None else [callback] for _ in drivers]
             for driver, own in zip(drivers, callbacks, strict=True):
                 if tensorboard and driver.path is not None:
                     step = driver.trainer.steps_done + 1
                     board = _logging_to_tensorboard(driver.path / "tensorboard", step)
                     own.insert(0, stack.enter_context(board))
-            drive(drivers, callbacks, progress=progress, batched=bool(batched))
-            runs += [driver.finish(progress=progress) for driver in drivers]
+            diverged = drive(drivers, callbacks, progress=progress, batched=bool(batched))
+            runs += [each.finish(progress=progress) for each in drivers if each not in diverged]
+            for error in diverged.values():
+                raise error
     return runs
+
+
+def _has_room(drivers: Sequence[Driver], most: int, free_before: float) -> bool:
+    """For one more seed beside these. A checkpoint takes as much memory again as its run."""
+    fits = memory.available() >= free_before / 2
+    return len(drivers) < most and drivers[0].trainer.shares_cores and fits
 
 
 def _tensorboardx() -> Any:

@@ -203,8 +203,8 @@ class Front(Module, Displayed):
         if len(own) == 1 < len(self.points):
             found.append(
                 f"The front has collapsed to one point: {self.describe(own[0])}. Either the "
-                "objectives don't compete, or training found no other way to play. Train for longer, "
-                "or by another method."
+                "objectives don't compete, or training found no other way to play. Train for "
+                "longer, or by another method."
             )
         beaten = [
             [_beats(rival, point, self.objectives) for point in own] for rival in self.constants
