@@ -2,12 +2,12 @@
 
 import itertools
 import threading
-from dataclasses import replace
 
 import gymnasium
 import jax
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 import tacit
 from tacit.core import processes
@@ -39,7 +39,8 @@ def threads(monkeypatch):
 @pytest.fixture(autouse=True)
 def stock(monkeypatch):
     """A simulator as a library registers it. One that is named with its module is a user's own."""
-    monkeypatch.setitem(gymnasium.registry, STOCK, replace(gymnasium.spec("Faulty-v0"), id=STOCK))
+    spec = EnvSpec(STOCK, "tests.envs.simulators:Faulty", max_episode_steps=23)
+    monkeypatch.setitem(gymnasium.registry, STOCK, spec)
 
 
 @pytest.mark.parametrize("env", [Quiz(), STOCK], ids=["compiled", "host"])
