@@ -30,6 +30,8 @@ from tacit.runs.spec import RunSpec
 
 GAME, SCORE = "tacit/Overcooked-v0", 180
 SPEAKER, SPREAD = (f"mpe2.simple_{name}_v4:parallel_env" for name in ("speaker_listener", "spread"))
+BLIND_CRITICS = tacit.PPO(gae_lambda=1, gamma=0.9, entropy=0, learning_rate=3e-3)
+"""Neither seat sees enough to tell its return, so no critic may stand in for that."""
 QUIET: dict[str, Any] = {"evaluations": 0, "workers": 0, "progress": False}
 
 TIME_FRAMES = """() => {
@@ -86,9 +88,8 @@ def at_the_page(seed: int) -> dict[str, float]:
 def speaker(seed: str) -> dict[str, float]:
     """The first member's listener meets the second's speaker."""
     how = {"seed": int(seed), **QUIET}
-    pool = tacit.train(
-        tacit.SelfPlay(size=2), SPEAKER, partners="self", steps=400_000, **how
-    ).policy
+    method = tacit.SelfPlay(size=2, learner=BLIND_CRITICS)
+    pool = tacit.train(method, SPEAKER, partners="self", steps=1_600_000, **how).policy
     returns = np.array(tacit.cross_play(pool, SPEAKER, episodes=200, seat=2).returns)
     meeting = {"partners": pool.members()["@1"], "seat": 2}
     adapted = tacit.train(tacit.PPO(), SPEAKER, init=pool, steps=100_000, **meeting, **how).policy

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Space
 
-from tacit.core import arrays
+from tacit.core import arrays, values
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError, require, suggest
 from tacit.core.settings import checked
@@ -48,7 +48,7 @@ class JaxMARL(Simultaneous):
         obs, state = self.env.reset(key)
         first = World(state, _views(self.env, obs, state), jnp.int32(0))
         # Some start with a whole 0, where a step leaves a fraction.
-        idle = [jnp.zeros(side.action_space.shape, side.action_space.dtype) for side in self.sides]
+        idle = [jnp.asarray(values.zeros(side.action_space, 1)[0]) for side in self.sides]
         moved = jax.eval_shape(self._advance, first, idle, key)[0]
         typed: World = jax.tree.map(lambda a, b: jnp.asarray(a, b.dtype), first, moved)
         return typed
