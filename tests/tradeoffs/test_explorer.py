@@ -99,6 +99,7 @@ def test_names_stay_text_and_any_environment_gets_an_explorer(visit, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_point_picked_in_a_new_process_earns_its_costs(run, tmp_path):
     flags = ["--at-most", "deaths=30000", "--out", tmp_path / "policy", "--json"]
     command = [sys.executable, "-m", "tacit", "front", run.folder, *flags]

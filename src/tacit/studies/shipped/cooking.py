@@ -64,7 +64,9 @@ class Cooking(Study):
         None, "The folder with overcooked_2019_train.csv.gz and overcooked_2019_test.csv.gz."
     )
     layouts: tuple[str, ...] = setting(tuple(LAYOUTS), "The kitchens.")
-    methods: tuple[Method, ...] = setting(get_args(Method), "The agents to score.")
+    methods: tuple[Method, ...] = setting(
+        tuple(name for name in get_args(Method) if name != "fcp-history"), "The agents to score."
+    )
     updates: int = setting(8000, "Updates of a clone.", at_least=1)
     self_play_moves: int = setting(600_000, "Moves of each member of the pool.", at_least=1)
     steps: int = setting(1_000_000, "An agent's steps with its partners.", at_least=1)
