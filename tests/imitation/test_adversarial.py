@@ -109,6 +109,7 @@ def test_a_state_only_reward_ignores_the_action():
     assert state_only.predict([-1, 0.5], 1) == state_only.predict([-1, 0.5])
 
 
+@pytest.mark.slow
 def test_the_wrapper_gives_the_reward_of_the_state_that_was_left():
     reward = trained(tacit.AIRL).reward
     env = tacit.LearntReward(on_host(Quiz())(), reward)

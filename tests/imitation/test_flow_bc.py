@@ -149,6 +149,7 @@ def test_a_chunk_is_held_to_the_episodes_and_to_what_is_executed():
         tacit.BC(chunk=2, execute=3).prepare(problem)
 
 
+@pytest.mark.slow
 def test_a_target_is_learnt_as_an_offset_and_holds_where_nobody_went():
     places = np.random.default_rng(0).uniform(0, 100, (400, 1))
     data = in_episodes(places, places + 3, 20, action_space=Box(-500, 500, (1,)))

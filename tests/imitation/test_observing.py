@@ -96,6 +96,7 @@ def test_what_cannot_work_is_refused_with_the_way_round(method, data, error, mes
         tacit.train(method, Walk(), data)
 
 
+@pytest.mark.slow
 def test_columns_are_picked_from_whole_observations():
     method = tacit.Density(learner=PPO, columns=(1,))
     whole, part = (tacit.train(method, Walk(), d, steps=128, **QUIET) for d in (WHOLE, PLACES))
@@ -133,6 +134,7 @@ def test_episodes_end_as_the_experts_do(method, action, length):
     ],
     ids=["density", "airl"],
 )
+@pytest.mark.slow
 def test_an_exported_reward_is_that_of_predict(method, data, cli, tmp_path):
     data = data or tacit.collect(lambda observation: 1, Walk(), 1)
     reward = tacit.train(method, Walk(), data, steps=512, out=tmp_path / "run", **QUIET).reward

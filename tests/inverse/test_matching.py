@@ -88,6 +88,7 @@ def test_a_reward_for_each_symbol_reaches_cells_that_were_never_visited():
     assert lava - road < -5
 
 
+@pytest.mark.slow
 def test_given_features_count_whatever_their_units():
     text, place = "A....", np.arange(5.0)
     expert = tacit.plan(TabularTask.from_map(text, horizon=8), "causal", reward=0.5 * place).policy

@@ -63,6 +63,7 @@ def test_the_floor_of_the_spread_holds_and_passes_a_gradient(squash, state_depen
     assert jax.grad(loss)(head.params, np.full((1, 1), 0.5)) < 0
 
 
+@pytest.mark.slow
 def test_forward_and_reverse_derivatives_agree_through_narrow_layers():
     policy = tacit.Policy.create(Box(-1, 1, (4,)), Discrete(2), (8,), np.random.default_rng(0))
     policy, obs = jax.device_put(policy), jax.numpy.arange(12.0).reshape(3, 4) / 12

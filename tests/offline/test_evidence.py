@@ -25,6 +25,7 @@ def lucky():
     ).policy
 
 
+@pytest.mark.slow
 def test_its_own_log_judges_refits_and_not_its_luck(lucky, tmp_path):
     lucky.save(tmp_path / "policy")
     fair = tacit.estimate(tmp_path / "policy", lottery(0), WIDE)

@@ -162,6 +162,7 @@ def test_the_other_schedules(schedule, shares):
 
 
 @pytest.mark.parametrize("cap", ["auto", -100.0])
+@pytest.mark.slow
 def test_progressive_bail_under_a_cap(cap):
     run = tacit.train(quick("bail-progressive", cap=cap, rule="margin"), data=bandit(), steps=200)
     if cap == "auto":  # A log within one window is capped at its envelope's top.

@@ -82,6 +82,7 @@ def test_the_regulariser_moves_the_rules_into_the_task_module():
     assert near.task < 0.2 < far.task
 
 
+@pytest.mark.slow
 def test_the_distance_by_hand():
     task, module = constant(*np.zeros(8)), constant(99, *np.zeros(7))
     policy = agent().replace(torso=Modular(task, stacked([module]), None))

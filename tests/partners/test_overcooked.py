@@ -60,6 +60,7 @@ def test_the_first_cook_acts_first_so_a_thing_crosses_a_counter_in_one_tick():
     assert (mirrored.held.tolist(), mirrored.counters.sum()) == ([0, 0], 1)
 
 
+@pytest.mark.slow
 def test_a_game_has_400_ticks_in_either_seat_and_on_either_path():
     blank = tacit.Policy.create(*Overcooked().sides[0], (4,), np.random.default_rng(0))
     for partner, seat in ((blank, 1), (blank, 2), (lambda obs: 4, 2)):
