@@ -64,9 +64,11 @@ def sooner(function: F, **options: Any) -> F:
 
 def threads() -> int:
     """How many may call compiled code: one, if a `with` block has set JAX up for this one alone."""
+    if (cores := processes.own_cores()) == 1:
+        return 1
     with ThreadPoolExecutor(1) as other:
         agree = other.submit(lambda: jax.config.values).result() == jax.config.values
-    return processes.own_cores() if agree else 1
+    return cores if agree else 1
 
 
 def _prefer(name: str, value: Any, *, over: Any) -> None:

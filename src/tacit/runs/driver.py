@@ -111,7 +111,6 @@ class Driver:
             if self._folder is not None:
                 stack.callback(self._folder.release)
             self._open(stack, command)
-            self._steps_logged = self.trainer.steps_done
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -178,12 +177,8 @@ class Driver:
                 step = self._step_of(number)
                 rows.append({"round": number, "step": step, "seconds": self._seconds, **metrics})
         self._rows += rows
-        before, self._steps_logged = self._steps_logged, trainer.steps_done
-        if (
-            self._folder
-            and (keep := self._keep_every)
-            and trainer.steps_done // keep > before // keep
-        ):
+        before, keep = self._step_of(trainer.done - len(found)), self._keep_every
+        if self._folder and keep and trainer.steps_done // keep > before // keep:
             self.policy.save(self._folder.path / "policies" / f"step-{trainer.steps_done:012d}")
         if rows and trainer.done % self._stride == 0 and not trainer.finished:
             rows[-1] |= self._interim_score()
