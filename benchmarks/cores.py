@@ -10,9 +10,12 @@ import argparse
 import os
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+import numpy as np
 from harness import alone, answer_as_child, print_table
 
 import tacit
@@ -37,6 +40,23 @@ def train(name: str, demonstration: str) -> float:
     return sum(spans) / min(seeds, len(os.sched_getaffinity(0)))
 
 
+def simulate() -> float:
+    """The seconds of 50,000 steps of the bare simulator."""
+    env, began = gymnasium.make(ENV), time.monotonic()
+    env.reset(seed=0)
+    for _ in range(50_000):
+        if any(env.step(np.zeros(3))[2:4]):
+            env.reset()
+    return time.monotonic() - began
+
+
+def limit() -> float:
+    """The gain for two processes that share nothing. Virtual cores may share a real one."""
+    one = alone(simulate, cores=2)
+    with ThreadPoolExecutor(2) as threads:
+        return 2 * one / max(threads.map(lambda _: alone(simulate, cores=2), range(2)))
+
+
 def timed(name: str, demonstration: Path, cores: int) -> tuple[float, float]:
     began = time.monotonic()
     training = alone(train, name, demonstration, cores=cores)
@@ -57,6 +77,7 @@ def main() -> None:
                 [name, *(f"{one:.0f} s, {two:.0f} s: {one / two:.2f}" for one, two in both)]
             )
     print_table(["One core, two, and the ratio", "The whole process", "Training"], rows)
+    print(f"\nTwo bare simulators take {limit():.2f} times the steps of one.")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 import tacit
 from tacit.core import processes, seeds
 from tacit.envs import factory
+from tacit.envs.host import host_vec
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.nn.agent import Memoryless
 from tests.envs.simulators import Faulty, Telltale
@@ -34,6 +35,16 @@ def test_workers_change_no_bit():
     alone, shared = (train(workers=workers) for workers in (0, 2))
     assert bits(alone.state) == bits(shared.state)
     assert alone.score.returns.tolist() == shared.score.returns.tolist()
+
+
+def test_the_runs_process_shares_a_stock_simulator_with_a_worker_and_no_bit_changes(monkeypatch):
+    monkeypatch.setattr(processes, "cores", lambda: 2)
+    monkeypatch.setattr(host_vec, "_LEAST_SHARE", 1e-9)
+    env = factory.resolve("Blackjack-v1").hosted(None, 60)
+    with contextlib.closing(HostVecEnv.open(env, 3)):
+        assert len(env.subprocess_pool.workers) == 1
+    alone, shared = (train(env.name, workers=workers) for workers in (0, None))
+    assert bits(alone.state) == bits(shared.state)
 
 
 def test_where_copies_run(monkeypatch, capfd):

@@ -1,5 +1,6 @@
 """What runs side by side gives the bits that it gives alone."""
 
+import contextlib
 import itertools
 import threading
 
@@ -13,6 +14,7 @@ import tacit
 from tacit.core import processes
 from tacit.data import memory
 from tacit.rl import loop
+from tacit.runs.spec import RunSpec
 from tests.envs.test_workers import FAULTY
 from tests.probes import Quiz, bits
 
@@ -113,6 +115,21 @@ def test_an_overlapping_learner_acts_on_the_policy_of_one_round_before(tmp_path)
         overlapping(overlap=overlap, steps=32, record=tmp_path / name)
     lagging, fresh = (tacit.load(tmp_path / name).actions for name in ("lagging", "fresh"))
     assert np.isin(lagging, fresh).sum() == 16  # The first round's.
+
+
+def test_an_overlapping_update_is_still_running_while_simulators_step(monkeypatch):
+    both, roll_out, update = threading.Barrier(2, timeout=60), loop.roll_out, loop.update
+    spec = RunSpec.prepare(tacit.SAC(envs=2, horizon=8, hidden=(8,), overlap=True), env=STOCK)
+    trainer = loop.Loop(spec.algorithm, spec.problem, 32, seed=0)
+
+    def meeting(function, call):
+        calls = itertools.count(1)
+        return lambda *given: (next(calls) == call and both.wait(), function(*given))[1]
+
+    monkeypatch.setattr(loop, "roll_out", meeting(roll_out, 2))
+    monkeypatch.setattr(loop, "update", meeting(update, 1))
+    with contextlib.closing(trainer):
+        assert len(trainer.advance(2)) == 2
 
 
 def test_it_has_the_same_bits_with_workers_and_after_a_fault(tmp_path):

@@ -3,7 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, ClassVar
 
 import jax
@@ -20,7 +20,7 @@ from tacit.envs.factory import EnvFactory
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.jax_vec import JaxVecEnv
 from tacit.envs.rollouts import compiles
-from tacit.nn import Agent, FrameStack
+from tacit.nn import Agent, FrameStack, Policy
 from tacit.rl import trainer
 from tacit.rl.algorithm import Algorithm, Cadence, Metrics, Problem
 from tacit.rl.rounds import (
@@ -74,8 +74,7 @@ class Loop(Trainer):
         self._carry = Carry(state, *arrays.to_device((*starts, returns)))
         self._failure = list[EnvError]()
         if "learner" in self._hosted and algorithm.overlaps and algorithm.only_samples:
-            lagging = arrays.to_host(algorithm.behaviour_policy(state))
-            self._carry = self._carry._replace(lagging=lagging)
+            self._carry = self._carry._replace(lagging=self._behaviour(state))
 
     @classmethod
     def batches(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
@@ -139,16 +138,30 @@ class Loop(Trainer):
         return _as_row(self._update(*self._roll_out(plan)))
 
     def _overlapping(self, rounds: int) -> list[dict[str, float]]:
-        """Rounds that wait for no update until they need it. A failure waits for the next call."""
+        """Each update runs in a thread, during the next rollout. A failure awaits the next call."""
         if self._failure:
             raise self._failure.pop()
-        found = list[Metrics]()
-        try:
-            while len(found) < rounds:
-                found.append(self._update(*self._roll_out(self._plan)))
-        except EnvError as error:
-            self._failure.append(error)
-        return list(map(_as_row, found))
+        found = list[dict[str, float]]()
+        carry, given = self._roll_out(self._plan)
+        with ThreadPoolExecutor(1) as thread:
+            for number in range(self.done + 1, self.done + rounds + 1):
+                carry = carry._replace(lagging=self._behaviour(carry.state))
+                updating, ahead = thread.submit(self._update, carry, given), None
+                try:
+                    if len(found) + 1 < rounds:
+                        with _rewinding([self]):
+                            ahead = roll_out(self._plan, carry, np.int32(number), self.record)
+                except EnvError as error:
+                    self._failure.append(error)
+                found.append(_as_row(updating.result()))
+                if ahead is None:
+                    break
+                carry, given = ahead
+                carry = carry._replace(state=self.state, returns=self._carry.returns)
+        return found
+
+    def _behaviour(self, state: Any) -> Policy:
+        return arrays.to_host(self.algorithm.behaviour_policy(state))
 
     def _roll_out(self, plan: Plan) -> tuple[Carry, tuple[Any, ...]]:
         with _rewinding([self]):

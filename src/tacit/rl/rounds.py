@@ -116,9 +116,7 @@ def roll_out(
 
 
 def update(carry: Carry, given: tuple[Any, ...]) -> tuple[Carry, Metrics]:
-    """The second half. It returns before the device has done it."""
-    if carry.lagging is not None:
-        carry = carry._replace(lagging=arrays.to_host(given[0].behaviour_policy(carry.state)))
+    """The second half."""
     (state, returns), metrics = _learn(given, (carry.state, carry.returns))
     return carry._replace(state=state, returns=returns), metrics
 

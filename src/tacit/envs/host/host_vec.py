@@ -236,11 +236,11 @@ def _placed(env: EnvFactory, count: int, briefly: bool) -> Local | Remote:
     local = functools.partial(Local, env.name, env.make, borrowed=env.borrowed)
     remote = functools.partial(Remote, env.subprocess_pool, env.name, env.make)
 
-    def opened(count: int, workers: int) -> Local | Remote:
-        if (workers := min(workers, count)) > _MOST_WORKERS:
+    def opened(count: int, workers: int, *, helping: bool = False) -> Local | Remote:
+        if (workers := min(workers, count - helping)) > _MOST_WORKERS:
             raise SettingError(f"Tacit starts at most {_MOST_WORKERS} workers. Lower --workers.")
         if workers:
-            return remote(count, workers, env.timeout)
+            return remote(count, workers, env.timeout, helping)
         return local(count, env.timeout)
 
     if env.workers is not None:
@@ -248,11 +248,12 @@ def _placed(env: EnvFactory, count: int, briefly: bool) -> Local | Remote:
     if not env.portable or os.name != "posix" or processes.in_worker():
         return opened(count, 0)
     least, most = int(env.isolated), min(count, processes.cores())
+    helping = not env.isolated
     if briefly or most == 1:
-        return opened(count, max(least, len(env.subprocess_pool.workers)))
+        return opened(count, max(least, len(env.subprocess_pool.workers)), helping=helping)
     with contextlib.closing(opened(1, least)) as trial:
         useful = min(most, int(count * trial.pace() / _LEAST_SHARE))
-        return opened(count, useful if useful > 1 else least)
+        return opened(count, max(least, useful - helping), helping=helping)
 
 
 def check_steps(name: str, steps: Transitions) -> Transitions:

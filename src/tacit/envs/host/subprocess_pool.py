@@ -6,13 +6,16 @@ JAX's threads, and waits for ever on a copy that hangs.
 
 import contextlib
 import faulthandler
+import functools
 import itertools
 import multiprocessing
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -29,11 +32,13 @@ from tacit.envs.host.guards import TICKS, Guard, WarnOnce, hung
 from tacit.envs.host.simulators import Local, Outcome
 
 _PARTING_SECONDS = 5
+_SPIN_SECONDS = 5e-3
+"""To wake an idle core takes as long as several steps, so both ends first wait awake."""
 
 
 class Worker:
     def __init__(self, name: str, maker: bytes) -> None:
-        self._name, self.busy = name, False
+        self._name, self.busy, self.spin = name, False, 0.0
         self._connection, theirs = multiprocessing.Pipe()
         path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         with theirs:
@@ -47,12 +52,12 @@ class Worker:
 
     def ask(self, group: int, method: str, *arguments: Any) -> None:
         self.busy = True
-        self._send((group, method, arguments))
+        self._send((group, method, arguments, self.spin))
 
     def answer(self, timeout: float | None) -> Any:
-        ticks = 0
+        ticks, ready = 0, _spin(self._connection, self.spin)
         try:
-            while timeout and not self._connection.poll(timeout / TICKS):
+            while timeout and not (ready or self._connection.poll(timeout / TICKS)):
                 if (ticks := ticks + 1) == TICKS:
                     raise hung(self._name, timeout)
             answer, warned = self._connection.recv()
@@ -79,6 +84,21 @@ class Worker:
             self._connection.send(message)
 
 
+class _Here:
+    """A worker's part, which this process plays while it would otherwise wait for the others."""
+
+    busy = False
+
+    def __init__(self, copies: Local) -> None:
+        self._copies = copies
+
+    def ask(self, group: int, method: str, *arguments: Any) -> None:
+        self._call = functools.partial(getattr(self._copies, method), *arguments)
+
+    def answer(self, timeout: float | None) -> Any:
+        return self._call()
+
+
 class SubprocessPool:
     """One environment's workers. They last as long as any `Remote` that uses them is open."""
 
@@ -98,6 +118,8 @@ class SubprocessPool:
                     "open what it needs itself, or set workers=0."
                 ) from error
             self.workers += [Worker(name, maker) for _ in range(size - len(self.workers))]
+        for worker in self.workers:  # Without a core each, it would take time from the others.
+            worker.spin = _SPIN_SECONDS * (len(self.workers) < processes.own_cores())
         self._groups.add(group := next(self._numbers))
         return group
 
@@ -108,7 +130,10 @@ class SubprocessPool:
 
 
 class Remote:
-    """`count` copies, dealt in turn to `size` of the pool's workers, which step them at once."""
+    """`count` copies, dealt in turn to `size` of the pool's workers, which step them at once.
+
+    This process takes a share too, if it is `helping`.
+    """
 
     def __init__(
         self,
@@ -118,14 +143,18 @@ class Remote:
         count: int,
         size: int,
         timeout: float | None,
+        helping: bool = False,
     ) -> None:
-        self._pool, self._group = pool, pool.join(name, make, size)
-        self._workers, self._timeout = pool.workers[:size], timeout
+        self._pool, self._group, self._timeout = pool, pool.join(name, make, size), timeout
+        self._workers: list[Worker | _Here] = [*pool.workers[:size]]
+        shares = [len(range(home, count, size + helping)) for home in range(size + helping)]
         try:
-            for index, worker in enumerate(self._workers):
-                worker.ask(self._group, "open", len(range(index, count, size)))
+            for worker, share in zip(self._workers, shares[helping:], strict=True):
+                worker.ask(self._group, "open", share)
             for worker in self._workers:  # Starting takes a time that is not the simulator's.
                 worker.answer(timeout and max(timeout, 60))
+            if helping:  # It comes first, so that it works before it waits for the others.
+                self._workers.insert(0, _Here(Local(name, make, shares[0], timeout)))
         except BaseException:
             self.close()
             raise
@@ -156,15 +185,24 @@ class Remote:
 
     def _deal(self, method: str, copies: np.ndarray, *given: np.ndarray) -> Tree:
         places, homes = np.divmod(copies, len(self._workers))
-        shares = {home: np.flatnonzero(homes == home) for home in set(homes.tolist())}
+        shares = {home: np.flatnonzero(homes == home) for home in sorted(set(homes.tolist()))}
         for home, rows in shares.items():
             self._workers[home].ask(self._group, method, places[rows], *trees.take(given, rows))
         answers = trees.concatenate([self._workers[home].answer(self._timeout) for home in shares])
         return trees.take(answers, np.argsort(np.concatenate([*shares.values()])))
 
 
+def _spin(connection: Connection, seconds: float) -> bool:
+    """Whether a message comes within this time, which is not spent asleep."""
+    poller, until = select.poll(), time.perf_counter() + seconds
+    poller.register(connection, select.POLLIN)
+    while not (ready := poller.poll(0)) and time.perf_counter() < until:
+        os.sched_yield()
+    return bool(ready)
+
+
 def _serve(connection: Connection) -> None:
-    """Answer each `(group, method, arguments)` with its result or error, and its warnings."""
+    """Answer each request with its result or error, and its warnings."""
     name, maker = connection.recv()
     groups: dict[int, Local] = {}
     warned: list[tuple[Any, ...]] = []
@@ -175,7 +213,7 @@ def _serve(connection: Connection) -> None:
 
     warnings.showwarning = keep  # type: ignore[assignment]
     while True:
-        group, method, arguments = connection.recv()
+        group, method, arguments, spin = connection.recv()
         answer: Any = None
         try:
             with Guard(name):
@@ -189,6 +227,7 @@ def _serve(connection: Connection) -> None:
             answer = error
         connection.send((answer, warned))
         warned.clear()
+        _spin(connection, spin)
 
 
 if __name__ == "__main__":
