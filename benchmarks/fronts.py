@@ -1,6 +1,6 @@
-"""Fronts in MO-Gymnasium, beside known fronts, constant actions and MORL-Baselines' GPI-LS.
+"""Fronts in MO-Gymnasium, beside known fronts, constant actions and MORL-Baselines.
 
-    python benchmarks/fronts.py [--parts gathering reservoir mujoco equal_time] [--seeds 0 1 2]
+    python benchmarks/fronts.py [--parts NAME ...] [--seeds 0 1 2]
 
 Every run has a process of its own, on one core, with nothing cached. Times are the CPU seconds of
 training, compiling included. Returns are not discounted. Tacit's settings are its defaults.
@@ -23,6 +23,7 @@ REFERENCES = {
     "mo-halfcheetah-v5": (-100, -6000),
     "minecart-v0": (-1, -1, -200),
     "mo-lunar-lander-v3": (-101, -1001, -101, -101),
+    "fruit-tree-v0": (0,) * 6,
 }
 POINTS, EPISODES = 32, 3
 """At which both sides' fronts are measured."""
@@ -45,6 +46,7 @@ def learn(name: str, env: str, seed: str, episodes: str, steps: str, settings: s
     return {
         "returns": run.front.means.tolist(),
         "errors": [point.standard_error.tolist() for point in run.front.points],
+        "weights": [point.weights for point in run.front.points],
         "distinct": int(run.front.distinct.sum()),
         "seconds": ended[-1] - began,
         "steps": run.result["steps"],
@@ -68,21 +70,46 @@ def figures(env: str, run: Any) -> dict[str, Any]:
     return {"hypervolume": volume} | {key: run.get(key) for key in ("distinct", "steps", "seconds")}
 
 
-def gathering(options: argparse.Namespace) -> None:
-    """A known point counts as reached if some point is no worse, within two standard errors."""
+def known_front(env: str) -> np.ndarray:
     import mo_gymnasium
 
-    env = "resource-gathering-v0"
-    known = np.array(mo_gymnasium.make(env).unwrapped.pareto_front(gamma=1))
+    return np.array(mo_gymnasium.make(env).unwrapped.pareto_front(gamma=1))
 
-    def reached(run: Any) -> dict[str, Any]:
-        hopeful = np.add(run["returns"], 2 * np.array(run["errors"])) + 1e-6
+
+def beside_known_front(options: argparse.Namespace, env: str, episodes: int, *names: str) -> None:
+    """A known point counts as reached if some point is no worse, within two standard errors."""
+    known = known_front(env)
+
+    def reached(name: str, seed: int) -> dict[str, Any]:
+        run = ours(name, env, seed, episodes)
+        hopeful = np.add(run["returns"], 2 * np.array(run["errors"])) + 1e-5
         count = (hopeful[:, None] >= known).all(axis=2).any(axis=0).sum()
         return {f"of {len(known)} points": count, "seconds": run["seconds"]}
 
-    print_by_seed(
-        env, options.seeds, lambda seed: {"goal-dqn": reached(ours("goal-dqn", env, seed, 30))}
-    )
+    print_by_seed(env, options.seeds, lambda seed: {name: reached(name, seed) for name in names})
+
+
+def gathering(options: argparse.Namespace) -> None:
+    beside_known_front(options, "resource-gathering-v0", 30, "goal-dqn")
+
+
+def treasure(options: argparse.Namespace) -> None:
+    beside_known_front(options, "deep-sea-treasure-v0", 1, "goal-dqn", "nsga2")
+
+
+def fruit(options: argparse.Namespace) -> None:
+    """Without midpoints, all sides are measured at the same weights, which none chose."""
+    env, script = "fruit-tree-v0", (peer_python("morl"), HERE / "peers" / "morl_envelope.py")
+
+    def measure(seed: int) -> dict[str, Any]:
+        run, known = ours("goal-dqn", env, seed, 1, 5000, midpoints=0), known_front(env)
+        given = run["steps"], seed, json.dumps(run["weights"])
+        best = {"returns": known[(run["weights"] @ known.T).argmax(axis=1)]}
+        theirs = on_one_core(*script, *given, WANDB_MODE="disabled")
+        sides = {"goal-dqn": run, "Envelope": theirs, "the best fruit for each weighting": best}
+        return {name: figures(env, side) for name, side in sides.items()}
+
+    print_by_seed(env, options.seeds, measure)
 
 
 def constant_releases(env: str, episodes: str, seed: str) -> Any:
@@ -109,15 +136,16 @@ def reservoir(options: argparse.Namespace) -> None:
 
 
 def beside_gpi_ls(options: argparse.Namespace, name: str, env: str, equal_time: bool) -> None:
-    """GPI-LS has one seed, and either Tacit's 50,000 steps or its median time."""
+    """GPI-LS has one seed. Both take 50,000 steps, or it has the median time of Tacit's default."""
+    steps = None if equal_time else 50_000
     runs = {
-        seed: ours(name, env, seed, EPISODES, 50_000, points=POINTS, midpoints=0)
+        seed: ours(name, env, seed, EPISODES, steps, points=POINTS, midpoints=0)
         for seed in options.seeds
     }
     print_by_seed(env, options.seeds, lambda seed: {name: figures(env, runs[seed])})
     if options.updates:
         seconds = statistics.median(run["seconds"] for run in runs.values()) if equal_time else 1e9
-        theirs = gpi_ls(env, 50_000, seconds, options.updates)
+        theirs = gpi_ls(env, steps or 10**6, seconds, options.updates)
         print_by_seed(env, [0], lambda _: {"GPI-LS": figures(env, theirs)})
 
 
@@ -133,7 +161,8 @@ def equal_time(options: argparse.Namespace) -> None:
 
 def main() -> None:
     answer_as_child()
-    parts = {part.__name__: part for part in (gathering, reservoir, mujoco, equal_time)}
+    every = gathering, treasure, fruit, reservoir, mujoco, equal_time
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

@@ -57,12 +57,18 @@ def write_jungle(folder: Path, seed: int) -> dict[str, Any]:
 def infer_jungle(episodes: str) -> dict[str, Any]:
     """Whole calls of `tacit.train` with its defaults, their checks and final scores included."""
     data, train, method, seconds = tacit.load(episodes), tacit.train, tacit.MCEIRL(), []
+    starting = time.process_time()
     for _ in range(8):
         began = time.process_time()
         run = train(method, JUNGLE, data, evaluations=0, episodes=1)
         seconds.append(time.process_time() - began)
     rewards = run.reward.predict(np.arange(81)).tolist()
-    return {"seconds": seconds, "rewards": rewards, "updates": run.result["steps"]}
+    return {
+        "seconds": seconds,
+        "starting": starting,
+        "rewards": rewards,
+        "updates": run.result["steps"],
+    }
 
 
 def against_peer(seed: int) -> None:
@@ -74,7 +80,7 @@ def against_peer(seed: int) -> None:
         for rate in RATES:
             script, out = harness.HERE / "peers" / "imitation_mce.py", folder / "peer.npz"
             peer = harness.peer_python("imitation")
-            harness.on_one_core(peer, script, folder / "task.npz", out, rate, ITERATIONS)
+            theirs = harness.on_one_core(peer, script, folder / "task.npz", out, rate, ITERATIONS)
             with np.load(out) as found:
                 curves[rate] = losses(task, found["rewards"]), found["seconds"]
 
@@ -98,6 +104,11 @@ def against_peer(seed: int) -> None:
         figures = [str(cached["updates"]), f"{ours:.5f}", f"{seconds:.3f}", f"{best / seconds:.1f}"]
         rows.append([label, *figures])
     harness.print_table(["", "Updates", "Loss", "Seconds", "Times the peer's best speed"], rows)
+    warm, empty = (run["starting"] + run["seconds"][0] for run in (cached, cold))
+    print(
+        f"\nFrom the process's start: Tacit {warm:.1f} s, or {empty:.1f} s with nothing compiled "
+        f"yet, and imitation {theirs['starting'] + best:.1f} s."
+    )
 
 
 def infer_grid(side: str) -> dict[str, Any]:

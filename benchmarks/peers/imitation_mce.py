@@ -47,7 +47,7 @@ def main(source: str, out: str, rate: str, iterations: str) -> None:
     options = {"optimizer_kwargs": {"lr": float(rate)}, "log_interval": None}
     MCEIRL(shown, env, network, np.random.default_rng(0), **options).train(int(iterations))
     np.savez(out, rewards=rewards, seconds=seconds)
-    print(json.dumps({"iterations": len(seconds)}))
+    print(json.dumps({"starting": began}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""MORL-Baselines' Envelope in fruit-tree. Run by `benchmarks/tradeoffs.py`, in the peer's venv.
+"""MORL-Baselines' Envelope in fruit-tree. Run by `benchmarks/fronts.py`, in the peer's venv.
 
     python morl_envelope.py STEPS SEED WEIGHTS_AS_JSON
 
