@@ -72,7 +72,7 @@ class DataFlags:
 
     def load(self, paths: Sequence[str], env: str | None = None) -> tacit.Episodes:
         options = dataclasses.asdict(self)
-        if env and env.startswith("tacit/Overcooked") and self.layout is None:
+        if env and env.startswith("tacit/") and self.layout is None:  # It may say how to read them.
             from tacit.envs.factory import resolve
 
             options |= resolve(env).reading

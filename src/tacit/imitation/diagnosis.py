@@ -12,6 +12,7 @@ from tacit.core import arrays, spaces
 from tacit.core.errors import TacitWarning
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
+from tacit.imitation.bc import Split
 from tacit.nn import Encoder, Policy
 from tacit.report.page import Page
 from tacit.report.section import Outcome, Section
@@ -50,7 +51,7 @@ class LearningSection(Section):
         count = min(_MOST_STEPS, max(16, _MOST_NUMBERS // width))
         shown = arrays.to_host(shown) if problem.data is None else shown
         steps = shown[np.random.default_rng(0).permutation(int(shown.size))[:count]]
-        held_out = problem.sampler.unpadded() if hasattr(problem.sampler, "unpadded") else None
+        held_out = problem.sampler.unpadded() if isinstance(problem.sampler, Split) else None
         is_copy = not (outcome.algorithm.inputs.reward or outcome.algorithm.inputs.env)
         if _is_constant(policy, steps) and _depends_on_observations(policy, steps):
             doubt = "The policy takes the same action whatever it observes, and the data doesn't."

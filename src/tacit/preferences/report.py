@@ -13,6 +13,7 @@ from tacit.preferences.questions import Questions
 from tacit.preferences.viewing import RATE, view
 from tacit.report.page import Page
 from tacit.report.section import Outcome, Rows, Section
+from tacit.runs.score import wilson_interval
 
 _SHOWN, _BLOCK = 3, 64
 _TEACHERS = {
@@ -25,19 +26,16 @@ _TEACHERS = {
 
 def agreement(returns: np.ndarray, answers: np.ndarray) -> dict[str, Any]:
     """From the returns along the axes (member, pair, side). Ties and skips test nothing."""
-    from scipy import stats
-
     decisive = np.flatnonzero((answers == 0) | (answers == 1))
     if not len(decisive):
         doubt = "No answer preferred either clip, so the reward says nothing."
         return {"held_out_accuracy": None, "contradicted": None, "doubt": doubt}
     leads = ((returns[..., 0] - returns[..., 1]) * (2 * answers - 1))[:, decisive]
     foreseen = leads[held_out_by(decisive, len(leads)), np.arange(len(decisive))] > 0
-    test = stats.binomtest(int(foreseen.sum()), len(decisive))
-    low, high = test.proportion_ci(method="wilson")
+    low, high = wilson_interval(float(foreseen.mean()), len(decisive))
     found = {
         "held_out_accuracy": float(foreseen.mean()),
-        "accuracy_interval": [float(low), float(high)],
+        "accuracy_interval": [low, high],
         "contradicted": float((leads.mean(axis=0) <= 0).mean()),
     }
     doubt = (

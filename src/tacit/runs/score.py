@@ -52,10 +52,8 @@ class Score(Displayed):
     @property
     def success_interval(self) -> tuple[float, float] | None:
         """Wilson's 95% interval for the success rate."""
-        if (rate := self.success_rate) is None:
-            return None
-        count = len(self.returns)
-        return _wilson_low(rate, count), 1 - _wilson_low(1 - rate, count)
+        rate = self.success_rate
+        return None if rate is None else wilson_interval(rate, len(self.returns))
 
     def to_dict(self) -> dict[str, Any]:
         highest, interval = self.max_rewards, self.success_interval
@@ -88,6 +86,11 @@ def score_of(episodes: Iterable[Played]) -> Score:
     returns, lengths, highest, said = map(np.array, zip(*figures, strict=True))
     successes = None if np.isnan(said).all() else said == 1
     return Score(returns, lengths, highest.astype(np.float64), successes)
+
+
+def wilson_interval(rate: float, count: int) -> tuple[float, float]:
+    """At 95%, for a share of `count` trials. SciPy's would add half a second of imports."""
+    return _wilson_low(rate, count), 1 - _wilson_low(1 - rate, count)
 
 
 def _wilson_low(rate: float, count: int) -> float:

@@ -13,7 +13,6 @@ from tacit.core import spaces
 from tacit.core.arrays import Array, in_blocks
 from tacit.core.objectives import shares
 from tacit.core.settings import setting
-from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
@@ -21,8 +20,8 @@ from tacit.envs.factory import objectives_of
 from tacit.nn import MLP, Architecture, CategoricalHead, Policy, WholeNumberEncoder
 from tacit.rl import Metrics, OptState, Problem, optimiser, td_target
 from tacit.rl.algorithm import VectorRewards
-from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action, running_sums
-from tacit.tradeoffs.goals import GoalAgent, Goals, GoalSeeking, draw_goals
+from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
+from tacit.tradeoffs.goals import GoalAgent, Goals, GoalSeeking, draw_goals, follow_episodes
 
 
 class State(NamedTuple):
@@ -125,7 +124,7 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         self, state: State, batch: Transitions, key: jax.Array, progress: Array
     ) -> tuple[State, Metrics]:
         own_key, rows_key, goals_key = jax.random.split(key, 3)
-        state, size = self._remember(state, batch, own_key), self.updates * self.batch
+        state, size = self._remembered(state, batch, own_key), self.updates * self.batch
         # What an action leads to doesn't depend on the goal, so any step can serve any goal.
         rows = state.replay[state.replay.draw(rows_key, size)]
         goals = draw_goals(goals_key, size, state.agent)
@@ -149,21 +148,11 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         weights = shares(None, state.agent.objectives)
         return state.agent.at(Goals(weights, 0 * weights, weights < 0))
 
-    def _remember(self, state: State, batch: Transitions, key: jax.Array) -> State:
-        """Store the round's steps, and give a new goal to each environment whose episode ended."""
-        (returns, totals), new = running_sums(state.returns, batch), batch.flattened()
-        totals = totals.reshape(new.reward.shape)
-        renewed = jnp.resize(batch.ended.any(axis=0), (len(state.returns), 1))
-        goals = draw_goals(key, len(renewed), state.agent)
-        encoder = state.agent.encoder.updated(new.observation)
-        agent = dataclasses.replace(state.agent, encoder=encoder)
-        return state._replace(
-            agent=agent.widened(totals, new.ended, state.ended),
-            replay=state.replay.add((new, totals)),
-            goals=either(renewed, goals, state.goals),
-            returns=returns,
-            ended=state.ended | new.ended.any(),
-        )
+    def _remembered(self, state: State, batch: Transitions, key: jax.Array) -> State:
+        state, agent, totals = follow_episodes(state, state.agent, batch, key)
+        steps = batch.flattened()
+        agent = dataclasses.replace(agent, encoder=agent.encoder.updated(steps.observation))
+        return state._replace(agent=agent, replay=state.replay.add((steps, totals)))
 
     def _td_targets(
         self, state: State, steps: Transitions, totals: Array, goals: Goals

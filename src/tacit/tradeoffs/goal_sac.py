@@ -26,10 +26,16 @@ from tacit.rl import Inputs, Metrics, OptState, Problem, optimiser, sac
 from tacit.rl.algorithm import VectorRewards
 from tacit.rl.critic import polyak_update
 from tacit.rl.loop import Loop
-from tacit.rl.q_learning import running_sums
 from tacit.rl.sac import SAC
 from tacit.tradeoffs.constants import working_range
-from tacit.tradeoffs.goals import GoalConditioned, Goals, GoalSeeking, draw_goals, with_inputs
+from tacit.tradeoffs.goals import (
+    GoalConditioned,
+    Goals,
+    GoalSeeking,
+    draw_goals,
+    follow_episodes,
+    with_inputs,
+)
 
 _RISK_WEIGHT = 5.0
 """The policy's loss for each unit of log-odds by which an action's risk is too high."""
@@ -262,22 +268,12 @@ class GoalSAC(GoalSeeking, SAC):
     behaviour_policy = policy  # type: ignore[assignment]
 
     def _remembered(self, state: State, batch: Transitions, key: jax.Array) -> State:
-        """Store the round's steps, and give a new goal to each environment whose episode ended."""
-        learner, (horizon, width) = state.learner, batch.ended.shape
-        (returns, totals), steps = running_sums(state.returns, batch), batch.flattened()
-        totals = totals.reshape(steps.reward.shape)
+        steps, (horizon, width) = batch.flattened(), batch.ended.shape
         goals = trees.take(state.goals, np.tile(np.arange(width), horizon))
-        learner = self.adapted(learner, steps)._replace(
-            replay=learner.replay.add((steps, totals, goals))
-        )
-        renewed = jnp.resize(batch.ended.any(axis=0), (len(state.returns), 1))
-        return state._replace(
-            learner=learner,
-            ranges=state.ranges.widened(totals, steps.ended, state.ended),
-            goals=either(renewed, draw_goals(key, len(renewed), state.ranges), state.goals),
-            returns=returns,
-            ended=state.ended | steps.ended.any(),
-        )
+        state, ranges, totals = follow_episodes(state, state.ranges, batch, key)
+        learner = self.adapted(state.learner, steps)
+        learner = learner._replace(replay=learner.replay.add((steps, totals, goals)))
+        return state._replace(learner=learner, ranges=ranges)
 
     def _limited(
         self, state: State, key: jax.Array, count: int

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,9 +16,14 @@ from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import Objective, scales, signs
 from tacit.core.settings import Settings, setting
+from tacit.core.stacks import either
+from tacit.data.transitions import Transitions
 from tacit.nn import FORBIDDEN, MLP, CategoricalHead, Encoder, Policy, Torso
-from tacit.rl.q_learning import ActionValues
+from tacit.rl.q_learning import ActionValues, running_sums
 from tacit.tradeoffs.budgets import Budget, written
+
+S = TypeVar("S")
+A = TypeVar("A", bound="GoalConditioned")
 
 _AT_ONCE = 8
 _SHIFTS = 0, 0.02, 0.05, 0.1, -0.02
@@ -286,6 +291,21 @@ def draw_goals(
     cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
     cube = cube.at[:, len(agent.objectives) - 1].divide(2 * share_limited)
     return Goals.from_cube(cube, agent.constrained)
+
+
+def follow_episodes(state: S, agent: A, batch: Transitions, key: jax.Array) -> tuple[S, A, Array]:
+    """Take in a round, for a state with each open episode's `goals` and `returns`, and `ended`.
+
+    An environment whose episode ended gets a new goal, and the agent's limits span that episode.
+    The array has, for each step of the flattened round, its episode's returns up to its end.
+    """
+    old: Any = state
+    (returns, totals), ended = running_sums(old.returns, batch), batch.ended.ravel()
+    totals = totals.reshape(len(ended), -1)
+    renewed = jnp.resize(batch.ended.any(axis=0), (len(returns), 1))
+    goals = either(renewed, draw_goals(key, len(renewed), agent), old.goals)
+    new = old._replace(goals=goals, returns=returns, ended=old.ended | ended.any())
+    return new, agent.widened(totals, ended, old.ended), totals
 
 
 def midpoints(
