@@ -25,8 +25,6 @@ from tests.test_conformance import (
 
 SIZES = ("memory", "rehearsal", "shift", "validation")
 """Shares of a batch, an image or the data, which size arrays as whole numbers do."""
-SIZED_BY_THEIR_DATA = ("bail-progressive", "density")
-"""One ranks the whole log in compiled code, and the other's reward is a sum over the data."""
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +52,7 @@ def with_other_numbers(algorithm):
 def test_other_numbers_another_seed_and_more_data_compile_nothing(name, caplog):
     first, quiz = small(name), None if plans(name) else Quiz(answers=answers_for(name))
     before, after = {}, {}
-    if first.inputs.data and name not in ("dagger", *SIZED_BY_THEIR_DATA):
+    if first.inputs.data and name != "dagger":
         data = mixed_log(quiz) if first.inputs.log else demonstrations(quiz)
         before, after = {"data": data[len(data) // 10 :]}, {"data": data}
     run = train(name, rounds=3, algorithm=first, **before)

@@ -114,6 +114,8 @@ def test_the_kernel_density_is_the_mean_of_gaussians():
     points, rows = np.float32([[0, 0], [1, 2]]), np.float32([[0, 1], [30, 30]])
     each = [stats.multivariate_normal(point, 0.25).logpdf(rows) for point in points]
     found = KernelDensity(points, np.float32(0.5))(rows)
+    padded = KernelDensity(np.vstack([points, rows]), np.float32(0.5), np.float32(len(points)))
+    np.testing.assert_allclose(padded(rows), found, rtol=1e-6)
     assert found[:, 0] == pytest.approx(np.logaddexp(*each) - np.log(2), rel=1e-5)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from tacit import Episodes
+from tacit import BAIL, Episodes
 from tacit.nn.torsos import MLP
 from tacit.offline.envelope import Envelope, Fit, Sample, envelope_loss
 from tacit.offline.evidence import EvaluationSet
@@ -68,6 +68,16 @@ def test_the_cap_tops_the_first_window_that_a_return_exceeds():
     envelope, returns = np.array([5.0, 90, 7, 100, 8, 6]), np.array([9.0, 1, 7.5, 1, 1, 1])
     assert automatic_cap(returns, envelope, window=2) == 8
     assert automatic_cap(envelope - 1, envelope, window=2) == 100
+
+
+@pytest.mark.parametrize("cap", [None, "auto"])
+def test_padding_changes_no_score_and_no_threshold(cap):
+    bail, steps = BAIL(cap=cap), np.random.default_rng(0).normal(size=(2, 12_000))
+    steps[1] += 4
+    ranked, found = bail.ranked(*steps)
+    padded, same = bail.ranked(*np.tile(steps, 5), np.arange(60_000) < 12_000)
+    assert (same, padded[:12_000].tolist()) == (found, ranked.tolist())
+    assert threshold(padded, 0.25, 12_000) == threshold(ranked, 0.25)
 
 
 def test_an_unfinished_episode_gains_nothing_by_its_brevity():

@@ -11,6 +11,7 @@ from tacit.core import spaces
 from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError, SpaceError
 from tacit.core.settings import setting
+from tacit.data import padding
 from tacit.data.transitions import Transitions
 from tacit.imitation.observing import Observing
 from tacit.nn import MLP, Encoder, Reward
@@ -25,17 +26,23 @@ _MOST_POINTS = 2048
 
 
 class KernelDensity(Torso):
-    """log (1/*n*)·Σᵢ N(*x*; *x*ᵢ, *h*²·I), for the *n* `points` and the `bandwidth` *h*."""
+    """log (1/*n*)·Σᵢ N(*x*; *x*ᵢ, *h*²·I), for the `bandwidth` *h* and the first *n* `points`.
+
+    *n* is `count`, if the points are padded.
+    """
 
     points: Array
     bandwidth: Array
+    count: Array | None = None
 
     def __call__(self, rows: Array) -> Array:
         xp, points = namespace(rows), self.points / self.bandwidth
         rows = rows / self.bandwidth
-        logits = rows @ points.T - (points**2).sum(axis=1) / 2
+        count = np.float32(len(points)) if self.count is None else self.count
+        offsets = xp.where(xp.arange(len(points)) < count, (points**2).sum(axis=1) / 2, np.inf)
+        logits = rows @ points.T - offsets
         most = logits.max(axis=1, keepdims=True)
-        mean = most + xp.log(xp.exp(logits - most).mean(axis=1, keepdims=True))
+        mean = most + xp.log(xp.exp(logits - most).sum(axis=1, keepdims=True) / count)
         return mean - (rows**2).sum(axis=1, keepdims=True) / 2 + self.log_peak
 
     @property
@@ -83,7 +90,8 @@ class Density(Observing[State]):
         if self.of == "actions":
             action_encoder = Encoder.create(problem.action_space).updated(steps.action)
         points = self._features(encoder, action_encoder, steps)
-        density = KernelDensity(points, np.float32(self.bandwidth))
+        padded = padding.repeated(points, _MOST_POINTS)
+        density = KernelDensity(padded, np.float32(self.bandwidth), np.float32(len(points)))
         far = density.log_peak - points.shape[1] * (LIMIT / self.bandwidth) ** 2 / 2
         sought = problem.data.terminated.mean()
         absorbing = sought * density(points).max() + (1 - sought) * far

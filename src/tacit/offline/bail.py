@@ -89,6 +89,8 @@ class State(NamedTuple):
 
 
 class Log(NamedTuple):
+    """All its parts are padded with repeats."""
+
     steps: Sampler
     returns: Array
     sample: Sample
@@ -128,8 +130,9 @@ class ProgressiveBAIL(BestActions[State]):
 
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Log:
         returns = self.returns(problem)
-        sample = Sample.of(problem, returns, self.envelope.validation, rng)
-        return Log(problem.steps(), returns, sample)
+        sample = Sample.of(problem, returns, self.envelope.validation, rng).padded()
+        padded = np.resize(returns, len(sample.points.returns))
+        return Log(problem.steps().padded(), padded, sample)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         log: Log = problem.sampler
@@ -147,9 +150,10 @@ class ProgressiveBAIL(BestActions[State]):
         rows = batch.steps.draw(key, self.envelope.check_every, self.batch)
         envelope, ranked, _ = _rank(self, state, batch)
         share = self.share_at(progress)
-        least = selection.threshold(
-            ranked[rows] if self.threshold_from == "batch" else ranked, share
-        )
+        if self.threshold_from == "batch":
+            least = selection.threshold(ranked[rows], share)
+        else:
+            least = selection.threshold(ranked, share, batch.steps.size)
         selected = ranked[rows] >= least[..., None]
 
         clone, cloning_loss = self.fit(state.clone, batch.steps, rows, progress, selected)
@@ -183,12 +187,14 @@ class ProgressiveBAIL(BestActions[State]):
     def selection(self, state: State, sampler: Log) -> Selection:
         """What the best envelope selects from the whole log, at the final share."""
         envelope, ranked, cap = to_host(_rank(self, state, sampler))
-        least = selection.threshold(ranked, self.share)
-        return Selection(ranked >= least, least, np.asarray(sampler.returns), envelope, cap)
+        least = selection.threshold(ranked, self.share, steps := int(sampler.steps.size))
+        found = Selection(ranked >= least, least, np.asarray(sampler.returns), envelope, cap)
+        return found.resized(steps)
 
 
 @eqx.filter_jit
 def _rank(bail: ProgressiveBAIL, state: State, log: Log) -> tuple[Array, Array, Array | None]:
     """The best envelope at each step of the log, the step's score, and the cap."""
     envelope = log.sample.heights(state.envelope.best)
-    return envelope, *bail.ranked(log.returns, envelope)
+    real = jnp.arange(len(envelope)) < log.steps.size
+    return envelope, *bail.ranked(log.returns, envelope, real)

@@ -74,11 +74,14 @@ def scores(rule: Rule, returns: Array, envelope: Array) -> Array:
     return (returns - lowest) / xp.maximum(envelope - lowest, xp.where(span > 0, span / 100, 1))
 
 
-def threshold(values: Array, share: Array) -> Array:
-    """The least of the highest `share` of `values`, along the last axis. At least one passes it."""
-    xp, count = namespace(values), values.shape[-1]
+def threshold(values: Array, share: Array, count: Array | None = None) -> Array:
+    """The least of the highest `share` of `values`, along the last axis. At least one passes it.
+
+    If only `count` of them are no padding, the others must be the lowest.
+    """
+    xp, count = namespace(values), values.shape[-1] if count is None else count
     passing = xp.clip(xp.round(share * count), 1, count).astype(np.int32)
-    return xp.sort(values, axis=-1)[..., count - passing]
+    return xp.sort(values, axis=-1)[..., values.shape[-1] - passing]
 
 
 def best_of_each_band(ranked: np.ndarray, envelope: np.ndarray, share: float) -> np.ndarray:
@@ -142,10 +145,19 @@ class BestActions(OfflineAlgorithm[S], Selecting[S]):
     def resolve(self, problem: Problem) -> Self:
         return super().resolve(problem).fill(horizon=time_limit(problem))
 
-    def ranked(self, returns: Array, envelope: Array) -> tuple[Array, Array | None]:
-        """Each step's score, and the cap under which it was found."""
-        cap = automatic_cap(returns, envelope) if self.cap == "auto" else self.cap
-        return scores(self.rule, returns, envelope if cap is None else envelope.clip(max=cap)), cap
+    def ranked(
+        self, returns: Array, envelope: Array, real: Array = True
+    ) -> tuple[Array, Array | None]:
+        """Each step's score, and the cap under which it was found. Padding isn't `real`."""
+
+        def last_if_spare(figures: Array) -> Array:
+            return namespace(figures).where(real, figures, -np.inf)
+
+        cap: Any = self.cap
+        if cap == "auto":
+            cap = automatic_cap(last_if_spare(returns), last_if_spare(envelope))
+        capped = envelope if cap is None else envelope.clip(max=cap)
+        return last_if_spare(scores(self.rule, returns, capped)), cap
 
     def returns(self, problem: Problem) -> np.ndarray:
         """Each step's return: the user's, or else the log's own."""
