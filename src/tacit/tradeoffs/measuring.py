@@ -103,6 +103,8 @@ def view_of(front: Front) -> View:
     chart = charts.lines("", curves, x_label=x.label, y_label=y.label)
     for trace in chart.figure["data"]:
         trace["mode"] = "markers"
+        if trace["name"] == "dominated":  # As in the explorer.
+            trace["marker"] = {"color": "#b8c0c9", "size": 4}
     rows = [("distinct undominated points", f"{front.distinct.sum()} of {len(means)}")]
     rows += [("objectives", ", ".join(front.names)), ("episodes", f"{front.episodes:,}")]
     return View(rows, chart, [*filter(None, [front.caveat]), *front.doubts])
