@@ -565,6 +565,12 @@ def test_a_bandits_flags_end_every_step():
     assert len(tacit.load(arrays | {"timeouts": np.arange(200) == 199})) == 200
 
 
+@pytest.mark.filterwarnings("error")
+def test_single_choices_are_not_taken_for_episodes_that_met_a_time_limit():
+    data = Episodes.from_lengths([0] * 9, [1] * 9, lengths=[1] * 9, terminated=True)
+    assert inputs.episodes(data, None).terminated.all()
+
+
 def test_terminations_at_the_limit_are_pointed_out_in_python():
     ends = np.arange(600) % 200 == 199
     data = Episodes.from_arrays(np.zeros((600, 3)), np.zeros((600, 1)), terminations=ends)

@@ -7,6 +7,7 @@ import tacit
 from tacit.core.errors import SettingError
 from tacit.offline.differences import differences
 from tacit.offline.improve import best
+from tacit.offline.verdict import _in_words
 from tests.offline.logs import fork, lottery
 
 QUICK = tacit.Improve(hidden=(16,), gamma=0.9, folds=2, candidates=("iql",))
@@ -29,6 +30,12 @@ def test_a_narrow_win_counts_only_without_rivals():
     assert best({"narrow": estimate(1.3, 1)}) == "narrow"
     assert best({"narrow": estimate(1.3, 1), **rivals}) is None
     assert best({"clear": estimate(1.33, 1), **rivals}) == "clear"
+
+
+@pytest.mark.parametrize(("as_cut", "said"), [(750, False), (190, True)])
+def test_the_verdict_says_when_its_returns_look_past_the_time_limit(as_cut, said):
+    own = estimate(200, 100) | {"gamma": 0.99, "log_return": as_cut, "log_return_continued": 760}
+    assert (f"As they were cut, they earn {as_cut}." in _in_words("iql", {"iql": own})) == said
 
 
 @pytest.fixture

@@ -162,7 +162,7 @@ def note_on_overruns(lengths: np.ndarray, limit: int | None) -> str | None:
 def note_on_terminations(lengths: np.ndarray, stated: np.ndarray, limit: int | None) -> str | None:
     """`stated` are the episodes that the source calls terminated."""
     at_limit = lengths == time_limit(lengths, limit)
-    if at_limit.sum() < 2 or not stated[at_limit].all():
+    if at_limit.sum() < 2 or lengths.max() == 1 or not stated[at_limit].all():
         return None
     return (
         f"All {at_limit.sum():,} episodes of {lengths[at_limit][0]:,} steps are marked as "

@@ -1,5 +1,6 @@
 """The result and the report of `improve`: its verdict, the candidates, and what has changed."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,8 @@ def _in_words(winner: str | None, estimates: Mapping[str, Estimated]) -> str:
     own = estimates[winner or CLONE]
     log = f"the log's {own['log_return_continued']:.4g}"
     units = "an episode" + f", discounted by {own['gamma']}" * (own["gamma"] < 1)
+    if not math.isclose(own["log_return"], own["log_return_continued"], rel_tol=0.05):
+        units += f", as if none were cut short. As they were cut, they earn {own['log_return']:.4g}"
     if winner is not None:
         low, high = own["gain_interval"]
         return (
