@@ -101,6 +101,10 @@ def test_n_steps_become_one_until_an_episode_ends():
     assert (whole.reward.tolist(), discounts.tolist()) == ([3, 2, 1, 1], [0.125, 0.25, 0.5, 0.5])
     assert whole.next_observation.tolist() == [3, 2, 1, 9]
     assert (whole.action.tolist(), whole.terminated.tolist()) == ([0, 1, 2, 3], [0, 1, 0, 1])
+    two = steps._replace(reward=np.stack([rewards, -rewards], axis=2))
+    whole, discounts = n_step_transitions(two, 0.5, most=2)
+    assert whole.reward.T.tolist() == [[2, 2, 1, 1], [-2, -2, -1, -1]]
+    assert discounts.tolist() == [0.25, 0.25, 0.5, 0.5]
 
 
 class Lock(OneState):

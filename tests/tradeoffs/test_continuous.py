@@ -47,12 +47,12 @@ def test_nsga2_spans_the_front_and_counts_the_steps_that_it_takes():
 
 
 def test_goal_sac_opens_as_far_as_each_weighting_pays(tmp_path):
-    """The best flow is 1 − w₂/2w₁."""
+    """The best flow is 1 − w₂/2w₁. Near 1, the entropy draws it towards all that open fully."""
     tacit.train(tacit.GoalSAC(**SMALL), Valve(), steps=6000, out=tmp_path, **QUIET)
     front = tacit.load_front(tmp_path)
-    for weights, flow in (([1, 1], 0.5), ([5, 2], 0.8), ([1, 9], 0)):
+    for weights, flow, slack in (([1, 1], 0.5, 0.06), ([5, 2], 0.8, 0.17), ([1, 9], 0, 0.06)):
         score = tacit.evaluate(front.policy(weights), Valve(), 1)
-        assert score.returns[0, 1] == pytest.approx(-4 * flow, abs=0.45)
+        assert score.returns[0, 1] == pytest.approx(-4 * flow, abs=4 * slack)
 
 
 @pytest.mark.slow

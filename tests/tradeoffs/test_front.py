@@ -160,6 +160,8 @@ def test_a_front_that_a_constant_action_beats_says_so():
     (doubt,) = front.doubts
     assert "beats 1 of the front's 2 points: always taking 1 gives money 3, time 300" in doubt
     assert front.measured_again(MENU).doubts == [doubt]
+    with pytest.raises(tacit.TacitError, match="or always take the action 2"):
+        front.best(at_most={"time": 100})
 
 
 def test_points_that_only_rounding_tells_apart_count_once():

@@ -1,8 +1,10 @@
 """Goal-conditioned DQN, in environments whose values and limits can be worked out by hand."""
 
 import dataclasses
+import types
 
 import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,7 +13,9 @@ from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import tacit
 from tacit.core.errors import SettingError
-from tacit.tradeoffs.goals import Goals, guarded, midpoints, sobol_goals
+from tacit.data.buffer import Buffer
+from tacit.data.transitions import Transitions
+from tacit.tradeoffs.goals import Goals, draw_goals, guarded, midpoints, sobol_goals
 from tests.probes import exported_actions
 from tests.tradeoffs.probes import MENU, Shop
 
@@ -127,6 +131,37 @@ def test_a_users_vector_environment_works_at_its_own_width(algorithm):
     envs = MOSyncVectorEnv([lambda: gymnasium.make(MENU)] * 8)
     front = tacit.train(algorithm, envs, steps=1000, **QUIETLY).front
     assert [-10, 0] in front.means.tolist()
+
+
+@pytest.mark.parametrize(("length", "steps"), [(20, 1), (200, 3), (2000, 8)])
+def test_targets_span_more_steps_where_episodes_are_long(length, steps):
+    time = np.arange(4000)
+    ones, ended = np.ones((4000, 2), "f4"), time % length == length - 1
+    rows = Transitions(time, 0 * time, ones, time + 1, ended, np.zeros_like(ended))
+    replay = Buffer((rows, ones), np.int32(4000), np.int32(0))
+    drawn, discounts, _ = tacit.GoalDQN(gamma=0.5)._drawn(replay, jax.random.key(0), 101, stride=1)
+    assert (np.median(drawn.reward), np.median(discounts)) == (2 - 2 * 0.5**steps, 0.5**steps)
+
+
+def test_longer_targets_are_refused_beside_limits():
+    with pytest.raises(SettingError, match="--n-step"):
+        tacit.train(SMALL.replace(constrained=True, n_step=3), MENU)
+
+
+def test_among_many_objectives_some_goals_care_for_one_alone():
+    agent = types.SimpleNamespace(objectives=range(5), constrained=False)
+    weights = draw_goals(jax.random.key(0), 2000, agent).weights
+    assert np.allclose(weights.sum(axis=1), 1)
+    assert ((weights > 0.9).mean(axis=0) > 0.01).all()  # Of uniform weights, 0.0001.
+
+
+def test_a_listed_point_that_does_better_is_the_answer(shop):
+    values = shop.front.agent.values
+    idle = dataclasses.replace(values, network=values.network.rescaled(0, 0))
+    agent = dataclasses.replace(shop.front.agent, values=idle)
+    front = dataclasses.replace(shop.front, agent=agent)
+    assert bought(front.policy([1, 0])) == 0
+    assert front.answer(Shop(), [1, 0], episodes=2).mean.tolist() == [4, 8]
 
 
 def test_the_command_asks_the_agent_and_measures_its_answer(cli, tmp_path):

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tacit.core import trees
 from tacit.core.arrays import Array
@@ -41,17 +42,21 @@ def generalised_advantages(
     return discounted_sums(errors, terminated | truncated, gamma * gae_lambda)
 
 
-def n_step_transitions(steps: Transitions, gamma: float) -> tuple[Transitions, Array]:
+def n_step_transitions(
+    steps: Transitions, gamma: Array, most: Array = np.inf
+) -> tuple[Transitions, Array]:
     """Each column of *n* steps as one, with the reward Σₖ γᵏ·*r*ₖ, and the discount γⁿ after it.
 
-    A column stops short where a step terminates, or doesn't lead to the next one's observation.
+    A column stops after `most` steps, or where one terminates or doesn't lead to the next one's
+    observation.
     """
     first = trees.take(steps, 0)
-    whole, discount, going_on = first, jnp.full(first.reward.shape, gamma), True
+    whole, discount, going_on = first, jnp.full(first.terminated.shape, gamma), True
     for later in range(1, len(steps.reward)):
         step = trees.take(steps, later)
-        going_on &= ~whole.terminated & _equal_rows(whole.next_observation, step.observation)
-        reward = whole.reward + discount * step.reward
+        going_on &= ~whole.terminated & (later < most)
+        going_on &= _equal_rows(whole.next_observation, step.observation)
+        reward = whole.reward + (discount * step.reward.T).T  # It may have several objectives.
         longer = step._replace(observation=first.observation, action=first.action, reward=reward)
         whole, discount = _where_rows(going_on, (longer, discount * gamma), (whole, discount))
     return whole, discount

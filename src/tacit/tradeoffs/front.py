@@ -206,15 +206,15 @@ class Front(Module, Displayed):
                 "objectives don't compete, or training found no other way to play. Train for "
                 "longer, or by another method."
             )
-        beaten = [
-            [_beats(rival, point, self.objectives) for point in own] for rival in self.constants
-        ]
-        if count := np.any(beaten, axis=0).sum():
-            rival = self.constants[int(np.sum(beaten, axis=1).argmax())]
+        pairs = itertools.product(self.constants, self.points)
+        beaten = np.array([_beats(*pair, self.objectives) for pair in pairs], bool)
+        beaten = beaten.reshape(-1, len(self.points))
+        if (beaten & self.distinct).any():
+            rival = self.constants[int((beaten & self.distinct).sum(axis=1).argmax())]
             found.append(
-                f"A constant action beats {count} of the front's {counted(len(own), 'point')}: "
-                f"always taking {_action_of(rival.policy)} gives {self.describe(rival)}. Train for "
-                "longer, or by another method."
+                f"A constant action beats {beaten.any(axis=0).sum()} of the front's "
+                f"{counted(len(self.points), 'point')}: always taking {_action_of(rival.policy)} "
+                f"gives {self.describe(rival)}. Train for longer, or by another method."
             )
         return found
 
@@ -256,9 +256,11 @@ class Front(Module, Displayed):
         factors = self._weights(weights, budget) * signs(self.objectives) / scales(self.objectives)
         if not (allowed := budget.allows(means)).any():
             misses = np.linalg.norm(budget.excess(means) / scales(self.objectives), axis=1)
+            still = [_action_of(c.policy) for c in self.constants if budget.allows(c.mean)]
             raise SettingError(
                 f"No point has {budget.describe(self.objectives)}. The nearest has "
-                f"{self.describe(self._lowest(misses))}. Widen the budget."
+                f"{self.describe(self._lowest(misses))}. Widen the budget"
+                + (f", or always take the action {still[0]}." if still else ".")
             )
         if (risk := checked("risk", risk, float | None, at_least=0, at_most=1)) is not None:
             broken = np.array([(~budget.allows(point.totals)).mean() for point in self.points])
@@ -285,13 +287,11 @@ class Front(Module, Displayed):
     ) -> Point:
         """The agent's best policy for a goal, measured on episodes that didn't choose it.
 
-        An agent may keep a limit at less cost when it is told another one, or other weights. So the
+        An agent may serve a goal better when it is told another limit, or other weights. So the
         agent at this very goal competes with those near it, and with the best of the listed points.
         """
         budget, env = Budget.of(self.objectives, at_most, at_least), self.factory_for(env)
         goal = self.goal(weights, budget)
-        if not budget.limited.any():
-            return self.of_agent(self._agent, [goal], env, episodes, seed).points[0]
         limits: dict[str, Any] = {"at_most": at_most, "at_least": at_least, "risk": risk}
         choosing = seeds.derive(seed, "choice")
         rivals = self.of_agent(self._agent, goal.nearby(), env, episodes, choosing)

@@ -11,6 +11,7 @@ import optax
 
 from tacit.core import spaces
 from tacit.core.arrays import Array, in_blocks
+from tacit.core.errors import SettingError
 from tacit.core.objectives import shares
 from tacit.core.settings import setting
 from tacit.core.trees import Tree
@@ -21,7 +22,10 @@ from tacit.nn import MLP, Architecture, CategoricalHead, Policy, WholeNumberEnco
 from tacit.rl import Metrics, OptState, Problem, optimiser, td_target
 from tacit.rl.algorithm import VectorRewards
 from tacit.rl.q_learning import ActionValues, Learning, QLearner, legal, of_action
+from tacit.rl.returns import n_step_transitions
 from tacit.tradeoffs.goals import GoalAgent, Goals, GoalSeeking, draw_goals, follow_episodes
+
+_LONGEST_TARGET, _STEPS_FOR_EACH = 8, 50
 
 
 class State(NamedTuple):
@@ -68,16 +72,29 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         "The values see the goal, and bootstrap from the action that it picks. Otherwise, as "
         "published, each bootstraps from its own best action.",
     )
+    n_step: int | Literal["auto"] = setting(
+        "auto",
+        f"Steps of real rewards in a target. `auto` takes one for every {_STEPS_FOR_EACH} in the "
+        f"mean episode, up to {_LONGEST_TARGET}, and only one if compiled or constrained.",
+        at_least=1,
+        at_most=64,
+    )
 
     vector_rewards: ClassVar[VectorRewards] = "only"
     sections: ClassVar = ("front",)
     compiled_steps: ClassVar = 4_000_000
+    host_steps: ClassVar = 150_000
     metrics: ClassVar = QLearner.metrics | {"risk_loss": "The loss of the limits' critics."}
 
     def resolve(self, problem: Problem) -> Self:
         assert problem.env is not None
         objectives_of(problem.env)
-        return super().resolve(problem)
+        if self.constrained and self.n_step not in (1, "auto"):
+            raise SettingError("A limit's critic looks one step ahead. Leave out --n-step.")
+        is_short = (problem.env.time_limit or math.inf) <= 2 * _STEPS_FOR_EACH
+        is_one = is_short or self.constrained or problem.env.compiled is not None
+        resolved = super().resolve(problem)
+        return resolved.replace(n_step=1) if self.n_step == "auto" and is_one else resolved
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:
         env: Any = problem.env
@@ -126,7 +143,7 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         own_key, rows_key, goals_key = jax.random.split(key, 3)
         state, size = self._remembered(state, batch, own_key), self.updates * self.batch
         # What an action leads to doesn't depend on the goal, so any step can serve any goal.
-        rows = state.replay[state.replay.draw(rows_key, size)]
+        rows = self._drawn(state.replay, rows_key, size, stride=batch.ended.shape[1])
         goals = draw_goals(goals_key, size, state.agent)
         targets = in_blocks(lambda block: self._td_targets(state, *block), (*rows, goals))
 
@@ -154,8 +171,24 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         agent = dataclasses.replace(agent, encoder=agent.encoder.updated(steps.observation))
         return state._replace(agent=agent, replay=state.replay.add((steps, totals)))
 
+    def _drawn(
+        self, replay: Buffer, key: jax.Array, count: int, stride: int
+    ) -> tuple[Transitions, Array, Array]:
+        """Replayed stretches, each as one step, with the discount after it and its first totals.
+
+        Their later actions served other goals, which biases a target. But in long episodes one
+        action matters little, and one-step targets drown its worth in their overestimates.
+        """
+        longest = most = self.n_step
+        if longest == "auto":
+            episodes = replay.rows[0].ended.sum() + 1
+            longest, most = _LONGEST_TARGET, replay.size // (episodes * _STEPS_FOR_EACH)
+        rows = replay.draw(key, count) + stride * np.arange(longest)[:, None]
+        steps, totals = replay[rows % replay.size]
+        return *n_step_transitions(steps, self.gamma, most), totals[0]
+
     def _td_targets(
-        self, state: State, steps: Transitions, totals: Array, goals: Goals
+        self, state: State, steps: Transitions, discounts: Array, totals: Array, goals: Goals
     ) -> TDTargets:
         """The targets of some steps under these goals."""
         agent, next_obs = state.agent, state.agent.encoder(steps.next_observation)
@@ -168,7 +201,7 @@ class GoalDQN(GoalSeeking, QLearner[State]):
         else:
             own_best = jax.vmap(legal, (1, None), 1)(agent.values(inputs), mask).argmax(axis=2)
             ahead = jax.vmap(of_action, 1, 1)(table, own_best)
-        values = td_target(steps.reward, ahead, steps.terminated[:, None], self.gamma)
+        values = td_target(steps.reward, ahead, steps.terminated[:, None], discounts[:, None])
 
         broken, risk_targets = totals < agent.floors(goals.tightness), []
         for i, risk_inputs in enumerate(agent.risk_inputs(next_obs, goals)):

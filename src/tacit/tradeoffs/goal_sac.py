@@ -169,6 +169,9 @@ class GoalSAC(GoalSeeking, SAC):
     weights: tuple[float, ...] = setting(
         (), "Those of the run's own policy. Default: equal ones.", at_least=0
     )
+    n_step: int = setting(
+        1, "Steps of real rewards in a target under the episode's own goal.", at_least=1, at_most=64
+    )
     points: int = setting(
         32, "Evenly spread goals at which the front is measured.", at_least=2, at_most=100_000
     )

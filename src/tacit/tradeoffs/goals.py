@@ -82,7 +82,8 @@ class Goals(NamedTuple):
 
     def nearby(self) -> list["Goals"]:
         """This one goal, and then it with its limits a little tighter and a little easier."""
-        shifted = ((self.tightness + shift).clip(0, 1) for shift in _SHIFTS)
+        shifts = _SHIFTS if self.limited.any() else _SHIFTS[:1]
+        shifted = ((self.tightness + shift).clip(0, 1) for shift in shifts)
         return [self._replace(tightness=tightness) for tightness in shifted]
 
     def inputs(self, constrained: bool) -> Array:
@@ -288,9 +289,15 @@ def with_inputs(network: MLP, last_inputs: Array) -> Torso:
 def draw_goals(
     key: jax.Array, count: int, agent: GoalConditioned, share_limited: float = 0.5
 ) -> Goals:
-    cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
-    cube = cube.at[:, len(agent.objectives) - 1].divide(2 * share_limited)
-    return Goals.from_cube(cube, agent.constrained)
+    """With many objectives, uniform weights would hardly ever favour one, so they are sharpened."""
+    objectives = len(agent.objectives)
+    cube = jax.random.uniform(key, (count, 2 * objectives))
+    cube = cube.at[:, objectives - 1].divide(2 * share_limited)
+    goals = Goals.from_cube(cube, agent.constrained)
+    if objectives <= 2:
+        return goals
+    sharp = goals.weights ** (objectives / 2)
+    return goals._replace(weights=sharp / sharp.sum(axis=1, keepdims=True))
 
 
 def follow_episodes(state: S, agent: A, batch: Transitions, key: jax.Array) -> tuple[S, A, Array]:

@@ -36,6 +36,8 @@ _ROUGH_HOST_POINTS = 16
 """On the host, a whole front at each evaluation would take more steps than training does."""
 
 _TRACES, _LONGEST_TRACE = 4, 1000
+_HOST_TRACE_STEPS = 50_000
+"""On the host, each point gets fewer traces if all together may take more steps than this."""
 _STORIES = "stories.json"
 
 _MOST_DRAWN = 200
@@ -145,6 +147,8 @@ def _goals(
 def _traces(front: Front, env: EnvFactory, seed: int) -> list[list[EpisodeTrace]]:
     """The first of the episodes that each point was measured on."""
     episodes, steps = min(_TRACES, front.episodes), min(env.time_limit or CAP, _LONGEST_TRACE)
+    if env.compiled is None:
+        episodes = min(episodes, max(1, _HOST_TRACE_STEPS // (steps * len(front.points))))
     told = dict[int, list[EpisodeTrace]]()
     for places, stack in alike([as_agent(point.policy, env) for point in front.points]):
         told.update(zip(places, traces(env, stack, episodes, seed, steps), strict=True))
