@@ -142,10 +142,12 @@ def recording(path, **changes):
     return path
 
 
-def test_a_seat_is_refused_for_a_table_that_is_no_recording(tmp_path):
+def test_a_seat_is_refused_for_data_that_is_no_recording(tmp_path):
     (path := tmp_path / "steps.csv").write_text("obs,action,done\n0.5,1,0\n0.7,0,1\n")
-    with pytest.raises(tacit.TacitError, match="recorded games"):
-        tacit.load(path, seat=1)
+    tacit.load(path).save(tmp_path / "steps.tacit")
+    for each in (path, tmp_path / "steps.tacit"):
+        with pytest.raises(tacit.TacitError, match="recorded games"):
+            tacit.load(each, seat=1)
 
 
 def test_a_recording_opens_as_what_each_cook_saw(tmp_path):

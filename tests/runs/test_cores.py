@@ -105,9 +105,14 @@ def test_a_fault_leaves_every_seed_at_its_last_round(threads, tmp_path):
     assert [bits(run.state) for run in resumed] == [bits(run.state) for run in whole]
 
 
+def overlapping_sac(overlap=True):
+    return tacit.SAC(envs=2, horizon=8, updates=2, hidden=(8,), warmup=0, overlap=overlap)
+
+
 def overlapping(env=STOCK, overlap=True, **options):
-    sac = tacit.SAC(envs=2, horizon=8, updates=2, hidden=(8,), warmup=0, overlap=overlap)
-    return tacit.train(sac, env, **{"steps": 160, "workers": 0, **BRIEF, **options})
+    return tacit.train(
+        overlapping_sac(overlap), env, **{"steps": 160, "workers": 0, **BRIEF, **options}
+    )
 
 
 def test_an_overlapping_learner_acts_on_the_policy_of_one_round_before(tmp_path):
@@ -117,9 +122,16 @@ def test_an_overlapping_learner_acts_on_the_policy_of_one_round_before(tmp_path)
     assert np.isin(lagging, fresh).sum() == 16  # The first round's.
 
 
-def test_an_overlapping_update_is_still_running_while_simulators_step(monkeypatch):
+def test_it_has_the_same_bits_on_one_core_and_beside_other_seeds(threads, monkeypatch):
+    alone = overlapping()
+    beside, _ = tacit.train_seeds(overlapping_sac(), STOCK, seeds=2, steps=160, workers=0, **BRIEF)
+    monkeypatch.setattr(processes, "cores", lambda: 1)
+    assert bits(alone.state) == bits(beside.state) == bits(overlapping().state)
+
+
+def test_an_overlapping_update_is_still_running_while_simulators_step(threads, monkeypatch):
     both, roll_out, update = threading.Barrier(2, timeout=60), loop.roll_out, loop.update
-    spec = RunSpec.prepare(tacit.SAC(envs=2, horizon=8, hidden=(8,), overlap=True), env=STOCK)
+    spec = RunSpec.prepare(overlapping_sac(), env=STOCK)
     trainer = loop.Loop(spec.algorithm, spec.problem, 32, seed=0)
 
     def meeting(function, call):

@@ -113,7 +113,10 @@ class Density(Observing[State]):
         return state._replace(learner=learner), metrics
 
     def reward(self, state: State) -> Reward | None:
-        reward = dataclasses.replace(state.reward.value, gamma=self.gamma)
+        padded: Any = state.reward.value.network.base
+        density = KernelDensity(padded.points[: int(padded.count)], padded.bandwidth)
+        network = MLP.around(density, 1)
+        reward = dataclasses.replace(state.reward.value, network=network, gamma=self.gamma)
         return None if self.of == "pairs" else reward
 
     def _features(self, encoder: Encoder, actions: Encoder | None, steps: Transitions) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from tacit.core.arrays import Array, to_host
 from tacit.core.errors import DivergedError
 from tacit.core.settings import MOST, setting
+from tacit.data import padding
 from tacit.data.sampler import Sampler
 from tacit.imitation.cloning import Clone
 from tacit.nn import Policy
@@ -131,7 +132,7 @@ class ProgressiveBAIL(BestActions[State]):
     def sampler(self, problem: Problem, rng: np.random.Generator) -> Log:
         returns = self.returns(problem)
         sample = Sample.of(problem, returns, self.envelope.validation, rng).padded()
-        padded = np.resize(returns, len(sample.points.returns))
+        padded = padding.repeated(returns, len(sample.points.returns))
         return Log(problem.steps().padded(), padded, sample)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:

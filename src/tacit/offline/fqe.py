@@ -11,6 +11,7 @@ import numpy as np
 from tacit.core import arrays, seeds
 from tacit.core.arrays import Array
 from tacit.core.settings import MOST, Code, Settings, setting
+from tacit.data import padding
 from tacit.data.episodes import Episodes
 from tacit.data.sampler import Sampler
 from tacit.data.transitions import Transitions
@@ -98,7 +99,7 @@ class FQE(Settings):
         assert self.iterations is not None
         numbers = np.array([self.gamma, *self.value_bounds(steps.rows)], np.float32)
         steps = steps.padded()
-        task = _Task(steps, np.resize(next_actions, steps.rows.action.shape), *numbers)
+        task = _Task(steps, padding.repeated(next_actions, steps.rows.size), *numbers)
         opt_state = optimiser.init(critic.networks, self.optimiser)
         task, critic, opt_state = jax.device_put((task, critic, opt_state))
         for done in range(self.iterations):

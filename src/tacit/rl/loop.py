@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tacit.core import arrays, seeds, spaces, trees
+from tacit.core import arrays, compilation, seeds, spaces, trees
 from tacit.core.arrays import Array
 from tacit.core.errors import EnvError
 from tacit.data.frames import Frames
@@ -20,7 +20,7 @@ from tacit.envs.factory import EnvFactory
 from tacit.envs.host.host_vec import HostVecEnv
 from tacit.envs.jax_vec import JaxVecEnv
 from tacit.envs.rollouts import compiles
-from tacit.nn import Agent, FrameStack, Policy
+from tacit.nn import Agent, FrameStack
 from tacit.rl import trainer
 from tacit.rl.algorithm import Algorithm, Cadence, Metrics, Problem
 from tacit.rl.rounds import (
@@ -74,7 +74,7 @@ class Loop(Trainer):
         self._carry = Carry(state, *arrays.to_device((*starts, returns)))
         self._failure = list[EnvError]()
         if "learner" in self._hosted and algorithm.overlaps and algorithm.only_samples:
-            self._carry = self._carry._replace(lagging=self._behaviour(state))
+            self._carry = self._lagging(self._carry)
 
     @classmethod
     def batches(cls, algorithm: Algorithm[Any], problem: Problem) -> bool:
@@ -103,7 +103,7 @@ class Loop(Trainer):
         return cadence._replace(envs=env.vector.num_envs, horizon=horizon)
 
     def advance(self, rounds: int) -> list[dict[str, float]]:
-        if self._carry.lagging is not None:
+        if self._carry.lagging is not None and compilation.threads() > 1:
             return self._overlapping(self._span(rounds)[1])
         return self._begun(rounds)()
 
@@ -145,7 +145,6 @@ class Loop(Trainer):
         carry, given = self._roll_out(self._plan)
         with ThreadPoolExecutor(1) as thread:
             for number in range(self.done + 1, self.done + rounds + 1):
-                carry = carry._replace(lagging=self._behaviour(carry.state))
                 updating, ahead = thread.submit(self._update, carry, given), None
                 try:
                     if len(found) + 1 < rounds:
@@ -157,15 +156,17 @@ class Loop(Trainer):
                 if ahead is None:
                     break
                 carry, given = ahead
-                carry = carry._replace(state=self.state, returns=self._carry.returns)
+                carry = self._lagging(carry._replace(state=self.state, returns=self._carry.returns))
         return found
 
-    def _behaviour(self, state: Any) -> Policy:
-        return arrays.to_host(self.algorithm.behaviour_policy(state))
+    def _lagging(self, carry: Carry) -> Carry:
+        """With its present policy as the one that acts during the coming update."""
+        return carry._replace(lagging=arrays.to_host(self.algorithm.behaviour_policy(carry.state)))
 
     def _roll_out(self, plan: Plan) -> tuple[Carry, tuple[Any, ...]]:
         with _rewinding([self]):
-            return roll_out(plan, self._carry, np.int32(self.done), self.record)
+            carry, given = roll_out(plan, self._carry, np.int32(self.done), self.record)
+        return carry if carry.lagging is None else self._lagging(carry), given
 
     def _update(self, carry: Carry, given: tuple[Any, ...]) -> Metrics:
         self._carry, metrics = update(carry, given)

@@ -211,9 +211,10 @@ class Front(Module, Displayed):
         beaten = beaten.reshape(-1, len(self.points))
         if (beaten & self.distinct).any():
             rival = self.constants[int((beaten & self.distinct).sum(axis=1).argmax())]
+            _, unlike = np.unique(self.means, axis=0, return_index=True)
             found.append(
-                f"A constant action beats {beaten.any(axis=0).sum()} of the front's "
-                f"{counted(len(self.points), 'point')}: always taking {_action_of(rival.policy)} "
+                f"A constant action beats {beaten[:, unlike].any(axis=0).sum()} of the front's "
+                f"{counted(len(unlike), 'point')}: always taking {_action_of(rival.policy)} "
                 f"gives {self.describe(rival)}. Train for longer, or by another method."
             )
         return found

@@ -15,14 +15,14 @@ from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError
 from tacit.core.modules import Module
 from tacit.core.objectives import scales, shares
-from tacit.core.settings import setting
+from tacit.core.settings import MOST, setting
 from tacit.core.stacks import either
 from tacit.core.trees import Tree
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
 from tacit.nn import MLP, Architecture, Encoder, Policy
 from tacit.nn.encoder import Normaliser
-from tacit.rl import Inputs, Metrics, OptState, Problem, optimiser, sac
+from tacit.rl import Cadence, Inputs, Metrics, OptState, Problem, optimiser, sac
 from tacit.rl.algorithm import VectorRewards
 from tacit.rl.critic import polyak_update
 from tacit.rl.loop import Loop
@@ -169,6 +169,9 @@ class GoalSAC(GoalSeeking, SAC):
     weights: tuple[float, ...] = setting(
         (), "Those of the run's own policy. Default: equal ones.", at_least=0
     )
+    updates: int = setting(
+        128, "The critics' gradient updates in a round.", at_least=1, at_most=MOST
+    )
     n_step: int = setting(
         1, "Steps of real rewards in a target under the episode's own goal.", at_least=1, at_most=64
     )
@@ -195,6 +198,9 @@ class GoalSAC(GoalSeeking, SAC):
         if self.overlap:
             raise SettingError("GoalSAC draws goals as it updates, so it can't --overlap.")
         return SAC.resolve(self.fill(entropy=-1.0), problem)  # More noise blurs nearby goals.
+
+    def cadence(self, problem: Problem) -> Cadence:
+        return super().cadence(problem)._replace(steps=50_000)
 
     def init(self, problem: Problem, rng: np.random.Generator) -> State:  # type: ignore[override]
         env: Any = problem.env

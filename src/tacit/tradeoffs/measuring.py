@@ -148,7 +148,8 @@ def _traces(front: Front, env: EnvFactory, seed: int) -> list[list[EpisodeTrace]
     """The first of the episodes that each point was measured on."""
     episodes, steps = min(_TRACES, front.episodes), min(env.time_limit or CAP, _LONGEST_TRACE)
     if env.compiled is None:
-        episodes = min(episodes, max(1, _HOST_TRACE_STEPS // (steps * len(front.points))))
+        each = len(front.points) * min(env.time_limit or 1, steps)
+        episodes = min(episodes, max(1, _HOST_TRACE_STEPS // each))
     told = dict[int, list[EpisodeTrace]]()
     for places, stack in alike([as_agent(point.policy, env) for point in front.points]):
         told.update(zip(places, traces(env, stack, episodes, seed, steps), strict=True))

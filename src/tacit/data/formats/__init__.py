@@ -87,6 +87,8 @@ def load(
         data = Episodes.concatenate(listed) if listed[1:] else listed[0]
     else:
         data = containers.read(source, hints, "arrays")
+    if seat is not None and "Overcooked" not in data.format:
+        raise SettingError("A seat picks a cook in recorded games of Overcooked. Leave it out.")
     if not isinstance(listed[0], Episodes):
         data = data.with_time_limit(None) if data.unrecorded else data
         warn(splitting.note_on_single_steps(data.lengths))

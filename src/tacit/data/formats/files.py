@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from tacit.core import cells, storage
-from tacit.core.errors import DataError, FileError, SettingError
+from tacit.core.errors import DataError, FileError
 from tacit.core.registry import READERS
 from tacit.core.schema import any_encoded
 from tacit.core.storage import PathLike
@@ -277,8 +277,6 @@ def _read_file(path: Path, hints: Hints) -> Episodes:
             chosen = hints.get("layout"), hints.get("seat")
             games: Episodes = READERS.find("overcooked")(delimited.open_table(path), *chosen)
             return games
-        if "seat" in hints:
-            raise SettingError("A seat picks a cook in recorded games of Overcooked. Leave it out.")
         return delimited.read(path, hints)
 
 
