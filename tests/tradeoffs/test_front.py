@@ -1,5 +1,7 @@
 """Fronts and the command that picks from them, on costs that are known."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -162,6 +164,14 @@ def test_a_front_that_a_constant_action_beats_says_so():
     assert front.measured_again(MENU).doubts == [doubt]
     with pytest.raises(tacit.TacitError, match="or always take the action 2"):
         front.best(at_most={"time": 100})
+
+
+@pytest.mark.parametrize(("money", "doubts"), [(4, 0), (6, 1)])
+def test_a_front_whose_weights_mislead_says_so(money, doubts):
+    front = front_of([[money, 5], [1, 9], [9, 1]])
+    thrifty = dataclasses.replace(front.points[0], weights=(1.0, 0.0))
+    found = dataclasses.replace(front, points=(thrifty, *front.points[1:])).doubts
+    assert ["for money alone gets 6, and another 1" in each for each in found] == [True] * doubts
 
 
 def test_points_that_only_rounding_tells_apart_count_once():

@@ -198,7 +198,7 @@ class Front(Module, Displayed):
 
     @property
     def doubts(self) -> list[str]:
-        """Why it may be no front at all: it has collapsed, or a constant action beats it."""
+        """Why it may be no front at all: it has collapsed, is beaten, or ignores its weights."""
         found, own = [], self.pruned().points
         if len(own) == 1 < len(self.points):
             found.append(
@@ -217,7 +217,7 @@ class Front(Module, Displayed):
                 f"{counted(len(unlike), 'point')}: always taking {_action_of(rival.policy)} "
                 f"gives {self.describe(rival)}. Train for longer, or by another method."
             )
-        return found
+        return found + self._neglected()[:1]
 
     @property
     def has_reference(self) -> bool:
@@ -359,6 +359,24 @@ class Front(Module, Displayed):
         if given is None and not budget.limited.all():
             given = (1.0 * ~budget.limited).tolist()
         return shares(given, self.objectives)
+
+    def _neglected(self) -> list[str]:
+        """Where the policy for one objective alone is clearly in the worse half of its range."""
+        found, returns = [], self.means * signs(self.objectives)
+        for point, own in zip(self.points, returns, strict=True):
+            if point.limits is None and point.weights and max(point.weights) == 1:
+                column = returns[:, index := int(np.argmax(point.weights))]
+                best = self.points[column.argmax()]
+                noise = np.hypot(point.standard_error, best.standard_error)[index]
+                clear = max(np.ptp(column) / 2, 3 * noise, abs(column.max()) / 10)
+                if column.max() - own[index] > clear:
+                    found.append(
+                        f"The policy for {self.names[index]} alone gets "
+                        f"{written(point.mean[index])}, and another {written(best.mean[index])}, "
+                        "so the weights are poorly learnt and the front may stop short. Train for "
+                        "longer, or if actions soon show their effects, lower --gamma."
+                    )
+        return found
 
     def _only(self, point: Point) -> Self:
         return dataclasses.replace(self, points=(point,), constants=())
