@@ -1,7 +1,6 @@
 """Goal-conditioned DQN, in environments whose values and limits can be worked out by hand."""
 
 import dataclasses
-import types
 
 import gymnasium
 import jax
@@ -15,7 +14,7 @@ import tacit
 from tacit.core.errors import SettingError
 from tacit.data.buffer import Buffer
 from tacit.data.transitions import Transitions
-from tacit.tradeoffs.goals import Goals, draw_goals, guarded, midpoints, sobol_goals
+from tacit.tradeoffs.goals import Goals, guarded, midpoints, sobol_goals
 from tests.probes import exported_actions
 from tests.tradeoffs.probes import MENU, Shop
 
@@ -146,13 +145,6 @@ def test_targets_span_more_steps_where_episodes_are_long(length, steps):
 def test_longer_targets_are_refused_beside_limits():
     with pytest.raises(SettingError, match="--n-step"):
         tacit.train(SMALL.replace(constrained=True, n_step=3), MENU)
-
-
-def test_among_many_objectives_some_goals_care_for_one_alone():
-    agent = types.SimpleNamespace(objectives=range(5), constrained=False)
-    weights = draw_goals(jax.random.key(0), 2000, agent).weights
-    assert np.allclose(weights.sum(axis=1), 1)
-    assert ((weights > 0.9).mean(axis=0) > 0.01).all()  # Of uniform weights, 0.0001.
 
 
 def test_a_listed_point_that_does_better_is_the_answer(shop):

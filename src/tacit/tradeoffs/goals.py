@@ -289,15 +289,9 @@ def with_inputs(network: MLP, last_inputs: Array) -> Torso:
 def draw_goals(
     key: jax.Array, count: int, agent: GoalConditioned, share_limited: float = 0.5
 ) -> Goals:
-    """With many objectives, uniform weights would hardly ever favour one, so they are sharpened."""
-    objectives = len(agent.objectives)
-    cube = jax.random.uniform(key, (count, 2 * objectives))
-    cube = cube.at[:, objectives - 1].divide(2 * share_limited)
-    goals = Goals.from_cube(cube, agent.constrained)
-    if objectives <= 2:
-        return goals
-    sharp = goals.weights ** (objectives / 2)
-    return goals._replace(weights=sharp / sharp.sum(axis=1, keepdims=True))
+    cube = jax.random.uniform(key, (count, 2 * len(agent.objectives)))
+    cube = cube.at[:, len(agent.objectives) - 1].divide(2 * share_limited)
+    return Goals.from_cube(cube, agent.constrained)
 
 
 def follow_episodes(state: S, agent: A, batch: Transitions, key: jax.Array) -> tuple[S, A, Array]:
