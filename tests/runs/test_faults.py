@@ -66,6 +66,17 @@ def test_a_signal_saves_the_run_first(number, tmp_path):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_a_run_is_scored_says_how_to_resume(number, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(tacit.PPO, "summary", lambda *_: signal.raise_signal(number))
+        with pytest.raises(KeyboardInterrupt, match="resume=True"):
+            train(out=tmp_path)
+    assert len(journal.read(tmp_path / "metrics.jsonl")) == 10
+    assert bits(train(out=tmp_path, resume=True).state) == unbroken()
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(out=tmp_path, callback=stop_at(320))

@@ -10,7 +10,7 @@ from tacit.core import compilation
 from tacit.core.errors import DivergedError, EnvError
 from tacit.rl.loop import advance_side_by_side, advance_together
 from tacit.runs import interrupts
-from tacit.runs.driver import Driver
+from tacit.runs.driver import Driver, Run
 from tacit.runs.progress import progress_bar
 from tacit.runs.score import Score
 
@@ -29,7 +29,7 @@ def drive(
 ) -> dict[Driver, DivergedError]:
     """Train one run, or several seeds: in `batched` calls, or in threads. Each has callbacks.
 
-    A seed that diverges stops no other. It is returned, with its error.
+    They end with a checkpoint. A seed that diverges stops no other: it is returned, with its error.
     """
     first, chunk, saved_at = drivers[0], 1, time.monotonic()
     sound, diverged = dict(zip(drivers, callbacks, strict=True)), dict[Driver, DivergedError]()
@@ -81,14 +81,30 @@ def drive(
                         for callback in sound[driver]:
                             callback(dict(row))
                 if interrupted.is_set():
-                    raise KeyboardInterrupt(f"Interrupted. {first.how_to_resume()}")
+                    raise KeyboardInterrupt(_interruption(first))
             except BaseException:
                 save()
                 raise
             if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 save()
                 saved_at = time.monotonic()
+        save()
+    if interrupted.is_set():
+        raise KeyboardInterrupt(_interruption(first))
     return diverged
+
+
+def conclude(drivers: Sequence[Driver], *, progress: bool) -> list[Run]:
+    """Score the runs that `drive` has saved. That can take as long as training did."""
+    runs = []
+    for driver in drivers:
+        with interrupts.at_once(_interruption(driver)):
+            runs.append(driver.conclude(progress=progress))
+    return runs
+
+
+def _interruption(driver: Driver) -> str:
+    return f"Interrupted. {driver.how_to_resume()}"
 
 
 def _status(score: Score | None) -> str:

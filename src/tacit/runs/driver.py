@@ -202,9 +202,12 @@ class Driver:
                 reward.save(self._folder.path / "reward")
             self._saved_step = trainer.steps_done
 
-    def finish(self, *, progress: bool = False) -> Run:
-        """Score the policy, and write the result and the report."""
+    def finish(self) -> Run:
         self.checkpoint()
+        return self.conclude()
+
+    def conclude(self, *, progress: bool = False) -> Run:
+        """After the last checkpoint, score the policy, and write the result and the report."""
         spec, trainer, seconds = self._spec, self.trainer, self._seconds
         env, state = spec.scored_in, arrays.to_host(trainer.state)
         score = None if env is None else self._evaluate(self._episodes or default_episodes(env))

@@ -28,7 +28,7 @@ from tacit.envs.games.partners import Partners
 from tacit.nn import Policy, Reward
 from tacit.report.run_page import read_config
 from tacit.rl import Algorithm
-from tacit.runs.chunking import Callback, drive
+from tacit.runs.chunking import Callback, conclude, drive
 from tacit.runs.driver import Driver, Run
 from tacit.runs.spec import RunSpec
 
@@ -212,7 +212,7 @@ def train_all(
                     board = _logging_to_tensorboard(driver.path / "tensorboard", step)
                     own.insert(0, stack.enter_context(board))
             diverged = drive(drivers, callbacks, progress=progress, batched=bool(batched))
-            runs += [each.finish(progress=progress) for each in drivers if each not in diverged]
+            runs += conclude([each for each in drivers if each not in diverged], progress=progress)
             for error in diverged.values():
                 raise error
     return runs
