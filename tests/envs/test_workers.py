@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import os
 import threading
 
@@ -81,6 +82,24 @@ def test_a_fault_ends_the_run_with_a_checkpoint_of_its_last_round(
     assert max((tmp_path / "run" / "checkpoints").iterdir()).name.endswith("02")
     broken.unlink()
     assert bits(train(**options, workers=0, resume=True).state) == bits(train(workers=0).state)
+
+
+@pytest.mark.parametrize(("fault", "message"), [("raises", "OSError"), ("hangs", "no answer")])
+def test_a_fault_in_the_runs_own_share_is_told_and_leaves_no_worker(
+    fault, message, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(processes, "cores", lambda: 2)
+    monkeypatch.setattr(host_vec, "_LEAST_SHARE", 1e-9)
+    (broken := tmp_path / "broken").touch()
+    env = factory.resolve(f"{FAULTY},fault={fault},broken={broken}").hosted(None, 1)
+    env = dataclasses.replace(env, isolated=False)  # As a stock simulator is.
+    with contextlib.closing(HostVecEnv.open(env, 2)) as envs:
+        assert len(env.subprocess_pool.workers) == 1
+        envs.reset(seeds.key(0))
+        still = Memoryless(lambda *_: np.zeros((2, 1)))
+        with pytest.raises(tacit.TacitError, match=rf"{message}.*\(in {fault}"):
+            envs.rollout(None, still, None, 50, seeds.key(1))
+    assert not env.subprocess_pool.workers
 
 
 def test_what_can_not_go_to_a_worker_is_refused():
