@@ -1,5 +1,6 @@
 """Fronts and the command that picks from them, on costs that are known."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -27,6 +28,19 @@ def saved(front, tmp_path):
 def test_every_point_is_kept_and_the_dominated_are_marked(front):
     assert front.means.tolist() == PRICES
     assert front.dominated.tolist() == [False, False, False, True, False]
+
+
+def test_measuring_on_the_host_counts_the_policies_as_they_play(cli, front, saved, monkeypatch):
+    shown = []
+
+    def bar(title, total, *, show):
+        return contextlib.nullcontext(lambda done, _: show and shown.append((done, total)))
+
+    monkeypatch.setattr("tacit.tradeoffs.front.progress_bar", bar)
+    front.measured_again(MENU, 1)
+    assert not shown
+    cli("front", saved, "--env", MENU)
+    assert shown == [(1, 5), (2, 5), (3, 5), (4, 5), (5, 5)]
 
 
 def test_hypervolume_by_hand(front):

@@ -102,7 +102,7 @@ def _open(options: Options) -> Front:
     fronts = list(map(load_front, options.runs))
     if options.env is not None:
         env = factory.resolve(options.env)
-        fronts = [f.measured_again(env, options.episodes, seed=options.seed) for f in fronts]
+        fronts = [_measured(front, env, options, options.seed) for front in fronts]
     elif any(Path(run).name == BEST for run in options.runs):
         terminal.note(
             "The few episodes that chose a best front flatter it. --env measures it anew."
@@ -117,10 +117,14 @@ def _merged(options: Options) -> Front:
     front = _open(options)
     env = front.factory_for(_environment(front, options))
     if options.env is None:
-        front = front.measured_again(env, options.episodes, seed=options.seed)
+        front = _measured(front, env, options, options.seed)
     fresh = seeds.derive(options.seed, "merged")
-    (front := front.pruned().measured_again(env, options.episodes, seed=fresh)).save(path)
+    (front := _measured(front.pruned(), env, options, fresh)).save(path)
     return front
+
+
+def _measured(front: Front, env: factory.EnvFactory, options: Options, seed: int) -> Front:
+    return front.measured_again(env, options.episodes, seed=seed, progress=True)
 
 
 def _environment(front: Front, options: Options) -> str:

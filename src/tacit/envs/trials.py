@@ -1,7 +1,7 @@
 """Many agents, each through the same episodes, so that chance favours none of them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,17 +43,25 @@ def trials(
 
 
 def outcomes(
-    env: EnvFactory, agents: Agent, episodes: int, seed: int, max_steps: int | None = None
+    env: EnvFactory,
+    agents: Agent,
+    episodes: int,
+    seed: int,
+    max_steps: int | None = None,
+    played: Callable[[], None] = lambda: None,
 ) -> Outcomes:
     """How each of the `stacked` agents' episodes went.
 
-    With a compiled environment this is one call. An episode depends on the seed and its number.
+    An episode depends on the seed and its number. With a compiled environment this is one call.
+    On the host the agents take turns, and `played` is called after each.
     """
     cap = _longest(env, max_steps)
     if env.compiled is None:
-        found = _on_host(env, agents, episodes, seed, cap)
-        each = (trees.stack([_outcome(steps) for steps in own]) for own in found)
-        stacked: Outcomes = trees.stack(list(each))
+        each = []
+        for own in _on_host(env, agents, episodes, seed, cap):
+            each.append(trees.stack([_outcome(steps) for steps in own]))
+            played()
+        stacked: Outcomes = trees.stack(each)
         return stacked
     compilation.enable_cache()
     # A CPU steps 32 episodes in two thirds of the time that it takes for 30.

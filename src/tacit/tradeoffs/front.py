@@ -25,9 +25,10 @@ from tacit.core.storage import PathLike
 from tacit.core.wording import counted, warn
 from tacit.envs import agents, factory
 from tacit.envs.factory import EnvFactory, EnvLike, objectives_of
-from tacit.envs.trials import trials
+from tacit.envs.trials import outcomes
 from tacit.nn import Policy
 from tacit.nn.user_networks import MakeNetwork, attached
+from tacit.runs.progress import progress_bar
 from tacit.tradeoffs.budgets import Amounts, Budget, by_position, written
 from tacit.tradeoffs.goals import GoalConditioned, Goals
 
@@ -94,6 +95,7 @@ class Front(Module, Displayed):
         episodes: int | None = None,
         *,
         seed: int = 0,
+        progress: bool = False,
     ) -> Self:
         """Play each policy through the same episodes: by default 1,000 if compiled, else 10."""
         found = factory.resolve(env)
@@ -103,9 +105,11 @@ class Front(Module, Displayed):
         episodes = checked("episodes", episodes, int | None, at_least=1)
         episodes = episodes or (10 if found.compiled is None else 1000)
         totals = np.zeros((len(listed), episodes, len(objectives)), np.float32)
-        for places, stack in alike([agents.as_agent(policy, found) for policy in listed]):
-            returns = trials(found, stack, episodes, checked("seed", seed, int, at_least=0))
-            totals[places] = returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
+        seed, count = checked("seed", seed, int, at_least=0), itertools.count(1)
+        with progress_bar("measuring", len(listed), show=progress) as show:
+            for places, stack in alike([agents.as_agent(policy, found) for policy in listed]):
+                own = outcomes(found, stack, episodes, seed, played=lambda: show(next(count), ""))
+                totals[places] = own.returns * signs(objectives) + 0  # Adding 0 turns -0 into 0.
         caveat = "" if found.compiled is None else found.compiled.caveat
         return cls(objectives, tuple(map(Point, listed, totals)), found.name, caveat)
 
@@ -117,19 +121,24 @@ class Front(Module, Displayed):
         env: EnvLike,
         episodes: int | None,
         seed: int,
+        progress: bool = False,
     ) -> Self:
-        front = cls.measure(map(agent.at, goals), env, episodes, seed=seed)
+        front = cls.measure(map(agent.at, goals), env, episodes, seed=seed, progress=progress)
         points = tuple(
             dataclasses.replace(point, weights=(*goal.weights.tolist(),), limits=agent.limits(goal))
             for point, goal in zip(front.points, goals, strict=True)
         )
         return dataclasses.replace(front, points=points, agent=agent)
 
-    def measured_again(self, env: EnvLike, episodes: int | None = None, *, seed: int = 0) -> Self:
+    def measured_again(
+        self, env: EnvLike, episodes: int | None = None, *, seed: int = 0, progress: bool = False
+    ) -> Self:
         """The same points on other episodes, or in another environment with the same objectives."""
         every = *self.points, *self.constants
         policies = [point.policy for point in every]
-        fresh = self.measure(policies, self.factory_for(env), episodes, seed=seed)
+        fresh = self.measure(
+            policies, self.factory_for(env), episodes, seed=seed, progress=progress
+        )
         self._check_same_objectives(fresh)
         pairs, count = zip(every, fresh.points, strict=True), len(self.points)
         found = tuple(dataclasses.replace(old, totals=new.totals) for old, new in pairs)

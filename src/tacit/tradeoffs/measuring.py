@@ -25,7 +25,6 @@ from tacit.report.notebook import View
 from tacit.report.page import Page
 from tacit.report.run_page import logged
 from tacit.report.section import Outcome, Rows, Section
-from tacit.rl import Algorithm
 from tacit.rl.weighted import Weighted
 from tacit.tradeoffs import constants
 from tacit.tradeoffs.front import BEST, FINAL, Front, covers_more, read_front
@@ -56,7 +55,7 @@ class FrontSection(Section):
         elif isinstance(algorithm, NSGA2) and env.compiled is None:  # The fittest come first.
             algorithm = algorithm.replace(population=min(_ROUGH_HOST_POINTS, algorithm.population))
         seed = seeds.derive(outcome.seed, "interim")
-        front = _measure(algorithm, outcome.state, env, _rough_episodes(env), seed)
+        front = _measure(outcome._replace(algorithm=algorithm), _rough_episodes(env), seed)
         if folder is not None and not _is_beaten(front, folder / BEST):
             front.save(folder / BEST)
         return {} if front.share is None else {"hypervolume_share": front.share}
@@ -65,7 +64,7 @@ class FrontSection(Section):
         """The front, on episodes that played no part in choosing it."""
         env, folder, seed = outcome.problem.env, outcome.folder, front_seed(outcome.seed)
         assert env is not None
-        front = _measure(outcome.algorithm, outcome.state, env, outcome.episodes, seed)
+        front = _measure(outcome, outcome.episodes, seed)
         front = front.with_constants(constants.baselines(env, outcome.seed), env, seed)
         outcome.artifacts["front"] = front
         if folder is not None:
@@ -117,14 +116,16 @@ def front_seed(seed: int) -> int:
     return seeds.derive(seed, "front")
 
 
-def _measure(
-    algorithm: Algorithm[Any], state: Any, env: EnvFactory, episodes: int | None, seed: int
-) -> Front:
+def _measure(outcome: Outcome, episodes: int | None, seed: int) -> Front:
+    algorithm, state, env = outcome.algorithm, outcome.state, outcome.problem.env
+    assert env is not None
     if isinstance(algorithm, GoalSeeking):
         agent = arrays.to_host(algorithm.agent(state))
-        return Front.of_agent(agent, _goals(algorithm, agent, env, seed), env, episodes, seed)
+        goals = _goals(algorithm, agent, env, seed)
+        return Front.of_agent(agent, goals, env, episodes, seed, outcome.progress)
     if isinstance(algorithm, NSGA2):
-        return Front.measure(algorithm.survivors(state), env, episodes, seed=seed)
+        survivors = algorithm.survivors(state)
+        return Front.measure(survivors, env, episodes, seed=seed, progress=outcome.progress)
     assert isinstance(algorithm, Weighted)
     front = Front.measure([arrays.to_host(algorithm.policy(state))], env, episodes, seed=seed)
     weights = tuple(shares(algorithm.weights, front.objectives).tolist())
