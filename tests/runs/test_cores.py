@@ -89,6 +89,26 @@ def test_a_seed_that_diverges_lets_the_one_beside_it_finish(threads, monkeypatch
     assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["seed-1"]
 
 
+def test_so_does_one_whose_actions_are_not_finite(threads, monkeypatch, tmp_path):
+    update = loop.Loop._update
+
+    def spoiling(self, *rolled):
+        metrics = update(self, *rolled)
+        if self.seed == 1:
+            self._carry = jax.tree.map(
+                lambda leaf: leaf * np.nan if leaf.dtype == np.float32 else leaf, self._carry
+            )
+        return metrics
+
+    options = {"steps": 240, "workers": 0, **BRIEF}
+    monkeypatch.setattr(loop.Loop, "_update", spoiling)
+    with pytest.raises(tacit.TacitError, match="diverged at step 96: the policy chose an action"):
+        tacit.train_seeds(SMALL_PPO, STOCK, seeds=2, out=tmp_path, **options)
+    assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["seed-0"]
+    alone = tacit.train(SMALL_PPO, STOCK, **options).policy
+    assert bits(tacit.load_policy(tmp_path / "seed-0")) == bits(alone)
+
+
 def faulty(tmp_path):
     (broken := tmp_path / "broken").touch()
     return broken, {"env": f"{STOCK},fault=raises,broken={broken}", "out": tmp_path / "run"}

@@ -1,9 +1,8 @@
 """The one training loop, which takes an algorithm through its rounds on either path."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, ClassVar
 
 import jax
@@ -12,7 +11,7 @@ import numpy as np
 
 from tacit.core import arrays, compilation, seeds, spaces, trees
 from tacit.core.arrays import Array
-from tacit.core.errors import EnvError
+from tacit.core.errors import DivergedError, EnvError
 from tacit.data.frames import Frames
 from tacit.data.memory import check as check_memory
 from tacit.envs.agents import traceable
@@ -203,11 +202,19 @@ def advance_together(loops: Sequence[Loop], rounds: Sequence[int]) -> list[list[
 
 def advance_side_by_side(
     loops: Sequence[Loop], rounds: Sequence[int], threads: Executor
-) -> list[list[dict[str, float]]]:
-    """`advance` for each loop. Simulators step in this thread, and compiled code in the others."""
+) -> list[Future[list[dict[str, float]]]]:
+    """How `advance` ended for each. Simulators step in this thread, and compiled code in others."""
+    begun, results = {}, [Future[list[dict[str, float]]]() for _ in loops]
     with _rewinding(loops):
-        begun = [loop._begun(count) for loop, count in zip(loops, rounds, strict=True)]
-    return list(threads.map(operator.call, begun))
+        for place, (loop, count) in enumerate(zip(loops, rounds, strict=True)):
+            try:
+                begun[place] = loop._begun(count)
+            except DivergedError as error:  # It is that loop's alone.
+                results[place].set_exception(error)
+    for place, rest in begun.items():
+        results[place] = threads.submit(rest)
+    wait(results)
+    return results
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Taking runs to their end, in chunks that are short enough to show progress and heed Ctrl-C."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -66,8 +67,10 @@ def drive(
             began, before = time.monotonic(), done()
             try:
                 found = _advance(going, chunk, None if batched else threads)
-                for driver, metrics in zip(going, found, strict=True):
+                for driver, result in zip(going, found, strict=True):
                     with unless_diverged(driver):
+                        with driver.explaining():
+                            metrics = result()
                         rows[driver] = driver.log(metrics)
             except EnvError as error:
                 save()
@@ -116,12 +119,13 @@ def _status(score: Score | None) -> str:
 
 def _advance(
     drivers: Sequence[Driver], rounds: int, threads: Executor | None
-) -> list[list[dict[str, float]]]:
+) -> list[Callable[[], list[dict[str, float]]]]:
+    """For each, a function that gives the metrics of its next rounds, or raises its own error."""
     trainers: Any = [driver.trainer for driver in drivers]
     spans = [driver.span(rounds) for driver in drivers]
+    if len(drivers) == 1:
+        return [functools.partial(trainers[0].advance, *spans)]
     with drivers[0].explaining():
-        if len(drivers) == 1:
-            return [trainers[0].advance(*spans)]
         if threads is None:
-            return advance_together(trainers, spans)
-        return advance_side_by_side(trainers, spans, threads)
+            return [metrics.copy for metrics in advance_together(trainers, spans)]
+        return [ended.result for ended in advance_side_by_side(trainers, spans, threads)]
