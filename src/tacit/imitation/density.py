@@ -38,8 +38,11 @@ class KernelDensity(Torso):
     def __call__(self, rows: Array) -> Array:
         xp, points = namespace(rows), self.points / self.bandwidth
         rows = rows / self.bandwidth
-        count = np.float32(len(points)) if self.count is None else self.count
-        offsets = xp.where(xp.arange(len(points)) < count, (points**2).sum(axis=1) / 2, np.inf)
+        offsets, count = (points**2).sum(axis=1) / 2, self.count
+        if count is None:
+            count = np.float32(len(points))
+        else:
+            offsets = xp.where(xp.arange(len(points)) < count, offsets, np.inf)
         logits = rows @ points.T - offsets
         most = logits.max(axis=1, keepdims=True)
         mean = most + xp.log(xp.exp(logits - most).sum(axis=1, keepdims=True) / count)
