@@ -143,7 +143,7 @@ def test_a_malformed_table_is_refused_with_its_place(tmp_path, text, message):
 
 @pytest.mark.slow
 def test_the_manuals_own_model_trains():
-    manual = (Path(__file__).parents[2] / "docs" / "tradeoffs.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "epidemic.md").read_text(encoding="utf-8")
     code = next(b for b in re.findall(r"```python\n(.*?)```", manual, re.S) if "class SIR" in b)
     exec(code, names := {"__name__": __name__})
     front = names["run"].front
