@@ -116,7 +116,7 @@ class Density(Observing[State]):
         return state._replace(learner=learner), metrics
 
     def reward(self, state: State) -> Reward | None:
-        padded: Any = state.reward.value.network.base
+        padded: Any = jax.device_get(state.reward.value.network.base)  # JAX compiles a slice.
         density = KernelDensity(padded.points[: int(padded.count)], padded.bandwidth)
         network = MLP.around(density, 1)
         reward = dataclasses.replace(state.reward.value, network=network, gamma=self.gamma)
