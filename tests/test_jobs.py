@@ -27,6 +27,7 @@ def fines(tmp_path, monkeypatch):
     sys.modules.pop("fines", None)
     yield importlib.import_module("fines")
     registry.SECTIONS.pop("fines", None)
+    del sys.modules["fines"]  # Or its next import would not register the section again.
 
 
 def test_a_job_from_outside_has_its_input_its_result_and_its_section(fines, tmp_path, cli):
