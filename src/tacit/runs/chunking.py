@@ -83,11 +83,11 @@ def drive(
                     for row in own:
                         for callback in sound[driver]:
                             callback(dict(row))
-                if interrupted.is_set():
-                    raise KeyboardInterrupt(_interruption(first))
             except BaseException:
                 save()
                 raise
+            if interrupted.is_set():
+                break
             if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 save()
                 saved_at = time.monotonic()
