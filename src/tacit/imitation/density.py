@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import jax
 import numpy as np
 
-from tacit.core import spaces
+from tacit.core import arrays, spaces
 from tacit.core.arrays import Array, namespace
 from tacit.core.errors import SettingError, SpaceError
 from tacit.core.settings import setting
@@ -116,7 +116,7 @@ class Density(Observing[State]):
         return state._replace(learner=learner), metrics
 
     def reward(self, state: State) -> Reward | None:
-        padded: Any = jax.device_get(state.reward.value.network.base)  # JAX compiles a slice.
+        padded: Any = arrays.to_host(state.reward.value.network.base)  # JAX compiles a slice.
         density = KernelDensity(padded.points[: int(padded.count)], padded.bandwidth)
         network = MLP.around(density, 1)
         reward = dataclasses.replace(state.reward.value, network=network, gamma=self.gamma)
